@@ -1,0 +1,1 @@
+"""Thompson sampling for any PyMC model."""

@@ -1,0 +1,31 @@
+"""What pmbandit raises and warns."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PMBanditError(Exception):
+    """The base of every error that pmbandit raises."""
+
+
+class ModelError(PMBanditError, ValueError):
+    """The model, or its reward, cannot be used as it is written."""
+
+
+class DataError(PMBanditError, ValueError):
+    """A row, an outcome, a context, an action set or an option is not valid."""
+
+
+class SamplerError(PMBanditError, RuntimeError):
+    """The sampler could not produce a draw."""
+
+
+class SamplerWarning(UserWarning):
+    """A draw was made, but it may not come from the posterior."""
+
+
+def near_match(name: object, known: Iterable[object]) -> str:
+    """Return a sentence that suggests the known name closest to `name`, or an empty string."""
+    plain = {str(other).strip().lower(): other for other in known}
+    matches = difflib.get_close_matches(str(name).strip().lower(), plain, n=1, cutoff=0.75)
+    return f" The nearest match is {plain[matches[0]]!r}." if matches else ""

@@ -1,0 +1,35 @@
+"""What an optimiser is handed, and what it hands back."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Objective(Protocol):
+    """f_θ for one θ and one context, as a function of the action columns alone."""
+
+    def __call__(self, columns: Mapping[str, Any], /) -> np.ndarray:
+        """Score a batch of candidates: each column has one entry a candidate.
+
+        Raises a `ModelError` that names the candidate if a score is NaN.
+        """
+
+    def gradient(self, columns: Mapping[str, Any], /) -> Mapping[str, np.ndarray]:
+        """Give each continuous column's gradient, in that column's shape.
+
+        Entries may be infinite or NaN. A column in which f_θ has no gradient gets zeros.
+        """
+
+    @property
+    def predictor(self) -> "Objective":
+        """f_θ without its outer increasing links, or f_θ itself where it has none.
+
+        It has the same maximiser, and does not saturate.
+        """
+
+    def is_linear(self, names: Collection[str], /) -> bool:
+        """Say whether f_θ is surely affine in these columns, with the others held fixed."""
+
+
+Optimizer = Callable[[Objective, Any, np.random.Generator], Mapping[str, Any]]
