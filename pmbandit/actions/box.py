@@ -1,0 +1,158 @@
+"""Independent bounds on each column."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import (
+    TOLERANCE,
+    as_floats,
+    as_value,
+    check_keys,
+    check_name,
+    outside,
+    show,
+)
+from pmbandit.errors import DataError
+
+Interval = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Box:
+    """Every action whose columns lie within their own bounds.
+
+    Parameters
+    ----------
+    mapping, **columns
+        For each column, a pair ``(lower, upper)`` of finite numbers or arrays, both ends included,
+        or a `range` of integers. A number is broadcast against an array.
+
+    Attributes
+    ----------
+    bounds
+        For each column, a pair of read-only arrays or an increasing range.
+
+    Examples
+    --------
+    >>> Box(price=(1, 20), n=range(1, 6), x=([0, 0], [1, 2]))
+    Box(price=(1.0, 20.0), n=range(1, 6), x=([0.0, 0.0], [1.0, 2.0]))
+    """
+
+    bounds: Mapping[str, Interval | range]
+    names: tuple[str, ...]
+    several: ClassVar[bool] = False
+
+    def __init__(self, mapping: Mapping[str, Any] | None = None, /, **columns: Any) -> None:
+        if mapping is not None and not isinstance(mapping, Mapping):
+            raise DataError(
+                f"Box needs a name for the bounds {show(mapping)}, as in Box(price=(1, 20))."
+            )
+        bounds: dict[str, Interval | range] = {}
+        for name, given in [*(mapping or {}).items(), *columns.items()]:
+            if name in bounds:
+                raise DataError(f"Box was given the column {name!r} twice. Give it once.")
+            check = _check_range if isinstance(given, range) else _check_interval
+            bounds[check_name(name)] = check(name, given)
+        if not bounds:
+            raise DataError("The Box is empty. Give it a column, as in Box(price=(1, 20)).")
+        vars(self).update(bounds=MappingProxyType(bounds), names=tuple(bounds))
+
+    def __repr__(self) -> str:
+        parts = (
+            f"{name}={ends}"
+            if isinstance(ends, range)
+            else f"{name}=({show(ends[0])}, {show(ends[1])})"
+            for name, ends in self.bounds.items()
+        )
+        return f"Box({', '.join(parts)})"
+
+    def __reduce__(self) -> tuple:
+        return Box, (dict(self.bounds),)
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Check an action against the bounds, and clip round-off."""
+        check_keys(action, self.names)
+        found = {
+            name: _locate_integer(name, action[name], ends)
+            if isinstance(ends, range)
+            else _locate_real(name, action[name], *ends)
+            for name, ends in self.bounds.items()
+        }
+        return Choice(found, None)
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give the lowest corner, the highest, and a point that is fractional where it can be."""
+        return {
+            name: np.array([ends[0], ends[-1], ends[len(ends) // 2]])
+            if isinstance(ends, range)
+            else np.stack([*ends, ends[0] + np.minimum(ends[1] - ends[0], 1) / math.pi])
+            for name, ends in self.bounds.items()
+        }
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw an action uniformly."""
+        action = {
+            name: ends[rng.integers(len(ends))]
+            if isinstance(ends, range)
+            else as_value(np.asarray(rng.uniform(*ends)))
+            for name, ends in self.bounds.items()
+        }
+        return Choice(action, None)
+
+
+def _check_range(name: str, given: range) -> range:
+    if not given:
+        raise DataError(f"Box column {name!r} is the empty {given}. A range leaves out its stop.")
+    if max(abs(given[0]), abs(given[-1])) > 2**52:
+        raise DataError(f"Box column {name!r} is {given}. Keep its ends within ±2**52.")
+    return given if given.step > 0 else given[::-1]
+
+
+def _check_interval(name: str, given: Any) -> Interval:
+    if isinstance(given, np.ndarray) and given.shape == (2,):
+        given = tuple(given)
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise DataError(
+            f"Box column {name!r} must be a pair (lower, upper) or a range, not {show(given)}. "
+            "For a list of values, use Finite."
+        )
+    lower = as_floats(given[0], f"The lower bound of {name!r}")
+    upper = as_floats(given[1], f"The upper bound of {name!r}")
+    if lower.ndim and upper.ndim and lower.shape != upper.shape:
+        raise DataError(
+            f"The bounds of {name!r} have shapes {lower.shape} and {upper.shape}. Give both the "
+            "column's shape."
+        )
+    shape = lower.shape or upper.shape
+    lower, upper = np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+    if lower.size == 0:
+        raise DataError(f"The bounds of {name!r} are empty. Give one for each entry of the column.")
+    if (swapped := lower > upper).any():
+        raise DataError(
+            f"The lower bound of {name!r}, {lower[swapped][0]}, is above its upper bound, "
+            f"{upper[swapped][0]}. Give them as (lower, upper)."
+        )
+    if (upper / 2 - lower / 2 > np.finfo(float).max / 2).any():
+        raise DataError(f"The width of Box column {name!r} overflows. Give tighter bounds.")
+    return lower, upper
+
+
+def _locate_integer(name: str, given: Any, levels: range) -> int:
+    value = float(as_floats(given, f"The action's {name!r}", ()))
+    if abs(value - round(value)) > TOLERANCE or round(value) not in levels:
+        raise outside(name, given, f"it is not in {levels}")
+    return round(value)
+
+
+def _locate_real(name: str, given: Any, lower: np.ndarray, upper: np.ndarray) -> Any:
+    value = as_floats(given, f"The action's {name!r}", lower.shape)
+    clipped = np.clip(value, lower, upper)
+    if (np.abs(value - clipped) > TOLERANCE * (upper - lower) + 1e-12 * np.abs(clipped)).any():
+        raise outside(name, given, f"it is not between {show(lower)} and {show(upper)}")
+    return as_value(clipped)

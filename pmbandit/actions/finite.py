@@ -1,0 +1,131 @@
+"""A table with one action a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import (
+    TOLERANCE,
+    as_column,
+    as_floats,
+    check_keys,
+    check_name,
+    outside,
+    read_only,
+    show,
+)
+from pmbandit.errors import DataError
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Finite:
+    """A finite set of actions, one for each row of a table.
+
+    Parameters
+    ----------
+    table
+        A DataFrame, or a mapping of equally long columns. An entry is a number, a boolean, a
+        string, or a vector or matrix of them. The table is copied, and its index is ignored.
+
+    Attributes
+    ----------
+    columns
+        The table, as read-only arrays.
+    """
+
+    columns: Mapping[str, np.ndarray]
+    names: tuple[str, ...]
+    several: ClassVar[bool] = False
+
+    def __init__(self, table: "pd.DataFrame | Mapping[str, Any] | Finite") -> None:
+        if isinstance(table, Finite):
+            table = table.columns
+        if not isinstance(table, Mapping | pd.DataFrame):
+            raise DataError(
+                f"A table of actions must be a DataFrame or a mapping of columns, not "
+                f"{show(table)}. Name the column, as in {{'arm': [0, 1, 2]}}."
+            )
+        columns: dict[str, np.ndarray] = {}
+        for name, values in table.items():
+            if name in columns:
+                raise DataError(f"The table of actions has two columns named {name!r}. Drop one.")
+            columns[check_name(name)] = as_column(str(name), values)
+        lengths = {name: len(column) for name, column in columns.items()}
+        if len(set(lengths.values())) > 1:
+            raise DataError(
+                f"The action columns differ in length: {lengths}. Each row is one action; for "
+                "every combination of the columns, use Product."
+            )
+        if not columns or not all(column.size for column in columns.values()):
+            raise DataError("The action set is empty. Give at least one column and one row.")
+        vars(self).update(columns=MappingProxyType(columns), names=tuple(columns))
+
+    def __len__(self) -> int:
+        return len(self.columns[self.names[0]])
+
+    def __repr__(self) -> str:
+        columns = ", ".join(f"{name}={show(column[:7])}" for name, column in self.columns.items())
+        return f"Finite({len(self)} action{'s' * (len(self) > 1)}: {columns})"
+
+    def __reduce__(self) -> tuple:
+        return Finite, (dict(self.columns),)
+
+    def row(self, position: int) -> Choice:
+        """Give the action at a position."""
+        position = int(position)
+        action = {
+            # A view would keep the whole table alive for as long as the decision is logged.
+            name: column.item(position) if column.ndim == 1 else read_only(column[position].copy())
+            for name, column in self.columns.items()
+        }
+        return Choice(action, position if position >= 0 else position + len(self))
+
+    def take(self, positions: Any) -> "Finite":
+        """Give the set of the rows at these positions, or of those that a boolean mask keeps."""
+        positions = np.asarray(positions)
+        if positions.size == 0:
+            positions = positions.astype(int)
+        try:
+            return Finite({name: column[positions] for name, column in self.columns.items()})
+        except IndexError as error:
+            raise DataError(f"Cannot take these rows of {len(self)} actions: {error}.") from None
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Find the first row that equals an action, or else the nearest within round-off."""
+        return self.row(matching_rows(self, action)[0])
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give every row."""
+        return self.columns
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw a row uniformly."""
+        return self.row(int(rng.integers(len(self))))
+
+
+def matching_rows(table: Finite, action: Mapping[str, Any]) -> np.ndarray:
+    """Give the positions of the rows nearest to an action, which must be within round-off."""
+    check_keys(action, table.names)
+    positions = np.arange(len(table))
+    distance = np.zeros(len(table))
+    for name, column in table.columns.items():
+        value = np.asarray(action[name], dtype=object)
+        if value.shape != column.shape[1:]:
+            raise outside(name, value, f"its shape is {value.shape}, not {column.shape[1:]}")
+        rows = column[positions].reshape(len(positions), -1)
+        if column.dtype.kind == "f":
+            error = np.abs(rows - as_floats(action[name], f"The action's {name!r}").ravel())
+            keep = (error <= TOLERANCE * np.abs(rows) + 1e-12 * np.abs(rows).max()).all(axis=1)
+            distance = distance + error.sum(axis=1)
+        else:
+            keep = (rows == np.ravel(action[name])).all(axis=1)
+        if not keep.any():
+            others = "" if name == table.names[0] else " together with the action's other values"
+            raise outside(name, value, f"no row has it{others}")
+        positions, distance = positions[keep], distance[keep]
+    return positions[distance == distance.min()]
