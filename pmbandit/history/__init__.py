@@ -1,0 +1,1 @@
+"""Rows: their columns, validation, compression, and the log of decisions."""

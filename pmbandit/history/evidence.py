@@ -1,0 +1,175 @@
+"""Weighted rows, laid out for the compiled density, and their exact compression."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pmbandit.history.schema import Block, Schema
+
+
+class Table:
+    """Weighted rows for each block of the likelihood.
+
+    `arrays[b]` holds block b's weights and then its columns, of which the first `counts[b]` rows
+    are in use. After the schema's blocks comes one without columns, which weighs the prior's
+    Potentials, so that SMC can temper them in like a row. `addresses` is what compiled code
+    reads: for each block its count, and the address of each array.
+    """
+
+    __slots__ = ("_offsets", "addresses", "arrays", "counts")
+
+    def __init__(self, arrays: list[list[np.ndarray]], counts: Sequence[int]) -> None:
+        self.arrays = arrays
+        self.counts = list(counts)
+        self._offsets = []
+        addresses: list[int] = []
+        for block, count in zip(arrays, counts, strict=True):
+            self._offsets.append(len(addresses))
+            addresses += [count, *(array.ctypes.data for array in block)]
+        self.addresses = np.array(addresses, dtype=np.int64)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing in a copy.
+        return Table, (self.arrays, self.counts)
+
+    def __len__(self) -> int:
+        return sum(self.counts[:-1])
+
+    def weight(self) -> float:
+        """Return how many rows the table stands for."""
+        return max(float(block[0].sum()) for block in self.used()[:-1])
+
+    def set_count(self, block: int, count: int) -> None:
+        self.counts[block] = self.addresses[self._offsets[block]] = count
+
+    def used(self) -> list[list[np.ndarray]]:
+        pairs = zip(self.arrays, self.counts, strict=True)
+        return [[array[:count] for array in block] for block, count in pairs]
+
+    def joined(self, other: "Table", weight: float = 1.0) -> "Table":
+        """Return a copy of these rows followed by those of `other`, weighted by `weight`."""
+        arrays = [
+            [np.concatenate(pair) for pair in zip(ours, [weight * weights, *theirs], strict=True)]
+            for ours, (weights, *theirs) in zip(self.used(), other.used(), strict=True)
+        ]
+        return Table(arrays, [len(block[0]) for block in arrays])
+
+    def halves(self) -> tuple["Table", "Table"]:
+        """Split the rows between two tables, neither empty if there are two rows or more."""
+        remaining = sum(self.counts) // 2
+        cuts = []
+        for count in self.counts:
+            cuts.append(min(count, remaining))
+            remaining -= cuts[-1]
+        rest = [[a[cut:] for a in block] for block, cut in zip(self.used(), cuts, strict=True)]
+        return Table(self.arrays, cuts), Table(rest, [len(block[0]) for block in rest])
+
+
+def empty_table(schema: Schema, *, potentials: bool, capacity: int = 0) -> Table:
+    """Return a table without rows, which does or does not count the prior's Potentials."""
+    arrays = [
+        [np.empty(capacity), *(np.empty((capacity, *column.shape)) for column in block.columns)]
+        for block in schema.blocks
+    ]
+    return Table([*arrays, [np.ones(1)]], [0] * len(arrays) + [int(potentials)])
+
+
+def _key_cells(block: Block) -> np.ndarray:
+    kept = [column for column in block.columns if column is not block.pooled]
+    return np.array([c.start + offset for c in kept for offset in range(c.width)], dtype=np.intp)
+
+
+class Evidence:
+    """A history, compressed without changing its likelihood.
+
+    Equal rows become one weighted row. Where a block has a pooled outcome, rows with equal
+    inputs become two, at the outcomes' mean ± sd, each with half the count.
+    """
+
+    def __init__(self, schema: Schema, *, potentials: bool = True) -> None:
+        self.schema = schema
+        self.table = empty_table(schema, potentials=potentials, capacity=8)
+        self._key_cells = [_key_cells(block) for block in schema.blocks]
+        # From a row's key to its slot or, once pooled, to (slot, slot, count, mean, squares).
+        self._groups: list[dict[bytes, Any]] = [{} for _ in schema.blocks]
+
+    def add(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> None:
+        """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
+        for number, block in enumerate(self.schema.blocks):
+            start = block.outcomes[0].start
+            for position in range(len(rows)):
+                row = rows[position]
+                is_new = earlier is None or math.isnan(earlier[position, start])
+                if is_new and not math.isnan(row[start]):
+                    self._add(number, block, row)
+
+    def _add(self, number: int, block: Block, row: np.ndarray) -> None:
+        if not self.schema.merges_rows:
+            self._append(number, block, row)
+            return
+        groups = self._groups[number]
+        key = row[self._key_cells[number]].tobytes()
+        group = groups.get(key)
+        if group is None:
+            groups[key] = self._append(number, block, row)
+        elif block.pooled is None:
+            self.table.arrays[number][0][group] += 1
+        else:
+            place = 1 + block.columns.index(block.pooled)
+            if isinstance(group, int):
+                only = self.table.arrays[number][place].item(group)
+                group = (group, self._append(number, block, row), 1, only, 0.0)
+            low, high, count, mean, squares = group
+            outcome = row.item(block.pooled.start)
+            deviation = outcome - mean
+            count += 1
+            mean += deviation / count
+            squares += deviation * (outcome - mean)
+            groups[key] = (low, high, count, mean, squares)
+            weights, outcomes = self.table.arrays[number][0], self.table.arrays[number][place]
+            spread = math.sqrt(max(squares, 0.0) / count)
+            weights[low] = weights[high] = count / 2
+            outcomes[low], outcomes[high] = mean - spread, mean + spread
+
+    def _append(self, number: int, block: Block, row: np.ndarray) -> int:
+        slot = self.table.counts[number]
+        if slot == len(self.table.arrays[number][0]):
+            arrays = list(self.table.arrays)
+            arrays[number] = [np.concatenate([a, np.empty_like(a)]) for a in arrays[number]]
+            self.table = Table(arrays, self.table.counts)
+        weights, *columns = self.table.arrays[number]
+        weights[slot] = 1.0
+        for array, column in zip(columns, block.columns, strict=True):
+            array[slot] = row[column.span].reshape(column.shape)
+        self.table.set_count(number, slot + 1)
+        return slot
+
+
+class Arrivals:
+    """Lays out newly arrived rows as a table of their own; one row costs no allocation."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._row = np.empty(schema.width)
+        arrays = [
+            [np.ones(1), *(self._row[c.span].reshape(1, *c.shape) for c in block.columns)]
+            for block in schema.blocks
+        ]
+        self._table = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The table's arrays are views of the row, which a copy would not keep.
+        return Arrivals, (self._schema,)
+
+    def table(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> Table:
+        """Return a table that holds until the next call. The arguments are `Evidence.add`'s."""
+        if len(rows) != 1 or earlier is not None:
+            evidence = Evidence(self._schema, potentials=False)
+            evidence.add(rows, earlier)
+            return evidence.table
+        self._row[:] = rows
+        for number, block in enumerate(self._schema.blocks):
+            self._table.set_count(number, not math.isnan(self._row[block.outcomes[0].start]))
+        return self._table

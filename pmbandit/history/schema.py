@@ -1,0 +1,117 @@
+"""The columns of a model, and where each lies in a row.
+
+Inside pmbandit a row is one flat float64 vector, in which NaN means "not known".
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pmbandit.errors import DataError, near_match
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A per-row `pm.Data`, or one named part of a matrix."""
+
+    name: str
+    start: int
+    shape: tuple[int, ...] = ()
+    is_outcome: bool = False
+    is_integer: bool = False
+    levels: int | None = None
+    """The length of the axis that this column indexes."""
+    labels: tuple[str, ...] = ()
+    part_names: tuple[str, ...] = ()
+    domain: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    """The range outside which a frozen HSGP basis is wrong."""
+
+    @cached_property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.width)
+
+    @cached_property
+    def is_any_number(self) -> bool:
+        return not self.is_integer and self.domain is None
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    @cached_property
+    def parts(self) -> tuple["Column", ...]:
+        return tuple(
+            replace(
+                self,
+                name=name,
+                start=self.start + offset,
+                shape=(),
+                part_names=(),
+                domain=self.domain and ((self.domain[0][offset],), (self.domain[1][offset],)),
+            )
+            for offset, name in enumerate(self.part_names)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The likelihood terms that need the same outcomes, and so count the same rows."""
+
+    columns: tuple[Column, ...]
+    outcomes: tuple[Column, ...]
+    """The outcomes that these terms explain. `columns` may hold others that they only read."""
+    pooled: Column | None = None
+    """An outcome that only a plain Normal reads, so that its mean and spread are sufficient."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Everything that reading and compressing rows needs to know about a model."""
+
+    columns: tuple[Column, ...]
+    blocks: tuple[Block, ...]
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """From an observed variable's name to that of its column, for error messages."""
+    merges_rows: bool = True
+    """False where each row has latent variables of its own, so that equal rows must stay apart."""
+
+    @cached_property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    @cached_property
+    def outcomes(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.is_outcome)
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        parts = {part.name: part for column in self.columns for part in column.parts}
+        return parts | {column.name: column for column in self.columns}
+
+    @cached_property
+    def flat_columns(self) -> tuple[Column, ...]:
+        """The columns as tables show them: a matrix with named parts is split into those."""
+        return tuple(part for column in self.columns for part in column.parts or (column,))
+
+    def find(self, name: str, where: str) -> Column:
+        """Return the column called `name`; `where` says who asked, for the error."""
+        if name in self.by_name:
+            return self.by_name[name]
+        known = [column.name for column in self.columns]
+        hint = self.alias_hint(name) or near_match(name, self.by_name)
+        raise DataError(
+            f"{name!r} in {where} is not a column of the model, whose columns are {known}.{hint}"
+        )
+
+    def alias_hint(self, name: str) -> str:
+        if name not in self.aliases:
+            return ""
+        return (
+            f" {name!r} names the observed variable: use {self.aliases[name]!r}, "
+            "the name of its pm.Data."
+        )

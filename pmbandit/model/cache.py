@@ -1,0 +1,84 @@
+"""Reuse a compiled model for as long as the user's model stays as it was."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from pytensor.graph.basic import Variable, equal_computations
+
+from pmbandit.errors import ModelError
+from pmbandit.model import compat
+from pmbandit.model.compiled import CompiledModel
+from pmbandit.model.means import named_reward
+from pmbandit.model.native import compiling
+
+
+@dataclass(frozen=True)
+class _Entry:
+    compiled: CompiledModel
+    outline: tuple[Any, ...]
+
+
+_recent: deque[_Entry] = deque(maxlen=64)
+
+
+def compile_model(model: Any, reward: Any = None) -> CompiledModel:
+    """Check a PyMC model, or return the result of having done so. That result is accepted too."""
+    if isinstance(model, CompiledModel):
+        return model
+    if not isinstance(model, compat.MODEL_TYPE):
+        raise ModelError(
+            f"Expected a pm.Model, but got {type(model).__name__}. Pass the object from "
+            "`with pm.Model() as model:`."
+        )
+    variable = named_reward(model, reward)
+    for entry in list(_recent):
+        if entry.compiled.source is model and _is_current(entry, variable):
+            return entry.compiled
+    with compiling():
+        return _remember(CompiledModel(model, variable))
+
+
+def pickled(compiled: CompiledModel) -> tuple[Any, ...]:
+    """Reduce a compiled model to its source, which each process checks and compiles once."""
+    source = (compiled.source, compiled.given_reward, compiled.expressions.static_values)
+    return _unpickle, (compiled.token, cloudpickle.dumps(source))
+
+
+def _unpickle(token: str, source: bytes) -> CompiledModel:
+    for entry in list(_recent):
+        if entry.compiled.token == token:
+            return entry.compiled
+    with compiling():
+        compiled = CompiledModel(*cloudpickle.loads(source))
+    compiled.token = token
+    return _remember(compiled)
+
+
+def _remember(compiled: CompiledModel) -> CompiledModel:
+    _recent.appendleft(_Entry(compiled, _outline(compiled)))
+    return compiled
+
+
+def _outline(compiled: CompiledModel) -> tuple[Any, ...]:
+    model, roles = compiled.source, compiled.roles
+    return (
+        list(model.named_vars.values()),
+        {dim: coords for dim, coords in model.coords.items() if dim not in roles.row_dims},
+        [data.get_value(borrow=True).shape[1:] for data in roles.columns],
+    )
+
+
+def _is_current(entry: _Entry, reward: Variable | None) -> bool:
+    compiled = entry.compiled
+    known = compiled.given_reward
+    if known is not reward and (
+        None in (known, reward) or not equal_computations([known], [reward])
+    ):
+        return False
+    return entry.outline == _outline(compiled) and all(
+        np.array_equal(data.get_value(borrow=True), value)
+        for data, value in compiled.expressions.static_values.items()
+    )

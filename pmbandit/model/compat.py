@@ -1,0 +1,38 @@
+"""The differences between PyMC 5 and PyMC 6."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pymc as pm
+import xarray as xr
+from pytensor.graph.basic import Apply
+from pytensor.tensor import subtensor
+from pytensor.tensor.type_other import NoneTypeT, SliceType
+
+IS_PYMC_5 = pm.__version__.startswith("5.")
+
+MODEL_TYPE = pm.Model if IS_PYMC_5 else pm.model.core.BaseModel
+
+READS: tuple[type, ...] = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
+WRITES: tuple[type, ...] = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
+if IS_PYMC_5:
+    READS += (subtensor.AdvancedSubtensor1,)
+    WRITES += (subtensor.AdvancedIncSubtensor1,)
+
+
+def indices(node: Apply) -> list[Any]:
+    """Return an indexing node's entries: a variable, a slice, or None for a new axis."""
+    inputs = node.inputs[1 if isinstance(node.op, READS) else 2 :]
+    if hasattr(node.op, "idx_list"):
+        return list(subtensor.indices_from_subtensor(inputs, node.op.idx_list))
+    plain = {SliceType: slice(None), NoneTypeT: None}
+    return [plain.get(type(index.type), index) for index in inputs]
+
+
+def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
+    """Wrap datasets in the container that `pm.sample` returns."""
+    if IS_PYMC_5:
+        import arviz as az
+
+        return az.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)

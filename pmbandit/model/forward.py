@@ -1,0 +1,125 @@
+"""Forward draws: θ from the prior, and outcomes given θ."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.transforms import Ordered, _default_transform
+from pymc.logprob.transforms import ChainedTransform, IntervalTransform, LogTransform
+from pytensor import scalar
+from pytensor.graph.basic import Variable
+
+from pmbandit.errors import ModelError
+from pmbandit.history.schema import Column, Schema
+from pmbandit.model.expressions import Expressions, Parameters
+from pmbandit.model.graph import Interpreted, bare, operation, substitute
+from pmbandit.model.layout import join
+
+_INVERSES: dict[type, Callable[[Any], Any]] = {scalar.Log: pt.exp, scalar.Log1p: pt.expm1}
+
+
+class PriorDraws:
+    """Forward draws of θ. They ignore the prior's Potentials."""
+
+    def __init__(self, expressions: Expressions, parameters: Parameters) -> None:
+        self._expressions, self._parameters = expressions, parameters
+        variables = parameters.variables
+        self.improper = [
+            rv.name for rv in variables if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
+        ]
+        """The variables with a flat prior."""
+        transforms = [expressions.model.rvs_to_transforms[rv] for rv in variables]
+        self.only_restricts = all(map(_only_restricts, variables, transforms))
+        """Whether the draws that give a finite position follow the prior, Potentials aside."""
+
+    @cached_property
+    def _function(self) -> Interpreted | None:
+        values = []
+        for rv in self._parameters.variables:
+            transform = self._expressions.model.rvs_to_transforms[rv]
+            values.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+        flat = self._expressions.on_rows(self._expressions.detach([join(values)]), {}, 2)
+        function = Interpreted([], flat)
+        try:
+            function()
+        except NotImplementedError:  # A flat prior, or a CustomDist with only a logp.
+            return None
+        return function
+
+    @property
+    def is_available(self) -> bool:
+        return self._function is not None
+
+    def positions(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the finite positions among `count` draws."""
+        if self._function is None:
+            return np.empty((0, len(self._parameters.start)))
+        draws = np.array([outputs[0] for outputs in self._function.repeat(count, rng=rng)])
+        return draws[np.isfinite(draws).all(axis=1)]
+
+
+def _only_restricts(rv: Variable, transform: Any) -> bool:
+    if isinstance(transform, ChainedTransform):
+        return all(_only_restricts(rv, link) for link in transform.transform_list)
+    is_default = type(transform) is type(_default_transform(rv.owner.op, rv))
+    restricting = Ordered | IntervalTransform | LogTransform | None
+    return is_default or isinstance(transform, restricting)
+
+
+class OutcomeDraws:
+    """Draws every outcome column, one observed variable after another."""
+
+    def __init__(self, expressions: Expressions, parameters: Parameters, schema: Schema) -> None:
+        model = expressions.model
+        if expressions.roles.likelihood_potentials:
+            names = [potential.name for potential in expressions.roles.likelihood_potentials]
+            raise ModelError(
+                f"Outcomes cannot be simulated, because the likelihood has the Potentials {names}. "
+                "Write it as an observed distribution, such as pm.Censored or pm.CustomDist."
+            )
+        theta = pt.tensor("theta", dtype="float64", shape=(parameters.theta_layout.size,))
+        pieces = parameters.theta_layout.split(theta)
+        known = dict(zip(parameters.variables, pieces, strict=True))
+        self._schema = schema
+        self._steps: list[tuple[Column, Interpreted]] = []
+        for rv in model.observed_RVs:
+            data, draw = _invert(rv, model.rvs_to_values[rv])
+            outputs = expressions.detach(substitute([draw], known))
+            function = Interpreted([theta, *expressions.inputs.values()], outputs)
+            self._steps.append((schema.by_name[data.name], function))
+            known[rv] = model.rvs_to_values[rv]
+
+    def __call__(self, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a copy of `rows` with outcomes drawn under flat natural `theta`."""
+        rows = rows.copy()
+        for column in self._schema.outcomes:
+            rows[:, column.span] = 0.0  # An observed variable takes its size from its column.
+        columns = [rows[:, c.span].reshape(len(rows), *c.shape) for c in self._schema.columns]
+        for column, function in self._steps:
+            try:
+                (values,) = function(theta, *columns, rng=rng)
+            except (NotImplementedError, ValueError) as error:
+                raise ModelError(
+                    f"Column {column.name!r} cannot be simulated ({str(error).splitlines()[0]}). "
+                    "Check that θ is within its support, that every column the likelihood reads "
+                    "has a value, and that a CustomDist has dist= or random=."
+                ) from error
+            rows[:, column.span] = values.reshape(len(rows), column.width)
+        return rows
+
+
+def _invert(rv: Variable, value: Variable) -> tuple[Variable, Variable]:
+    """Return the data behind an observed value, and the draw of `rv` on that data's scale."""
+    draw, value = rv, bare(value)
+    while type(operation(value)) in _INVERSES:
+        draw, value = _INVERSES[type(operation(value))](draw), bare(value.owner.inputs[0])
+    if value.owner is not None:
+        raise ModelError(
+            f"Outcomes cannot be simulated, because {rv.name!r} observes a function of its column "
+            "that pmbandit cannot undo. Observe the pm.Data itself, and move the function into "
+            "the distribution's parameters."
+        )
+    return value, draw

@@ -1,0 +1,111 @@
+"""Small tools for reading, rewriting and interpreting PyTensor graphs."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pymc.pytensorf import collect_default_updates
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.traversal import ancestors, toposort, walk
+from pytensor.scalar import Cast, Identity
+from pytensor.tensor.basic import ScalarFromTensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+
+INVALID_IS_IMPOSSIBLE = "local_check_parameter_to_ninf_switch"
+"""PyMC's rewrite that gives invalid parameters a log density of -inf, whatever `check_bounds`."""
+
+GRAPH_LOCK = threading.RLock()
+"""PyTensor's settings are global, and its functions keep their arguments in shared storage."""
+
+
+def without_c() -> Any:
+    """Return a context in which folding a constant does not start the C compiler."""
+    return pytensor.config.change_flags(cxx="")
+
+
+def nodes(outputs: Iterable[Variable]) -> Iterator[Apply]:
+    """Yield the nodes behind `outputs`, each after those that feed it."""
+    return iter(toposort(list(outputs)))
+
+
+def operation(variable: Variable) -> Any:
+    """Return the op that makes a variable (the scalar one, if elementwise), or None."""
+    op = variable.owner.op if variable.owner else None
+    return getattr(op, "scalar_op", op) if type(op).__name__ == "Elemwise" else op
+
+
+def reads(outputs: Iterable[Variable], stop: Iterable[Variable] = ()) -> set[Variable]:
+    """Return the variables whose values, not merely whose shapes, `outputs` depend on."""
+    blocked = set(stop)
+
+    def inputs(variable: Variable) -> Sequence[Variable]:
+        if not variable.owner or variable in blocked:
+            return ()
+        return () if isinstance(variable.owner.op, Shape | Shape_i) else variable.owner.inputs
+
+    return set(walk(list(outputs), inputs))
+
+
+def bare(variable: Variable) -> Variable:
+    """Strip the casts and the added axes that leave a variable's values as they are."""
+    harmless = Cast | Identity | DimShuffle | ScalarFromTensor | SpecifyShape
+    while isinstance(operation(variable), harmless):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def substitute(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
+    """Rebuild `outputs` with replacements, whose types may differ. The original is untouched."""
+    done = dict(replacements)
+    for node in toposort(list(outputs), blockers=list(replacements)):
+        inputs = [done.get(variable, variable) for variable in node.inputs]
+        if any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
+            rebuilt = node.clone_with_new_inputs(inputs, strict=False)
+            for old, new in zip(node.outputs, rebuilt.outputs, strict=True):
+                done.setdefault(old, new)
+    return [done.get(output, output) for output in outputs]
+
+
+class Interpreted:
+    """A graph run by NumPy: ready at once, for work that is not repeated every round."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self._dtypes = [variable.dtype for variable in inputs]
+        roots = [v for v in ancestors(outputs) if isinstance(v.type, RandomType) and not v.owner]
+        self._generators = [pytensor.shared(np.random.default_rng(0)) for _ in roots]
+        outputs = substitute(outputs, dict(zip(roots, self._generators, strict=True)))
+        rewrites = RewriteDatabaseQuery(
+            include=["fast_compile", "py_only", "random_make_inplace", INVALID_IS_IMPOSSIBLE]
+        )
+        with GRAPH_LOCK, without_c():
+            self._function = pytensor.function(
+                list(inputs),
+                outputs,
+                updates=collect_default_updates(outputs=outputs, inputs=inputs) if roots else {},
+                mode=Mode(linker="py", optimizer=rewrites),
+                on_unused_input="ignore",
+                accept_inplace=True,
+                trust_input=True,
+            )
+
+    def __call__(self, *arguments: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        return self.repeat(1, *arguments, rng=rng)[0]
+
+    def repeat(
+        self, count: int, *arguments: Any, rng: np.random.Generator | None = None
+    ) -> list[list[np.ndarray]]:
+        """Evaluate the graph `count` times, with random draws that `rng` seeds."""
+        arrays = [np.asarray(a, dtype) for a, dtype in zip(arguments, self._dtypes, strict=True)]
+        with GRAPH_LOCK, np.errstate(all="ignore"):
+            for generator in self._generators:
+                seed = 0 if rng is None else rng.bit_generator.random_raw()
+                generator.set_value(np.random.default_rng(seed), borrow=True)
+            return [self._function(*arrays) for _ in range(count)]

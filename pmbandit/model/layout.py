@@ -1,0 +1,120 @@
+"""Where each free variable lies in a flat vector."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from pmbandit.errors import DataError, near_match
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    span: slice
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def is_discrete(self) -> bool:
+        return not self.dtype.startswith("float")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Free variables in one float64 vector, the continuous ones first."""
+
+    slots: tuple[Slot, ...]
+
+    @classmethod
+    def of(cls, values: Mapping[str, np.ndarray]) -> "Layout":
+        slots, start = [], 0
+        for name, value in values.items():
+            slots.append(
+                Slot(name, slice(start, start + value.size), value.shape, value.dtype.name)
+            )
+            start += value.size
+        return cls(tuple(slots))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(math.prod(slot.shape) for slot in self.slots)
+
+    @cached_property
+    def continuous_size(self) -> int:
+        return sum(math.prod(slot.shape) for slot in self.slots if not slot.is_discrete)
+
+    def name_at(self, position: int) -> str:
+        return next(slot.name for slot in self.slots if position < slot.span.stop)
+
+    def unpack(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each variable's values; leading axes of `flat` are kept."""
+        lead = flat.shape[:-1]
+        return {
+            s.name: flat[..., s.span].reshape(lead + s.shape).astype(s.dtype) for s in self.slots
+        }
+
+    def values(self, flat: np.ndarray) -> dict[str, Any]:
+        """Return one θ as a user reads it: scalars as Python numbers, and copies of arrays."""
+        values = {}
+        for slot in self.slots:
+            value = flat[slot.span].astype(slot.dtype)
+            values[slot.name] = value.reshape(slot.shape) if slot.shape else value.item()
+        return values
+
+    def show(self, flat: np.ndarray) -> str:
+        with np.printoptions(precision=4, threshold=8):
+            return str(self.values(flat))
+
+    def pack(self, values: Mapping[str, Any], where: str = "the truth") -> np.ndarray:
+        """Return a user's value for every free variable as one checked vector."""
+        names = [slot.name for slot in self.slots]
+        if not isinstance(values, Mapping):
+            raise DataError(f"Give {where} as a mapping with a value for each of {names}.")
+        for name in [*values, *names]:
+            if (name in names) != (name in values):
+                hint = near_match(name, values if name in names else names)
+                raise DataError(
+                    f"Give {where} a value for each of the free variables {names} and for nothing "
+                    f"else: {name!r} is {'missing' if name in names else 'not one'}.{hint}"
+                )
+        flat = np.empty(self.size)
+        for slot in self.slots:
+            value = np.asarray(values[slot.name])
+            is_valid = value.shape == slot.shape and value.dtype.kind in "biuf"
+            if (
+                not is_valid
+                or not np.isfinite(value).all()
+                or (slot.is_discrete and np.any(value % 1))
+            ):
+                kind = "whole" if slot.is_discrete else "finite"
+                raise DataError(
+                    f"{slot.name!r} in {where} must be {kind} numbers of shape {slot.shape}, "
+                    f"but is {values[slot.name]!r}."
+                )
+            flat[slot.span] = value.ravel()
+        return flat
+
+    def split(self, flat: Variable) -> list[Variable]:
+        """Return each variable as a symbolic piece of `flat`, which has this layout's size."""
+        pieces = []
+        for slot in self.slots:
+            piece = flat[slot.span] if slot.shape else flat[slot.span.start]
+            if len(self.slots) == 1 and slot.shape:
+                piece = flat
+            piece = piece.reshape(slot.shape) if len(slot.shape) > 1 else piece
+            pieces.append(piece.astype(slot.dtype))
+        return pieces
+
+
+def join(pieces: Sequence[Variable]) -> Variable:
+    """Return symbolic values as one flat float64 vector."""
+    pieces = [pt.cast(piece, "float64") for piece in pieces]
+    if all(piece.ndim == 0 for piece in pieces):
+        return pt.stack(pieces)
+    return pt.concatenate([piece.ravel() for piece in pieces])

@@ -1,0 +1,87 @@
+"""A PyMC model of the user's priors and a table's rows, for PyMC's own samplers."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from pmbandit.history.evidence import Table
+from pmbandit.model.density import per_row
+from pmbandit.model.graph import Interpreted, substitute
+from pmbandit.model.indexing import guarded
+
+if TYPE_CHECKING:
+    from pmbandit.model.compiled import CompiledModel
+
+
+def rebuilt_model(compiled: "CompiledModel", table: Table) -> Any:
+    """Return a new model with the same free variables, and the rows' likelihood as a Potential."""
+    source, expressions = compiled.source, compiled.expressions
+    blocks = []
+    for block, (weights, *arrays) in zip(compiled.schema.blocks, table.used(), strict=False):
+        # Shared variables, so that PyTensor's caches serve any rows.
+        pairs = zip(block.columns, arrays, strict=True)
+        columns = {column.name: pytensor.shared(array) for column, array in pairs}
+        blocks.append((block, pytensor.shared(weights), columns))
+    # With per-row latent variables there is one block, and its rows are not compressed.
+    _, first_weights, first_columns = blocks[0]
+    has_rows = len(table) > 0
+    kept = [rv for rv in source.free_RVs if has_rows or rv not in compiled.parameters.per_row]
+
+    natural: dict[Variable, Variable] = {}
+
+    def copied(outputs: list[Variable], columns: Any, weights: Variable) -> list[Variable]:
+        on_rows = expressions.on_rows(outputs, columns, weights.shape[0])
+        return substitute(on_rows, natural)
+
+    with pm.Model(model=None) as model:
+        for rv in kept:
+            inputs = copied(expressions.given_theta(rv.owner.inputs), first_columns, first_weights)
+            node = rv.owner.clone_with_new_inputs(inputs, strict=False)
+            natural[expressions.natural[rv]] = model.register_rv(
+                node.outputs[rv.index],
+                rv.name,
+                default_transform=source.rvs_to_transforms[rv],
+                initval=source.rvs_to_initial_values[rv],
+            )
+        for potential in source.potentials:
+            if potential not in compiled.roles.likelihood_potentials:
+                outputs = expressions.given_theta([potential])
+                pm.Potential(potential.name, copied(outputs, first_columns, first_weights)[0])
+        for number, (block, weights, columns) in enumerate(blocks):
+            if table.counts[number]:
+                safe = guarded(
+                    [per_row(compiled.terms[block])], expressions.inputs.values(), -np.inf
+                )
+                pm.Potential(f"pmbandit_rows_{number}", weights * copied(safe, columns, weights)[0])
+    return model
+
+
+def possibility_test(
+    compiled: "CompiledModel",
+) -> Callable[[np.ndarray, Table, np.random.Generator], bool]:
+    """Return a function that says, without compiling, whether a position can explain rows."""
+    expressions, parameters = compiled.expressions, compiled.parameters
+    placeholders = [expressions.natural[rv] for rv in parameters.variables]
+    theta = dict(zip(placeholders, parameters.natural_values, strict=True))
+    functions = []
+    for block in compiled.schema.blocks:
+        columns = {column.name: expressions.inputs[column.name] for column in block.columns}
+        rows = substitute([per_row(compiled.terms[block])], expressions.latent_draws(parameters))
+        rows = expressions.on_rows(rows, columns, next(iter(columns.values())).shape[0])
+        total = parameters.log_prior + substitute(rows, theta)[0].sum()
+        total += (
+            pt.as_tensor(0.0) if parameters.log_potentials is None else parameters.log_potentials
+        )
+        inputs = [parameters.position, *columns.values()]
+        functions.append(Interpreted(inputs, guarded([total], inputs[1:], -np.inf)))
+
+    def allows(position: np.ndarray, table: Table, rng: np.random.Generator) -> bool:
+        blocks = zip(functions, table.used(), strict=False)
+        return all(np.isfinite(f(position, *arrays[1:], rng=rng)[0]) for f, arrays in blocks)
+
+    return allows

@@ -1,0 +1,191 @@
+"""Work out which `pm.Data` are columns, and what each column may hold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pytensor import scalar
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.tensor.math import Sum
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type import TensorType
+
+from pmbandit.errors import ModelError
+from pmbandit.history.schema import Column
+from pmbandit.model import compat
+from pmbandit.model.axes import Trail, follow, indexed_axes
+from pmbandit.model.graph import bare, nodes, operation, reads
+
+COUPLED_ROWS = (
+    "{name} couples the rows: one row's value depends on the others, as with x - x.mean(), "
+    "a cumulative sum or a count of rows. Use fixed numbers instead, as in (x - 10.0) / 2.0."
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A model's per-row data, and the terms that read it."""
+
+    columns: dict[Variable, Column]
+    likelihood_potentials: dict[Variable, Variable]
+    """From each Potential that reads a column to its value for each row."""
+    row_dims: frozenset[str]
+
+
+def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
+    """Find the columns: the data whose first axis is that of the outcomes or of the reward."""
+    for variable in [*model.data_vars, *model.basic_RVs]:
+        if not isinstance(variable.type, TensorType):
+            raise ModelError(
+                f"{variable.name!r} is not a plain tensor. pymc.dims and sparse data are not "
+                "supported: use pm.Data and pm's own distributions, with dims= if you like."
+            )
+    potentials = {potential: _before_sum(potential) for potential in model.potentials}
+    observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    targets = [*model.observed_RVs, *rewards]
+    everything = [*targets, *potentials.values(), *observations, *model.free_RVs]
+    order = list(nodes(everything))
+    trails = {data: follow(data, 0, order) for data in model.data_vars if data.ndim}
+    outcomes = [data for rv in model.observed_RVs for data in _outcome_data(model, rv)]
+
+    found = {d for d, trail in trails.items() if any((t, 0) in trail.sure for t in targets)}
+    found |= set(outcomes)
+    lengths = {_length(data) for data in outcomes or found}
+    read = reads(everything)
+    for data, trail in trails.items():
+        is_possible = any((t, 0) in trail.possible for t in [*targets, *potentials.values()])
+        if (is_possible or data not in read) and _length(data) in lengths:
+            found.add(data)
+        elif any((t, 0) in trail.possible for t in targets) and _length(data) <= 1:
+            found.add(data)  # As a constant, its one row would broadcast to every row.
+
+    per_row = {p: term for p, term in potentials.items() if found & reads([term], model.free_RVs)}
+    for data, trail in trails.items():
+        if any((term, 0) in trail.sure for term in per_row.values()):
+            found.add(data)
+    if not outcomes:
+        outcomes = list(found & (reads(per_row.values()) - reads(rewards)))
+    if not outcomes:
+        raise ModelError(
+            "The model has no outcome to learn from. Put the outcomes in a pm.Data and observe "
+            "it, as in y = pm.Data('y', np.zeros(0)) and pm.Normal('obs', mu, 1, observed=y)."
+        )
+    _refuse_reductions(model, {d: trails[d] for d in found}, [*targets, *per_row.values()])
+
+    columns: dict[Variable, Column] = {}
+    labels = _labels(model, order)
+    for data in (data for data in model.data_vars if data in found):
+        column = Column(
+            data.name,
+            start=sum(column.width for column in columns.values()),
+            shape=data.get_value(borrow=True).shape[1:],
+            is_outcome=data in outcomes,
+            is_integer=_needs_integers(model, data, order),
+            labels=labels.get(data, ()),
+            domain=_hsgp_domain(data, order),
+        )
+        names = _string_coords(model, data, 1) if data.ndim == 2 else ()
+        taken = {other.name for other in found}.union(*(c.part_names for c in columns.values()))
+        columns[data] = replace(column, part_names=() if taken & set(names) else names)
+    dims = model.named_vars_to_dims
+    row_dims = {dims[v.name][0] for v in [*columns, *model.observed_RVs] if dims.get(v.name)}
+    return Roles(columns, per_row, frozenset(row_dims - {None}))
+
+
+def _length(data: Variable) -> int:
+    return len(data.get_value(borrow=True))
+
+
+def _before_sum(potential: Variable) -> Variable:
+    term = bare(potential) if potential.ndim == 0 else potential
+    return term.owner.inputs[0] if term.ndim == 0 and isinstance(operation(term), Sum) else term
+
+
+def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
+    read = reads([model.rvs_to_values[rv]])
+    found = [data for data in model.data_vars if data in read and data.ndim]
+    if not found:
+        raise ModelError(
+            f"{rv.name!r} observes fixed values, so it cannot take new rows. Put its outcomes, "
+            f"and each predictor, in a pm.Data with one entry a row: observed=pm.Data("
+            f"'{rv.name}_data', values). Use the model as it was before any freeze_dims_and_data."
+        )
+    return found
+
+
+def _refuse_reductions(model: Any, trails: dict[Variable, Trail], terms: list[Variable]) -> None:
+    read = reads(terms, stop=model.free_RVs)
+    for data, trail in trails.items():
+        if read.intersection(trail.reductions):
+            raise ModelError(COUPLED_ROWS.format(name=f"The use of {data.name!r}"))
+
+
+def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
+    """Say whether a column is a discrete outcome, an index or a count.
+
+    Any other column is taken as float64, even if its placeholder happened to hold integers.
+    """
+    for rv in model.observed_RVs:
+        if bare(model.rvs_to_values[rv]) is data:
+            return not rv.dtype.startswith("float")
+    integers = set() if data.dtype.startswith("float") else {data}
+    for node in order:
+        if isinstance(node.op, compat.READS + compat.WRITES):
+            if any(index in integers or bare(index) is data for _, index in indexed_axes(node)):
+                return True
+        output = node.outputs[-1]
+        is_whole = str(getattr(output.type, "dtype", "")).startswith(("int", "uint"))
+        if is_whole and integers & reads([output], stop=node.inputs):
+            is_random = isinstance(node.op, RandomVariable | SymbolicRandomVariable)
+            if is_random and node.op.name in _TAKE_COUNTS:
+                return True
+            if isinstance(operation(output), scalar.basic.UnaryBitOp | scalar.basic.BinaryBitOp):
+                return True
+            if not is_random:
+                integers.add(output)
+    return False
+
+
+_TAKE_COUNTS = {"binomial", "beta_binomial", "multinomial", "hypergeometric", "discrete_uniform"}
+
+
+def _string_coords(model: Any, variable: Variable, axis: int) -> tuple[str, ...]:
+    dims = model.named_vars_to_dims.get(variable.name) or ()
+    coords = (model.coords.get(dims[axis]) if axis < len(dims) else None) or ()
+    is_usable = all(isinstance(c, str) for c in coords) and len(set(coords)) == len(coords)
+    return tuple(map(str, coords)) if is_usable else ()
+
+
+def _labels(model: Any, order: list[Apply]) -> dict[Variable, tuple[str, ...]]:
+    """Find the string coords that each column indexes, where they are beyond doubt."""
+    found: dict[Variable, set[tuple[str, ...]]] = {}
+    for variable in model.named_vars.values():
+        for axis in range(variable.ndim):
+            if coords := _string_coords(model, variable, axis):
+                for index in follow(variable, axis, order).indices:
+                    found.setdefault(bare(index), set()).add(coords)
+    return {data: options.pop() for data, options in found.items() if len(options) == 1}
+
+
+def _hsgp_domain(data: Variable, order: list[Apply]) -> Any:
+    """Return the placeholder's range if a basis of waves is centred on it, as HSGP's is."""
+    values = data.get_value(borrow=True)
+    if not values.size:
+        return None
+    values = values.reshape(len(values), math.prod(values.shape[1:])).astype(float)
+    lower, upper = values.min(axis=0), values.max(axis=0)
+    waves = [
+        node.outputs[0]
+        for node in order
+        if isinstance(operation(node.outputs[0]), scalar.Sin) and node.outputs[0].ndim == 2
+    ]
+    for variable in reads(waves):
+        if isinstance(operation(variable), scalar.Sub):
+            source, centre = map(bare, variable.owner.inputs)
+            if source is data and isinstance(centre, Constant) and centre.data.ndim == 1:
+                if np.array_equal(centre.data, (lower + upper) / 2):
+                    return tuple(lower), tuple(upper)
+    return None

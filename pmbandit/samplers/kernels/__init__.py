@@ -1,0 +1,8 @@
+"""Numba kernels, compiled once for all models and cached on disk.
+
+A kernel is handed its target as two things: the address of a model's C function, and the
+addresses of a `Table`. It adapts nothing but the step size that it returns.
+
+Numba's cache notices a change to a kernel's own file only. After editing a file that other
+kernels import, delete `__pycache__` in this folder.
+"""

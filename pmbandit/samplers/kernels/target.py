@@ -1,0 +1,55 @@
+"""Call a model's compiled density."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+LOG_PRIOR, LOG_LIKELIHOOD, GRADIENT = 0, 1, 2
+"""Where each result lies in a density's output."""
+
+
+@intrinsic
+def _call(typing_context: Any, function: Any, position: Any, table: Any, out: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[1:], arguments[1:], strict=True)
+        ]
+        c_type = ir.FunctionType(ir.IntType(64), [pointer.type for pointer in pointers])
+        return builder.call(builder.inttoptr(arguments[0], c_type.as_pointer()), pointers)
+
+    is_contiguous = all(array.layout == "C" for array in (position, table, out))
+    return (types.int64(function, position, table, out), generate) if is_contiguous else None
+
+
+@njit(cache=True)
+def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.ndarray) -> float:
+    """Fill `out` and return the log density, which is -inf wherever it is not finite.
+
+    Where the value is finite and the gradient is not, as far out in a probit's tail, the
+    gradient becomes 0. A Hamiltonian move is exact under any force, whereas rejecting the point
+    would cut real mass from the posterior.
+    """
+    is_done = _call(function, position, table, out)
+    total = out[LOG_PRIOR] + out[LOG_LIKELIHOOD]
+    if not is_done or not math.isfinite(total):
+        out[LOG_PRIOR] = out[LOG_LIKELIHOOD] = total = -math.inf
+    for index in range(GRADIENT, len(out)):
+        if not (math.isfinite(out[index]) and math.isfinite(total)):
+            out[index] = 0.0
+    return total
+
+
+@njit(cache=True, nogil=True)
+def evaluate_each(
+    function: int, table: np.ndarray, positions: np.ndarray, width: int
+) -> np.ndarray:
+    """Return the density's output, of length `width`, at each position."""
+    results = np.empty((len(positions), width))
+    for index in range(len(positions)):
+        evaluate(function, table, positions[index], results[index])
+    return results

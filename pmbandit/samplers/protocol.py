@@ -1,0 +1,68 @@
+"""What every sampler offers."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from pmbandit.errors import DataError
+from pmbandit.history.evidence import Table
+from pmbandit.model import CompiledModel
+
+
+class Draw(NamedTuple):
+    theta: np.ndarray
+    """Flat, on the natural scale."""
+    diagnostics: Mapping[str, Any]
+    doubt: str | None = None
+    """Why the draw may be wrong, if there is a reason to think so."""
+
+
+class Draws(NamedTuple):
+    theta: np.ndarray
+    """Of shape (chain, draw, θ)."""
+    statistics: Mapping[str, np.ndarray]
+    doubt: str | None = None
+
+
+class Chain(Protocol):
+    """A sampler's state. It never changes, so a call that fails or is interrupted loses nothing."""
+
+    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "Chain":
+        """Return the state for the rows of both tables, given that this one is for `before`.
+
+        Raises `ImpossibleRows` if no θ can explain them, and `SamplerError` if it cannot adapt.
+        """
+
+    def draw(self, table: Table, rng: np.random.Generator) -> tuple["Chain", Draw]:
+        """Return the next state, and a draw that is independent of the ones before it."""
+
+    def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
+        """Return `draws` draws in each of one or more chains; they may be autocorrelated."""
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """A sampler's settings."""
+
+    def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> Chain:
+        """Return a state for the rows of `table`. Raises as `Chain.condition` does."""
+
+
+class ImpossibleRows(DataError):
+    """No θ that was tried gives the rows a positive probability."""
+
+
+def seed_from(rng: np.random.Generator) -> int:
+    """Return a seed that Numba always reads as an int64."""
+    return int(rng.bit_generator.random_raw()) >> 1
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
+        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_rate(name: str, value: Any) -> None:
+    if not isinstance(value, float) or not 0 < value < 1:
+        raise DataError(f"{name} must lie strictly between 0 and 1, not {value!r}.")

@@ -1,0 +1,46 @@
+"""One round of Thompson sampling, as a pure function."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from pmbandit.bandit import Bandit
+from pmbandit.decision import Decision
+from pmbandit.model import compile_model
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.objective import Offer
+from pmbandit.samplers.protocol import Sampler
+from pmbandit.seeds import RandomSeed, seed_sequence
+
+
+def thompson_step(
+    model: Any,
+    actions: Any,
+    history: Any = None,
+    *,
+    context: Any = None,
+    reward: Any = None,
+    sampler: str | Sampler = "auto",
+    optimizer: Optimizer | None = None,
+    random_seed: RandomSeed = None,
+) -> Decision:
+    """Condition a model on its history, draw θ once, and choose the best action under it.
+
+    The arguments are those of `Bandit` and of its `ask`. A call reuses the compiled model and
+    nothing else, so for many rounds a `Bandit` is far cheaper.
+
+    The history and the context are mixed into the seed: the same arguments repeat the same
+    decision, and ``random_seed=42`` inside a loop still explores.
+    """
+    compiled = compile_model(model, reward)
+    offer = Offer(compiled, actions)
+    known = np.vstack([compiled.first_rows(history), offer.context_row(context)])
+    # Equal numbers must have equal bytes, and NaN and zero each have several forms.
+    digest = hashlib.sha256((np.nan_to_num(known, nan=np.inf) + 0.0).tobytes()).digest()
+    entropy = [*seed_sequence(random_seed).generate_state(4).tolist(), int.from_bytes(digest)]
+    seed = np.random.SeedSequence(entropy)
+    bandit = Bandit(
+        compiled, offer.actions, history, sampler=sampler, optimizer=optimizer, random_seed=seed
+    )
+    return bandit.ask(context)
