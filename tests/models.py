@@ -1,0 +1,50 @@
+"""The small models that tests share. Each is built once, since each new graph costs a compile."""
+
+from functools import cache
+
+import numpy as np
+import pymc as pm
+
+ONE_ARM = {"arm": [0]}
+
+
+@cache
+def linear():
+    """Russo and Van Roy's linear experiment: ten features, and unit noise."""
+    with pm.Model() as model:
+        x = pm.Data("x", np.zeros((0, 10)))
+        y = pm.Data("y", np.zeros(0))
+        theta = pm.Normal("theta", 0, np.sqrt(10), shape=10)
+        pm.Normal("reward", x @ theta, 1, observed=y)
+    return model
+
+
+@cache
+def normal_mean(prior_sd=1.0):
+    """One mean with unit noise. Every arm pays the same, and the outcome's placeholder is int."""
+    with pm.Model() as model:
+        pm.Data("arm", np.zeros(0, dtype=int))
+        y = pm.Data("y", np.zeros(0, dtype=int))
+        mu = pm.Normal("mu", 0, prior_sd)
+        pm.Normal("reward", mu, 1, observed=y)
+    return model
+
+
+@cache
+def beta_arms(labels=("A", "B", "C")):
+    """Independent Beta(1, 1) arms with Bernoulli outcomes."""
+    with pm.Model(coords={"variant": labels}) as model:
+        arm = pm.Data("arm", np.zeros(0, dtype=int))
+        sold = pm.Data("sold", np.zeros(0, dtype=int))
+        p = pm.Beta("p", 1, 1, dims="variant")
+        pm.Bernoulli("purchase", p[arm], observed=sold)
+    return model
+
+
+def counts(**successes_and_failures):
+    """A history for `beta_arms`, from label=(successes, failures)."""
+    return [
+        {"arm": arm, "sold": sold}
+        for arm, (successes, failures) in successes_and_failures.items()
+        for sold in [1] * successes + [0] * failures
+    ]

@@ -1,0 +1,38 @@
+"""Compare draws with known answers, by their Monte Carlo error."""
+
+import numpy as np
+from scipy import stats
+
+FALSE_ALARM = 1e-3
+"""The chance that one call fails on right draws, however many comparisons it makes."""
+
+
+def limit(comparisons=1):
+    return stats.norm.isf(FALSE_ALARM / (2 * comparisons))
+
+
+def moment_scores(draws, mean, sd):
+    """Return z-scores of the mean and of the variance of each column of independent draws."""
+    standard = (np.asarray(draws, dtype=float) - mean) / sd
+    root = np.sqrt(len(standard))
+    squares = standard**2
+    # A few draws understate the squares' spread, so it is held to half of a Normal's at least.
+    spread = np.maximum(squares.std(axis=0), np.sqrt(2) / 2)
+    return np.array([standard.mean(axis=0) * root, (squares.mean(axis=0) - 1) * root / spread])
+
+
+def assert_moments(draws, mean, sd):
+    scores = moment_scores(draws, mean, sd)
+    assert np.abs(scores).max() < limit(scores.size), f"z-scores of mean and variance: {scores}"
+
+
+def assert_shares(choices, expected, *, slack=0.0):
+    """Check how often each position was chosen. `slack` allows for a rounded expectation."""
+    counts = np.bincount(choices, minlength=len(expected))
+    shares, expected = counts / len(choices), np.asarray(expected)
+    error = np.sqrt(expected * (1 - expected) / len(choices))
+    assert np.all(np.abs(shares - expected) <= limit(len(expected)) * error + slack), shares
+
+
+def lag_one(series):
+    return np.corrcoef(series[1:], series[:-1])[0, 1]
