@@ -2,7 +2,28 @@
 
 from pmbandit.actions.box import Box
 from pmbandit.actions.coerce import as_action_set
+from pmbandit.actions.ellipsoid import Ellipsoid
 from pmbandit.actions.finite import Finite
+from pmbandit.actions.paths import Paths
+from pmbandit.actions.plain import from_plain, to_plain
+from pmbandit.actions.polytope import Polytope
+from pmbandit.actions.product import Product
 from pmbandit.actions.protocol import ActionSet, Choice
+from pmbandit.actions.simplex import Simplex
+from pmbandit.actions.slates import TopK
 
-__all__ = ["ActionSet", "Box", "Choice", "Finite", "as_action_set"]
+__all__ = [
+    "ActionSet",
+    "Box",
+    "Choice",
+    "Ellipsoid",
+    "Finite",
+    "Paths",
+    "Polytope",
+    "Product",
+    "Simplex",
+    "TopK",
+    "as_action_set",
+    "from_plain",
+    "to_plain",
+]

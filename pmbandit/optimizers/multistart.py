@@ -86,14 +86,16 @@ def polish(f: Objective, region: Region, start: np.ndarray, scale: float) -> np.
         return start
 
     def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        # SLSQP may step outside the constraints, where f_θ need not be defined.
+        # SLSQP may step outside the constraints, where f_θ need not be defined, so it is
+        # continued linearly from the boundary.
         points = region.confine(point[None])
         columns = region.columns(points)
         gain = (float(f(columns)[0]) - base) / scale
         # A line search can back away from a high wall, but not from an infinite one.
         if not np.isfinite(gain):
             return (1e3 if gain < 0 else -1e3), np.zeros_like(point)
-        return -gain, -_slopes(f, region, points, columns)[0] / scale
+        slope = _slopes(f, region, points, columns)[0] / scale
+        return -gain - slope @ (point - points[0]), -slope
 
     bounds = Bounds(region.lower, region.upper)
     if region.constraints:

@@ -1,0 +1,77 @@
+"""Reading the arguments of `scipy.optimize.linprog`."""
+
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions.values import as_floats, read_only, show
+from pmbandit.errors import DataError
+
+
+def read_constraints(
+    A_ub: Any, b_ub: Any, A_eq: Any, b_eq: Any, bounds: Any, integrality: Any
+) -> dict[str, np.ndarray]:
+    """Give each argument as a read-only array of its full shape."""
+    pairs = {"ub": _read_pair("ub", A_ub, b_ub), "eq": _read_pair("eq", A_eq, b_eq)}
+    bounds = _read_bounds(bounds)
+    integrality = as_floats(0 if integrality is None else integrality, "integrality")
+    if integrality.ndim > 1 or not np.isin(integrality, (0, 1)).all():
+        raise DataError("integrality must be 0 (continuous) or 1 (integer), for all or for each.")
+
+    sizes = {f"A_{kind}": pair[0].shape[1] for kind, pair in pairs.items() if pair}
+    if bounds.ndim == 2 and (len(bounds) > 1 or not sizes):
+        sizes["bounds"] = len(bounds)
+    if integrality.ndim:
+        sizes["integrality"] = len(integrality)
+    if len(set(sizes.values())) > 1:
+        raise DataError(f"The Polytope's arguments disagree on the number of variables: {sizes}.")
+    size = next(iter(sizes.values()), 0)
+    if size == 0:
+        raise DataError("The Polytope has no variables. Give A_ub, A_eq, or bounds for each one.")
+
+    arrays = {
+        "bounds": np.broadcast_to(bounds, (size, 2)),
+        "integrality": np.broadcast_to(integrality == 1, size),
+    }
+    for kind, pair in pairs.items():
+        arrays[f"A_{kind}"], arrays[f"b_{kind}"] = pair or (np.zeros((0, size)), np.zeros(0))
+    return {name: read_only(array.copy()) for name, array in arrays.items()}
+
+
+def _read_pair(kind: str, matrix: Any, vector: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    from scipy.sparse import issparse
+
+    if matrix is None and vector is None:
+        return None
+    if matrix is None or vector is None:
+        raise DataError(f"A_{kind} and b_{kind} go together. Give both or neither.")
+    matrix = as_floats(matrix.toarray() if issparse(matrix) else matrix, f"A_{kind}")
+    vector = as_floats(vector, f"b_{kind}").ravel()
+    if matrix.shape == vector.shape == (0,):
+        return None
+    if matrix.ndim != 2 or len(matrix) != len(vector):
+        raise DataError(
+            f"A_{kind} has shape {matrix.shape} and b_{kind} has {len(vector)} entries. A_{kind} "
+            f"must be a matrix with a row for each entry of b_{kind} and a column for each variable."
+        )
+    return matrix, vector
+
+
+def _read_bounds(given: Any) -> np.ndarray:
+    try:
+        ends = np.array((0, None) if given is None else given, dtype=object)
+        if ends.ndim not in (1, 2) or ends.shape[-1] != 2:
+            raise ValueError
+        absent = np.array([end is None for end in ends.flat], dtype=bool).reshape(ends.shape)
+        bounds = np.where(absent, [-np.inf, np.inf], ends).astype(float)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"bounds must be one pair (lower, upper) or a pair for each variable, not {show(given)}."
+        ) from None
+    for position, (lower, upper) in enumerate(np.atleast_2d(bounds)):
+        if not lower <= upper or lower == np.inf or upper == -np.inf:
+            raise DataError(
+                f"The bounds of variable {position} are ({lower}, {upper}). Give them as "
+                "(lower, upper), with None for no bound."
+            )
+    return bounds

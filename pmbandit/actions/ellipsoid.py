@@ -1,0 +1,111 @@
+"""Balls and ellipsoids."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import (
+    TOLERANCE,
+    as_floats,
+    check_keys,
+    check_name,
+    outside,
+    read_only,
+    show,
+)
+from pmbandit.errors import DataError
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Ellipsoid:
+    """The vectors x with (x - center)ᵀ shape⁻¹ (x - center) ≤ radius².
+
+    Parameters
+    ----------
+    column
+        The name of a column that holds a vector a row.
+    center
+        A vector.
+    radius
+        A positive number.
+    shape
+        A symmetric positive definite matrix, read like a covariance. The default gives a ball.
+
+    Attributes
+    ----------
+    axes
+        The matrix that maps the unit ball to the set, less its centre.
+    """
+
+    column: str
+    center: np.ndarray
+    radius: float
+    shape: np.ndarray
+    axes: np.ndarray
+    several: ClassVar[bool] = False
+
+    def __init__(self, column: str, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
+        center = as_floats(center, "The Ellipsoid's center")
+        if center.ndim != 1 or center.size == 0:
+            raise DataError(
+                f"The Ellipsoid's center must be a vector, such as np.zeros(3), not {show(center)}."
+            )
+        radius = float(as_floats(radius, "The Ellipsoid's radius", ()))
+        if radius <= 0:
+            raise DataError(f"The Ellipsoid's radius must be positive, not {radius}.")
+        size = len(center)
+        shape = np.eye(size) if shape is None else shape
+        shape = as_floats(shape, "The Ellipsoid's shape matrix", (size, size))
+        spreads = np.sqrt(np.abs(np.diag(shape)))
+        if (np.abs(shape - shape.T) > TOLERANCE * np.outer(spreads, spreads)).any():
+            raise DataError("The Ellipsoid's shape matrix must be symmetric, like a covariance.")
+        try:
+            axes = read_only(radius * np.linalg.cholesky(shape))
+        except np.linalg.LinAlgError:
+            raise DataError(
+                "The Ellipsoid's shape matrix must be positive definite, like a covariance."
+            ) from None
+        vars(self).update(
+            column=check_name(column), center=center, radius=radius, shape=shape, axes=axes
+        )
+
+    def __repr__(self) -> str:
+        is_ball = np.array_equal(self.shape, np.eye(len(self.center)))
+        shape = "" if is_ball else f", shape={show(self.shape)}"
+        return f"Ellipsoid({self.column!r}, {show(self.center)}, radius={self.radius}{shape})"
+
+    def __reduce__(self) -> tuple:
+        return partial(Ellipsoid, radius=self.radius, shape=self.shape), (self.column, self.center)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The one column."""
+        return (self.column,)
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Check an action's distance from the centre, and undo round-off."""
+        from scipy.linalg import solve_triangular
+
+        check_keys(action, self.names)
+        point = as_floats(action[self.column], f"The action's {self.column!r}", self.center.shape)
+        reach = np.linalg.norm(solve_triangular(self.axes, point - self.center, lower=True))
+        if reach > 1 + TOLERANCE:
+            raise outside(self.column, point, f"it is {reach:.7g} radii from the centre")
+        if reach > 1:
+            point = read_only(self.center + (point - self.center) / reach)
+        return Choice({self.column: point}, None)
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give the centre, and a point near it that is fractional."""
+        step = self.axes[:, 0] / max(1, np.abs(self.axes[:, 0]).max()) / np.pi
+        return {self.column: np.stack([self.center, self.center + step])}
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw a point uniformly."""
+        point = rng.standard_normal(len(self.center))
+        point *= rng.random() ** (1 / len(point)) / np.linalg.norm(point)
+        return Choice({self.column: read_only(self.center + self.axes @ point)}, None)

@@ -1,0 +1,198 @@
+"""Vectors under linear constraints."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmbandit.actions.constraints import read_constraints
+from pmbandit.actions.geometry import Interior, System, find_interior, is_bounded
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
+from pmbandit.errors import DataError
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Polytope:
+    """The vectors x with ``A_ub @ x <= b_ub``, ``A_eq @ x == b_eq`` and x within `bounds`.
+
+    The notation is that of `scipy.optimize.linprog`. The set must be feasible and bounded.
+
+    Parameters
+    ----------
+    column
+        The name of a column that holds a vector a row.
+    A_ub, b_ub, A_eq, b_eq
+        The inequalities and the equalities, one a row.
+    bounds
+        One pair ``(lower, upper)`` for all variables, or a pair for each. None in a pair means no
+        bound. As in `linprog`, variables are non-negative by default.
+    integrality
+        1 for an integer variable and 0 for a continuous one: for all variables, or for each.
+        Where all are integers, so is the action's dtype.
+    """
+
+    column: str
+    A_ub: np.ndarray
+    b_ub: np.ndarray
+    A_eq: np.ndarray
+    b_eq: np.ndarray
+    bounds: np.ndarray
+    integrality: np.ndarray
+    member: np.ndarray
+    several: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        column: str,
+        *,
+        A_ub: Any = None,
+        b_ub: Any = None,
+        A_eq: Any = None,
+        b_eq: Any = None,
+        bounds: Any = (0, None),
+        integrality: Any = None,
+    ) -> None:
+        from scipy.optimize import linprog
+
+        arrays = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
+        vars(self).update(arrays, column=check_name(column))
+        result = linprog(np.zeros(len(self.bounds)), **self.arguments)
+        member = self._snap(result.x) if result.success else None
+        if member is None:
+            raise DataError(
+                f"The Polytope for {column!r} is infeasible: no "
+                f"{'integer ' * bool(self.integrality.any())}point meets all its constraints. "
+                "Loosen them; variables are non-negative unless bounds= says otherwise."
+            )
+        if not np.isfinite(self.bounds).all() and not is_bounded(self.system):
+            raise DataError(
+                f"The Polytope for {column!r} is unbounded, so a best action need not exist. "
+                "Limit every variable, by bounds= or by a constraint."
+            )
+        vars(self).update(member=member)
+
+    def __repr__(self) -> str:
+        return (
+            f"Polytope({self.column!r}, variables: {len(self.bounds)}, integer: "
+            f"{self.integrality.sum()}, inequalities: {len(self.b_ub)}, equalities: "
+            f"{len(self.b_eq)})"
+        )
+
+    def __reduce__(self) -> tuple:
+        return partial(Polytope, **self.arguments), (self.column,)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The one column."""
+        return (self.column,)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The set as keyword arguments for `scipy.optimize.linprog`."""
+        names = ("A_ub", "b_ub", "A_eq", "b_eq", "bounds", "integrality")
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def system(self) -> System:
+        """The constraints, bounds among them, with each row scaled to a largest entry of 1."""
+        identity = np.eye(len(self.bounds))
+        rows = np.vstack([self.A_ub, -identity, identity])
+        limits = np.concatenate([self.b_ub, -self.bounds[:, 0], self.bounds[:, 1]])
+        return System(*_scaled(rows, limits), *_scaled(self.A_eq, self.b_eq))
+
+    @cached_property
+    def interior(self) -> Interior:
+        """The set in well-scaled coordinates, with integrality left out."""
+        return find_interior(self.system)
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Check an action against every constraint, and undo round-off."""
+        check_keys(action, self.names)
+        point = as_floats(action[self.column], f"The action's {self.column!r}", (len(self.bounds),))
+        lower, upper = self.bounds.T
+        slack = TOLERANCE * self._scale(point)
+        faults = {
+            "entry {} is beyond its bounds": (point < lower - slack) | (point > upper + slack),
+            "entry {} is not an integer": self.integrality
+            & (np.abs(point - point.round()) > 10 * TOLERANCE),
+            "it breaks row {} of A_ub": self.A_ub @ point - self.b_ub > np.abs(self.A_ub) @ slack,
+            "it breaks row {} of A_eq": np.abs(self.A_eq @ point - self.b_eq)
+            > np.abs(self.A_eq) @ slack,
+        }
+        for reason, is_broken in faults.items():
+            if is_broken.any():
+                raise outside(self.column, point, reason.format(is_broken.argmax()))
+        snapped = self._snap(point)
+        if snapped is None:
+            raise outside(self.column, point, "it narrowly breaks a constraint")
+        return Choice({self.column: snapped}, None)
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give a feasible point and, where no variable is an integer, one from the interior."""
+        if self.integrality.any():
+            return {self.column: self.member[None]}
+        inside = self.sample(np.random.default_rng(0)).action[self.column]
+        return {self.column: np.stack([self.member, inside])}
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw a point by a hit-and-run walk from the centre, which is roughly uniform.
+
+        With integer variables, give a member near that point, which is not uniform.
+        """
+        interior = self.interior
+        steps = min(20 * interior.axes.shape[1], 200)
+        point = interior.centre + interior.axes @ interior.walk(1, steps, rng)[0]
+        if self.integrality.any():
+            point = self._member_near(np.floor(point + rng.random(len(point))), point)
+        return self.locate({self.column: point})
+
+    def _member_near(self, rounded: np.ndarray, point: np.ndarray) -> np.ndarray:
+        from scipy.optimize import linprog
+
+        target = np.where(self.integrality, rounded, point)
+        # Each extra variable is at least the distance from the target in one entry.
+        size, identity = len(point), np.eye(len(point))
+        result = linprog(
+            np.repeat([0, 1], size),
+            A_ub=np.block(
+                [[self.A_ub, 0 * self.A_ub], [identity, -identity], [-identity, -identity]]
+            ),
+            b_ub=np.concatenate([self.b_ub, target, -target]),
+            A_eq=np.hstack([self.A_eq, 0 * self.A_eq]),
+            b_eq=self.b_eq,
+            bounds=[*self.bounds, *[(0, np.inf)] * size],
+            integrality=np.concatenate([self.integrality, np.zeros(size)]),
+            options={"mip_rel_gap": 0.5},
+        )
+        return result.x[:size] if result.success else self.member
+
+    def _scale(self, point: np.ndarray) -> np.ndarray:
+        """Give the size of each entry, for judging round-off."""
+        widths = self.bounds[:, 1] - self.bounds[:, 0]
+        return np.abs(point) + np.minimum(np.where(widths > 0, widths, 1), 1 + np.abs(point).max())
+
+    def _snap(self, point: np.ndarray) -> np.ndarray | None:
+        """Move a nearly feasible point onto the constraints that it breaks, if it can be done."""
+        system = self.system
+        rows = np.vstack([system.rows, system.equal_rows, -system.equal_rows])
+        limits = np.concatenate([system.limits, system.targets, -system.targets])
+        allowance = 1e-12 * np.abs(rows) @ self._scale(point)
+        held, free = np.zeros(len(rows), dtype=bool), ~self.integrality
+        for _ in range(20):
+            point = np.clip(point, *self.bounds.T)
+            point = np.where(free, point, point.round()) + 0.0
+            excess = rows @ point - limits
+            if (excess <= allowance).all():
+                return read_only(point if free.any() else point.astype(np.int64))
+            held |= excess > allowance
+            point[free] -= np.linalg.lstsq(rows[held][:, free], excess[held])[0]
+        return None
+
+
+def _scaled(rows: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.abs(rows).max(axis=1)
+    keep = (sizes > 0) & np.isfinite(limits)
+    return read_only(rows[keep] / sizes[keep, None]), read_only(limits[keep] / sizes[keep])

@@ -1,0 +1,78 @@
+"""Ways to split a budget."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import (
+    TOLERANCE,
+    as_floats,
+    check_count,
+    check_keys,
+    check_name,
+    outside,
+    read_only,
+)
+from pmbandit.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Simplex:
+    """The vectors of `size` non-negative entries that sum to `total`.
+
+    Parameters
+    ----------
+    column
+        The name of a column that holds a vector a row.
+    size
+        The number of entries.
+    total
+        The budget, which is spent in full.
+    """
+
+    column: str
+    size: int
+    _: KW_ONLY
+    total: float = 1.0
+    several: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            column=check_name(self.column),
+            size=check_count(self.size, "The Simplex's size"),
+            total=float(as_floats(self.total, "The Simplex's total", ())),
+        )
+        if self.total <= 0:
+            raise DataError(f"The Simplex's total must be positive, not {self.total}.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The one column."""
+        return (self.column,)
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Check an action's signs and sum, and undo round-off."""
+        check_keys(action, self.names)
+        point = as_floats(action[self.column], f"The action's {self.column!r}", (self.size,))
+        if point.min() < -TOLERANCE * self.total:
+            raise outside(self.column, point, "it has a negative entry")
+        if abs(point.sum() - self.total) > TOLERANCE * self.total:
+            raise outside(self.column, point, f"it sums to {point.sum()}, not {self.total}")
+        point = np.maximum(point, 0)
+        return Choice({self.column: read_only(point * (self.total / point.sum()))}, None)
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give a corner, and a split that is fractional where it can be."""
+        points = np.zeros((2, self.size))
+        points[:, 0] = self.total
+        moved = min(self.total, 1) / np.pi
+        points[1, 0] -= moved
+        points[1, -1] += moved
+        return {self.column: points}
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw a split uniformly."""
+        return self.locate({self.column: self.total * rng.dirichlet(np.ones(self.size))})

@@ -1,0 +1,84 @@
+"""Choices of several rows of a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmbandit.actions.finite import Finite, matching_rows
+from pmbandit.actions.protocol import Choice
+from pmbandit.actions.values import check_count, check_keys, outside, read_only
+from pmbandit.errors import DataError
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class TopK:
+    """Any `k` different rows of a table, scored by their sum.
+
+    Parameters
+    ----------
+    actions
+        A `Finite`, a DataFrame or a mapping of columns.
+    k
+        How many rows a choice has.
+    """
+
+    rows: Finite
+    k: int
+    several: ClassVar[bool] = True
+
+    def __init__(self, actions: Any, k: int) -> None:
+        rows = actions if isinstance(actions, Finite) else Finite(actions)
+        if check_count(k, "TopK's k") > len(rows):
+            raise DataError(f"TopK cannot choose {k} of {len(rows)} rows. Lower k or add rows.")
+        vars(self).update(rows=rows, k=int(k))
+
+    def __repr__(self) -> str:
+        return f"TopK({self.rows!r}, k={self.k})"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The table's columns."""
+        return self.rows.names
+
+    def locate(self, action: Mapping[str, Any]) -> Choice:
+        """Find `k` different rows, in the order given."""
+        matches = match_each_row(self.rows, action)
+        name = self.names[0]
+        if len(matches) != self.k:
+            raise outside(name, action[name], f"it has {len(matches)} rows, not {self.k}")
+        positions: dict[int, None] = {}
+        for candidates in matches:
+            unused = next((p for p in candidates.tolist() if p not in positions), None)
+            if unused is None:
+                raise outside(name, action[name], f"it repeats row {candidates[0]}")
+            positions[unused] = None
+        return choose_rows(self.rows, list(positions))
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give every row."""
+        return self.rows.columns
+
+    def sample(self, rng: np.random.Generator) -> Choice:
+        """Draw `k` rows uniformly."""
+        return choose_rows(self.rows, rng.choice(len(self.rows), self.k, replace=False))
+
+
+def choose_rows(table: Finite, positions: Any) -> Choice:
+    """Make the choice of the rows at these positions."""
+    index = read_only(np.array(positions, dtype=np.int64))
+    return Choice({name: read_only(column[index]) for name, column in table.columns.items()}, index)
+
+
+def match_each_row(table: Finite, action: Mapping[str, Any]) -> list[np.ndarray]:
+    """For each row of an action, give the positions of the table's rows that equal it."""
+    check_keys(action, table.names)
+    columns = {name: np.asarray(action[name], dtype=object) for name in table.names}
+    for name, values in columns.items():
+        if values.ndim == 0 or values.shape[:1] != columns[table.names[0]].shape[:1]:
+            raise outside(name, values, "every column needs one entry for each chosen row")
+    return [
+        matching_rows(table, dict(zip(columns, row, strict=True)))
+        for row in zip(*(values.tolist() for values in columns.values()), strict=True)
+    ]

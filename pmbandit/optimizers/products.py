@@ -1,0 +1,208 @@
+"""Search over sets whose parts are chosen independently: a Product, or a Box with ranges."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions import ActionSet, Box, Choice, Finite, Product
+from pmbandit.optimizers.line import search_line
+from pmbandit.optimizers.protocol import Objective
+from pmbandit.optimizers.regions import intervals
+from pmbandit.optimizers.scores import best_of, one_row
+
+# The most actions that are enumerated, and the most levels that each get a continuous search.
+ENUMERATION_LIMIT = 250_000
+LEVEL_LIMIT = 64
+# A thorough search multiplies both limits, and the number of starts, by this.
+THOROUGH_FACTOR = 8
+_BATCH = 32_768
+
+Solver = Callable[[Objective, ActionSet], Choice]
+
+
+@dataclass(frozen=True)
+class Holding:
+    """f_θ with some action columns held at fixed values."""
+
+    f: Objective
+    held: Mapping[str, Any]
+
+    def __call__(self, columns: Mapping[str, Any], /) -> np.ndarray:
+        return self.f(self._fill(columns))
+
+    def gradient(self, columns: Mapping[str, Any], /) -> Mapping[str, np.ndarray]:
+        return self.f.gradient(self._fill(columns))
+
+    @property
+    def predictor(self) -> Objective:
+        return self if self.f.predictor is self.f else Holding(self.f.predictor, self.held)
+
+    def is_linear(self, names: Collection[str], /) -> bool:
+        return self.f.is_linear(names)
+
+    def _fill(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        count = len(next(iter(columns.values())))
+        held = {name: np.array([value]).repeat(count, axis=0) for name, value in self.held.items()}
+        return {**held, **columns}
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """One discrete part: a table, or a named range."""
+
+    source: Finite | range
+    name: str = ""
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def at(self, positions: Any) -> dict[str, Any]:
+        if isinstance(self.source, range):
+            return {self.name: self.source.start + self.source.step * positions}
+        return {name: column[positions] for name, column in self.source.columns.items()}
+
+
+def search_product(
+    f: Objective, actions: Product | Box, rng: np.random.Generator, thorough: bool, solve: Solver
+) -> Choice:
+    """Enumerate what is small enough, and otherwise improve one part at a time.
+
+    `solve` maximises over one continuous part.
+    """
+    sets = actions.sets if isinstance(actions, Product) else (actions,)
+    discrete, continuous = _split(sets)
+    sizes = [len(levels) for levels in discrete]
+    effort = THOROUGH_FACTOR if thorough else 1
+    if not continuous and math.prod(sizes) <= ENUMERATION_LIMIT * effort:
+        positions, action = _enumerate(f, discrete, rng), {}
+    elif len(continuous) == 1 and math.prod(sizes) <= LEVEL_LIMIT * effort:
+        positions, action = _solve_each_level(f.predictor, discrete, continuous[0], rng, solve)
+    else:
+        positions, action = _ascend(f.predictor, discrete, continuous, rng, thorough, solve)
+
+    for levels, position in zip(discrete, positions, strict=True):
+        is_table = isinstance(levels.source, Finite)
+        action |= levels.source.row(position).action if is_table else levels.at(position)  # type: ignore[union-attr]
+    index = None
+    if isinstance(actions, Product) and all(isinstance(part, Finite) for part in sets):
+        index = actions.join([Choice({}, position) for position in positions]).index
+    return Choice({name: action[name] for name in actions.names}, index)
+
+
+def _split(sets: Sequence[ActionSet]) -> tuple[list[_Levels], list[ActionSet]]:
+    """Separate tables and ranges from the rest, in which all intervals make one box."""
+    discrete: list[_Levels] = []
+    others: list[ActionSet] = []
+    bounds: dict[str, Any] = {}
+    for part in sets:
+        if isinstance(part, Finite):
+            discrete.append(_Levels(part))
+        elif isinstance(part, Box):
+            bounds |= intervals(part)
+            discrete += [
+                _Levels(r, name) for name, r in part.bounds.items() if isinstance(r, range)
+            ]
+        else:
+            others.append(part)
+    return discrete, [*others, Box(bounds)] if bounds else others
+
+
+def _rows(discrete: Sequence[_Levels], positions: Sequence[Any]) -> dict[str, Any]:
+    parts = (levels.at(where) for levels, where in zip(discrete, positions, strict=True))
+    return {name: values for part in parts for name, values in part.items()}
+
+
+def _enumerate(f: Objective, discrete: Sequence[_Levels], rng: np.random.Generator) -> list[int]:
+    sizes = [len(levels) for levels in discrete]
+
+    def score(g: Objective, flat: np.ndarray) -> np.ndarray:
+        batches = (flat[start : start + _BATCH] for start in range(0, len(flat), _BATCH))
+        return np.concatenate([g(_rows(discrete, np.unravel_index(b, sizes))) for b in batches])
+
+    scores = score(f, np.arange(math.prod(sizes)))
+    tied = (scores == scores.max()).nonzero()[0]
+    best = tied[best_of(score(f.predictor, tied), rng)] if len(tied) > 1 else tied[0]
+    return [int(position) for position in np.unravel_index(best, sizes)]
+
+
+def _solve_each_level(
+    f: Objective,
+    discrete: Sequence[_Levels],
+    part: ActionSet,
+    rng: np.random.Generator,
+    solve: Solver,
+) -> tuple[list[int], dict[str, Any]]:
+    combinations = list(np.ndindex(*map(len, discrete)))
+    held = [_rows(discrete, positions) for positions in combinations]
+    found = [solve(Holding(f, values), part).action for values in held]
+    rows = [values | action for values, action in zip(held, found, strict=True)]
+    best = best_of(f({name: np.array([row[name] for row in rows]) for name in rows[0]}), rng)
+    # Searches of equal curves end a round-off apart, so look for ties at the winning point.
+    if discrete:
+        levels = _rows(discrete, np.array(combinations).T)
+        best = best_of(Holding(f, found[best])(levels), rng) if len(rows) > 1 else best
+        return list(combinations[best]), dict(found[best])
+    return [], dict(found[best])
+
+
+def _ascend(
+    f: Objective,
+    discrete: Sequence[_Levels],
+    continuous: Sequence[ActionSet],
+    rng: np.random.Generator,
+    thorough: bool,
+    solve: Solver,
+) -> tuple[list[int], dict[str, Any]]:
+    """Run block coordinate ascent from the best of many random actions."""
+    effort = THOROUGH_FACTOR if thorough else 1
+    count = 2048 * effort
+    drawn = [rng.integers(len(levels), size=count) for levels in discrete]
+    pool: dict[str, np.ndarray] = {}
+    for part in continuous:
+        samples = [part.sample(rng).action for _ in range(16)]
+        picks = rng.integers(len(samples), size=count)
+        pool |= {name: np.array([each[name] for each in samples])[picks] for name in part.names}
+    columns = _rows(discrete, drawn) | pool
+    is_separable = f.is_linear(tuple(columns))
+    starts = 1 if is_separable else (4 if continuous else 16) * effort
+
+    results, values = [], []
+    for start in np.argsort(-f(columns))[:starts]:
+        positions = [int(where[start]) for where in drawn]
+        action = {name: rows[start] for name, rows in pool.items()}
+        value = -np.inf
+        for _ in range(1 if is_separable else 30):
+            before = value
+            for number, levels in enumerate(discrete):
+                g = Holding(f, _rows(discrete, positions) | action)
+                positions[number] = _best_level(g, levels, positions[number], rng, thorough)
+            for part in continuous:
+                held = _rows(discrete, positions) | action
+                moved = solve(Holding(f, held), part).action
+                if is_separable or f(one_row(held | moved))[0] >= f(one_row(held))[0]:
+                    action |= moved
+            value = float(f(one_row(_rows(discrete, positions) | action))[0])
+            if value <= before or value - before <= 1e-10 * abs(value):
+                break
+        results.append((positions, action))
+        values.append(value)
+    positions, action = results[best_of(np.array(values), rng)]
+    for part in continuous:
+        action |= part.locate({name: action[name] for name in part.names}).action
+    return positions, action
+
+
+def _best_level(
+    f: Objective, levels: _Levels, current: int, rng: np.random.Generator, thorough: bool
+) -> int:
+    if isinstance(levels.source, Finite) or len(levels) <= 4096:
+        return _enumerate(f, [levels], rng)[0]
+
+    def score(positions: np.ndarray) -> np.ndarray:
+        return f(levels.at(positions.round().astype(np.int64)))
+
+    found = round(search_line(score, 0, len(levels) - 1, rng, thorough, resolution=0.5))
+    return (found, current)[score(np.array([found, current])).argmax()]
