@@ -3,6 +3,7 @@
 from pmbandit import optimizers, priors, theory
 from pmbandit.actions import Box, Finite
 from pmbandit.bandit import Bandit
+from pmbandit.caution import Caution
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError, ModelError, PMBanditError, SamplerError, SamplerWarning
 from pmbandit.samplers import NUTS, SMC, Refit
@@ -13,6 +14,7 @@ __all__ = [
     "SMC",
     "Bandit",
     "Box",
+    "Caution",
     "DataError",
     "Decision",
     "Finite",

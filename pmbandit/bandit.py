@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmbandit.caution import Caution, as_caution, narrowed
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.history.log import Log, Record, Status
@@ -46,6 +47,9 @@ class Bandit:
     optimizer
         A function ``(f, actions, rng)`` that returns the best action as a mapping. The default
         suits the action set.
+    caution
+        A `Caution`, or its slack alone: choose only among the actions of a finite set whose lower
+        credible bound is within that slack of the best such bound.
     random_seed
         An int, a SeedSequence, a Generator (which is advanced) or None.
     """
@@ -59,6 +63,7 @@ class Bandit:
         reward: Any = None,
         sampler: str | Sampler = "auto",
         optimizer: Optimizer | None = None,
+        caution: float | Caution | None = None,
         random_seed: RandomSeed = None,
     ) -> None:
         if optimizer is not None and not callable(optimizer):
@@ -66,7 +71,7 @@ class Bandit:
         self._model = compile_model(model, reward)
         self._offer = None if actions is None else Offer(self._model, actions)
         self._latest_offer = self._offer
-        self._optimizer = optimizer
+        self._optimizer, self._caution = optimizer, as_caution(caution)
         self._belief = Belief(self._model, sampler)
         self._log = Log(self._model.schema)
         # Reports draw from a stream of their own, so that looking never changes a decision.
@@ -90,10 +95,15 @@ class Bandit:
         rng, belief, records = self._rng, self._belief, self._log.records
         state, chain, number = rng.bit_generator.state, belief.chain, len(records)
         try:
+            if self._caution is not None:
+                thetas = belief.thetas(self._caution.draws, rng)
+                offer, kept = narrowed(self._caution, offer, context_row, thetas)
             theta, diagnostics, doubt = belief.draw(rng)
             f = offer.objective(theta, context_row)
             choice, value = maximize(f, offer.actions, rng, optimizer=self._optimizer)
             rows = offer.rows(choice, context_row)
+            if self._caution is not None:
+                choice = choice._replace(index=kept.item(choice.index))
             records.append(
                 Record(rows, context_row, offer.actions, choice.index, theta, value, bool(doubt))
             )
