@@ -52,7 +52,7 @@ def _read_pair(kind: str, matrix: Any, vector: Any) -> tuple[np.ndarray, np.ndar
     if matrix.ndim != 2 or len(matrix) != len(vector):
         raise DataError(
             f"A_{kind} has shape {matrix.shape} and b_{kind} has {len(vector)} entries. A_{kind} "
-            f"must be a matrix with a row for each entry of b_{kind} and a column for each variable."
+            f"needs a row for each entry of b_{kind} and a column for each variable."
         )
     return matrix, vector
 
@@ -66,7 +66,7 @@ def _read_bounds(given: Any) -> np.ndarray:
         bounds = np.where(absent, [-np.inf, np.inf], ends).astype(float)
     except (TypeError, ValueError):
         raise DataError(
-            f"bounds must be one pair (lower, upper) or a pair for each variable, not {show(given)}."
+            f"bounds must be one pair (lower, upper) or one for each variable, not {show(given)}."
         ) from None
     for position, (lower, upper) in enumerate(np.atleast_2d(bounds)):
         if not lower <= upper or lower == np.inf or upper == -np.inf:

@@ -182,6 +182,7 @@ class Polytope:
         allowance = 1e-12 * np.abs(rows) @ self._scale(point)
         held, free = np.zeros(len(rows), dtype=bool), ~self.integrality
         for _ in range(20):
+            held |= rows @ point - limits > allowance
             point = np.clip(point, *self.bounds.T)
             point = np.where(free, point, point.round()) + 0.0
             excess = rows @ point - limits

@@ -19,7 +19,7 @@ class Choice(NamedTuple):
     """
 
     action: dict[str, Any]
-    index: int | np.ndarray | None
+    index: int | np.ndarray | None  # type: ignore[assignment]
 
 
 @runtime_checkable

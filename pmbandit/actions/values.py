@@ -94,7 +94,7 @@ def as_floats(value: Any, what: str, shape: tuple[int, ...] | None = None) -> np
 
 def as_column(name: str, values: Any) -> np.ndarray:
     """Copy a column to a read-only array of bool, int64, float64 or str, one entry a row."""
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise DataError(f"Action column {name!r} has masked entries. Fill them or drop the rows.")
     try:
         if isinstance(values, range):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pmbandit.optimizers.local import finite_slopes, polish
 from pmbandit.optimizers.protocol import Objective
 from pmbandit.optimizers.regions import Region
 from pmbandit.optimizers.scores import best_of
@@ -77,44 +78,6 @@ def search_without_gradients(
     return region.confine(result.x[None])[0]
 
 
-def polish(f: Objective, region: Region, start: np.ndarray, scale: float) -> np.ndarray:
-    """Run a local search, on f_θ less its first value and over `scale`, so units do not matter."""
-    from scipy.optimize import Bounds, minimize
-
-    base = float(f(region.columns(start[None]))[0])
-    if not np.isfinite(base):
-        return start
-
-    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        # SLSQP may step outside the constraints, where f_θ need not be defined, so it is
-        # continued linearly from the boundary.
-        points = region.confine(point[None])
-        columns = region.columns(points)
-        gain = (float(f(columns)[0]) - base) / scale
-        # A line search can back away from a high wall, but not from an infinite one.
-        if not np.isfinite(gain):
-            return (1e3 if gain < 0 else -1e3), np.zeros_like(point)
-        slope = _slopes(f, region, points, columns)[0] / scale
-        return -gain - slope @ (point - points[0]), -slope
-
-    bounds = Bounds(region.lower, region.upper)
-    if region.constraints:
-        options = {"ftol": 1e-11, "maxiter": 200}
-        result = minimize(
-            cost,
-            start,
-            jac=True,
-            method="SLSQP",
-            bounds=bounds,
-            constraints=region.constraints,
-            options=options,
-        )
-    else:
-        options = {"ftol": 1e-12, "gtol": 1e-7, "maxiter": 500}
-        result = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return region.confine(result.x[None])[0] if np.isfinite(result.x).all() else start
-
-
 def _peaks(
     points: np.ndarray, scores: np.ndarray, radius: float, count: int, rng: np.random.Generator
 ) -> np.ndarray:
@@ -134,7 +97,7 @@ def _climb(
     rows = np.arange(len(points))
     strides = np.full(len(points), stride)
     for _ in range(6):
-        slopes = _slopes(f, region, points, region.columns(points))
+        slopes = finite_slopes(f, region, points, region.columns(points))
         slopes[np.where(slopes > 0, points >= region.upper, points <= region.lower)] = 0
         slopes /= np.maximum(np.abs(slopes).max(axis=1, keepdims=True), 1e-300)
         lengths = strides[:, None] * _STRIDES
@@ -147,21 +110,6 @@ def _climb(
         scores = np.where(better, values[best], scores)
         strides = np.where(better, lengths.ravel()[best], strides * _STRIDES[-1])
     return points, scores
-
-
-def _slopes(
-    f: Objective, region: Region, points: np.ndarray, columns: dict[str, np.ndarray]
-) -> np.ndarray:
-    """Give finite gradients: where one is not, as that of √x at 0, take it from just inside."""
-    gradient = f.gradient(columns)
-    with np.errstate(invalid="ignore", over="ignore"):
-        slopes = region.slopes(gradient)
-    if not np.isfinite(slopes).all():
-        bad = ~np.isfinite(slopes).all(axis=1)
-        gradient = f.gradient(region.columns(points[bad] + 1e-9 * (region.centre - points[bad])))
-        with np.errstate(invalid="ignore", over="ignore"):
-            slopes[bad] = np.nan_to_num(region.slopes(gradient), posinf=0, neginf=0)
-    return slopes
 
 
 def _gradient_is_blind(

@@ -76,6 +76,7 @@ def search_product(
     discrete, continuous = _split(sets)
     sizes = [len(levels) for levels in discrete]
     effort = THOROUGH_FACTOR if thorough else 1
+    action: dict[str, Any]
     if not continuous and math.prod(sizes) <= ENUMERATION_LIMIT * effort:
         positions, action = _enumerate(f, discrete, rng), {}
     elif len(continuous) == 1 and math.prod(sizes) <= LEVEL_LIMIT * effort:
@@ -141,11 +142,11 @@ def _solve_each_level(
     rows = [values | action for values, action in zip(held, found, strict=True)]
     best = best_of(f({name: np.array([row[name] for row in rows]) for name in rows[0]}), rng)
     # Searches of equal curves end a round-off apart, so look for ties at the winning point.
-    if discrete:
-        levels = _rows(discrete, np.array(combinations).T)
-        best = best_of(Holding(f, found[best])(levels), rng) if len(rows) > 1 else best
-        return list(combinations[best]), dict(found[best])
-    return [], dict(found[best])
+    action = found[best]
+    if len(combinations) > 1:
+        levels = _rows(discrete, list(np.array(combinations).T))
+        best = best_of(Holding(f, action)(levels), rng)
+    return list(combinations[best]), action
 
 
 def _ascend(
