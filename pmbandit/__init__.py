@@ -1,11 +1,23 @@
 """Thompson sampling for any PyMC model."""
 
-from pmbandit import optimizers, plots, priors, theory
+from pmbandit import optimizers, plots, policies, priors, theory
 from pmbandit.actions import Box, Ellipsoid, Finite, Paths, Polytope, Product, Simplex, TopK
 from pmbandit.bandit import Bandit
 from pmbandit.caution import Caution
 from pmbandit.decision import Decision
-from pmbandit.errors import DataError, ModelError, PMBanditError, SamplerError, SamplerWarning
+from pmbandit.errors import (
+    DataError,
+    ModelError,
+    PMBanditError,
+    SamplerError,
+    SamplerWarning,
+    SimulationWarning,
+)
+from pmbandit.evaluation.feedback import Feedback
+from pmbandit.evaluation.labelled import LabelledTable
+from pmbandit.evaluation.simulation import simulate
+from pmbandit.evaluation.sources import per_trial
+from pmbandit.evaluation.summary import summarize
 from pmbandit.plots import plot_regret
 from pmbandit.samplers import NUTS, SMC, Refit
 from pmbandit.step import thompson_step
@@ -19,7 +31,9 @@ __all__ = [
     "DataError",
     "Decision",
     "Ellipsoid",
+    "Feedback",
     "Finite",
+    "LabelledTable",
     "ModelError",
     "PMBanditError",
     "Paths",
@@ -29,11 +43,16 @@ __all__ = [
     "SamplerError",
     "SamplerWarning",
     "Simplex",
+    "SimulationWarning",
     "TopK",
     "optimizers",
+    "per_trial",
     "plot_regret",
     "plots",
+    "policies",
     "priors",
+    "simulate",
+    "summarize",
     "theory",
     "thompson_step",
 ]

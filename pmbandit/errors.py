@@ -24,6 +24,10 @@ class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 
 
+class SimulationWarning(UserWarning):
+    """A simulation has a result, but some of its trials failed or were not run."""
+
+
 def near_match(name: object, known: Iterable[object]) -> str:
     """Return a sentence that suggests the known name closest to `name`, or an empty string."""
     plain = {str(other).strip().lower(): other for other in known}

@@ -1,0 +1,1 @@
+"""Judge policies and samplers: simulate, replay, calibrate."""

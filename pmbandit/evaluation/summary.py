@@ -1,0 +1,60 @@
+"""A table of what a simulation found."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmbandit.errors import DataError, near_match
+
+
+def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFrame:
+    """Tabulate each policy's cumulative regret at the last round of `result`.
+
+    Parameters
+    ----------
+    result
+        What `simulate` returned, or a selection of its policies, trials or rounds.
+    baseline
+        The policy that differences are taken from. The default is the first.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each policy. ``regret`` is the mean over trials and ``se`` its standard error.
+        ``difference`` and ``difference_se`` are against the baseline, paired by trial.
+        ``q95`` and ``worst`` describe the bad trials, and ``worst_trial`` names the worst.
+        ``ms_per_decision`` is the median over trials, which leaves compiling out.
+        ``doubtful_draws`` is a total. ``trials`` counts those that finished, on which every other
+        figure rests, and ``failed`` the rest.
+    """
+    if not isinstance(result, xr.Dataset) or "regret" not in result or "round" not in result.dims:
+        raise DataError("summarize takes the Dataset that simulate returns, with its dim 'round'.")
+    result = result.expand_dims([dim for dim in ("policy", "trial") if dim not in result.dims])
+
+    def by_trial(values: xr.DataArray) -> pd.DataFrame:
+        return values.transpose("trial", "policy").to_pandas()
+
+    totals = by_trial(result["regret"].sum("round", skipna=False))
+    baseline = totals.columns[0] if baseline is None else baseline
+    if baseline not in totals:
+        names = list(totals.columns)
+        raise DataError(
+            f"baseline {baseline!r} is not one of {names}.{near_match(baseline, names)}"
+        )
+    differences = totals.sub(totals[baseline], axis=0)
+    worst_trial = totals.fillna(-np.inf).idxmax().astype("Int64").where(totals.count() > 0)
+    return pd.DataFrame(
+        {
+            "regret": totals.mean(),
+            "se": totals.sem(),
+            "difference": differences.mean(),
+            "difference_se": differences.sem(),
+            "q95": totals.quantile(0.95),
+            "worst": totals.max(),
+            "worst_trial": worst_trial,
+            "ms_per_decision": 1e3 * by_trial(result["seconds"]).median(),
+            "doubtful_draws": by_trial(result["doubtful_draws"]).sum(),
+            "trials": totals.count(),
+            "failed": totals.isna().sum(),
+        }
+    )

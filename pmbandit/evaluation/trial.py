@@ -1,0 +1,151 @@
+"""Play one trial with every policy."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmbandit.actions import ActionSet, Choice, Finite
+from pmbandit.errors import DataError, SamplerWarning
+from pmbandit.evaluation.experiment import Experiment
+from pmbandit.evaluation.feedback import Post
+from pmbandit.evaluation.labelled import TableWorld
+from pmbandit.evaluation.records import as_arrays
+from pmbandit.evaluation.referee import Referee
+from pmbandit.evaluation.sources import ContextTable, Past, for_trial
+from pmbandit.evaluation.streams import Stream, Streams
+from pmbandit.evaluation.worlds import World
+from pmbandit.optimizers.objective import read_context
+from pmbandit.policies import Observation, Policy, Setting
+
+
+class Run(NamedTuple):
+    """One policy in one trial. A run that failed has an `error` and no `rounds`."""
+
+    rounds: Mapping[str, np.ndarray]
+    seconds: float = np.nan
+    doubts: tuple[str, ...] = ()
+    is_several: bool = False
+    error: str = ""
+
+
+class Trial(NamedTuple):
+    number: int
+    truth: Mapping[str, Any]
+    runs: list[Run]
+    doubt: str | None = None
+    """About the draw of the truth."""
+
+
+@dataclass
+class _Progress:
+    round: int = 0
+
+
+def play_trial(experiment: Experiment, number: int, *, strict: bool = False) -> Trial:
+    """Play a trial, and keep what goes wrong as text unless `strict`.
+
+    A failure in the very first round of the first trial is always raised: the call is at fault.
+    """
+    streams, is_first = Streams(experiment.seed, number), number == experiment.trials[0]
+    runs: list[Run] = []
+
+    def failure(error: Exception, where: str, *, is_raised: bool) -> Run:
+        if is_raised or strict:
+            error.add_note(f"In {where} of trial {number}, with random_seed={experiment.seed}.")
+            raise error
+        return Run({}, error=f"{type(error).__name__} in {where}: {error}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SamplerWarning)  # They are counted, and given once.
+        try:
+            world, doubt = experiment.world(streams(Stream.TRUTH))
+        except Exception as error:
+            run = failure(error, "the set-up", is_raised=is_first)
+            return Trial(number, {}, [run] * len(experiment.policies))
+        for name, policy in experiment.policies.items():
+            progress = _Progress()
+            try:
+                runs.append(_play(experiment, policy, world, streams, progress))
+            except Exception as error:
+                where = f"round {progress.round} of policy {name!r}"
+                runs.append(failure(error, where, is_raised=is_first and not progress.round))
+    return Trial(number, world.truth, runs, doubt)
+
+
+def _play(
+    experiment: Experiment, policy: Policy, world: World, streams: Streams, progress: _Progress
+) -> Run:
+    action_rng, context_rng = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
+    offers = experiment.as_actions(for_trial(experiment.actions, action_rng))
+    contexts = experiment.as_contexts(for_trial(experiment.contexts, context_rng))
+    if isinstance(world, TableWorld):
+        contexts = world.contexts
+    is_changing = callable(offers)
+    past = Past(experiment.model.schema) if is_changing or callable(contexts) else None
+    is_steady = contexts is None and not is_changing
+    referee = Referee(world, streams, experiment.optimizer, is_steady=is_steady)
+    post = experiment.feedback and Post(experiment.feedback, streams(Stream.FEEDBACK))
+    setting = Setting(
+        model=experiment.model,
+        history=experiment.history,
+        horizon=experiment.horizon,
+        optimizer=experiment.optimizer,
+        truth=world.truth,
+    )
+
+    started = perf_counter()
+    player = policy(setting, streams(Stream.POLICY))
+    seconds = perf_counter() - started
+    actions, log = offers, []
+    context: Mapping[str, Any] = {}
+    for progress.round in range(experiment.horizon):
+        if isinstance(contexts, ContextTable):
+            position = int(context_rng.integers(contexts.length))
+            context = contexts.row(position)
+            if isinstance(world, TableWorld):
+                world.position = position
+        elif contexts is not None:
+            given = read_context(contexts(context_rng, past))
+            # The function may hand back the same dict or array, changed, in the next round.
+            context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
+        if is_changing:
+            actions = experiment.as_action_set(offers(action_rng, past))
+
+        started = perf_counter()
+        choice = player.choose(actions, context)
+        seconds += perf_counter() - started
+        if type(choice) is not Choice:
+            choice = _as_choice(choice, actions)
+        best, earned, outcome = referee.judge(actions, context, choice)
+        observation = Observation(actions, choice.action, choice.index, context, outcome)
+        log.append((best, earned, choice.index, choice.action, context, outcome))
+        if past is not None:
+            past.add(observation)
+
+        started = perf_counter()
+        if post is not None:
+            for arrived in post.exchange(progress.round, observation):
+                player.learn(arrived)
+        elif outcome:
+            player.learn(observation)
+        seconds += perf_counter() - started
+
+    rounds = as_arrays(log, experiment.record, experiment.model.schema)
+    doubts = tuple(getattr(player, "doubts", ()))
+    return Run(rounds, seconds / experiment.horizon, doubts, actions.several)
+
+
+def _as_choice(answer: Any, actions: ActionSet) -> Choice:
+    if isinstance(answer, Mapping):
+        return actions.locate(answer)
+    is_position = isinstance(answer, int | np.integer) and not isinstance(answer, bool)
+    if is_position and isinstance(actions, Finite) and 0 <= answer < len(actions):
+        return actions.row(answer)
+    raise DataError(
+        f"A policy chose {answer!r} from {actions}. Return a mapping from action column to "
+        "value, or a position in a Finite set."
+    )
