@@ -14,10 +14,12 @@ from pmbandit.errors import (
     SimulationWarning,
 )
 from pmbandit.evaluation.feedback import Feedback
+from pmbandit.evaluation.instances import hard_environment
 from pmbandit.evaluation.labelled import LabelledTable
 from pmbandit.evaluation.simulation import simulate
 from pmbandit.evaluation.sources import per_trial
 from pmbandit.evaluation.summary import summarize
+from pmbandit.evaluation.tabulate import tabulate_prior
 from pmbandit.plots import plot_regret
 from pmbandit.samplers import NUTS, SMC, Refit
 from pmbandit.step import thompson_step
@@ -45,6 +47,7 @@ __all__ = [
     "Simplex",
     "SimulationWarning",
     "TopK",
+    "hard_environment",
     "optimizers",
     "per_trial",
     "plot_regret",
@@ -53,6 +56,7 @@ __all__ = [
     "priors",
     "simulate",
     "summarize",
+    "tabulate_prior",
     "theory",
     "thompson_step",
 ]

@@ -1,5 +1,16 @@
 """Results in, Matplotlib axes out. No function shows a figure or sets a style."""
 
+from pmbandit.plots.belief import plot_posterior
+from pmbandit.plots.choices import plot_actions
+from pmbandit.plots.ranks import plot_ranks
 from pmbandit.plots.regret import plot_regret
+from pmbandit.plots.rounds import animate_rounds, plot_round
 
-__all__ = ["plot_regret"]
+__all__ = [
+    "animate_rounds",
+    "plot_actions",
+    "plot_posterior",
+    "plot_ranks",
+    "plot_regret",
+    "plot_round",
+]

@@ -1,9 +1,13 @@
 """What all plots share: their axes, and text that stays text."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+MOST_TICKS = 25
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":
@@ -18,3 +22,14 @@ def plain(name: Any) -> str:
     text = str(name).replace("$", r"\$")
     # A legend leaves out any label that starts with an underscore.
     return f" {text}" if text.startswith("_") else text
+
+
+def name_ticks(axis: "Axis", labels: Sequence[Any]) -> None:
+    """Put ticks on whole numbers only, and show `labels[i]` at i if there are labels."""
+    from matplotlib.ticker import MaxNLocator
+
+    if not labels:
+        axis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        return
+    places = range(0, len(labels), -(-len(labels) // MOST_TICKS))
+    axis.set_ticks(list(places), [plain(labels[place]) for place in places])

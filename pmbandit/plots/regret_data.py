@@ -39,6 +39,11 @@ def regret_of(result: Any) -> xr.DataArray:
     assert regret is not None
     if not regret.size:
         raise DataError("There is no regret to plot yet. Play at least one round.")
+    if not np.array_equal(regret["round"], np.arange(regret.sizes["round"])):
+        raise DataError(
+            "The rounds must run from 0 with no gap, since regret adds up over all of them. Plot "
+            "the whole result, and zoom in with ax.set_xlim()."
+        )
     return regret
 
 

@@ -1,0 +1,108 @@
+"""Draw the posterior over f_θ."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmbandit.bandit import Bandit
+from pmbandit.errors import DataError
+from pmbandit.optimizers.objective import Offer
+from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
+from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
+from pmbandit.seeds import RandomSeed, seed_sequence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BELIEF_COLOR = "tab:green"
+
+
+def plot_posterior(
+    bandit: Bandit,
+    *,
+    ax: "Axes | None" = None,
+    actions: Any = None,
+    context: Any = None,
+    truth: Mapping[str, Any] | None = None,
+    outcome: str | None = None,
+    draws: int = 1000,
+    probability: float = 0.9,
+    random_seed: RandomSeed = None,
+) -> "Axes":
+    """Plot the posterior of each action's expected reward, and return the axes.
+
+    Plotting changes none of the bandit's later decisions.
+
+    Parameters
+    ----------
+    bandit
+        Whose posterior to show.
+    ax
+        The axes to draw on. The default is a new figure.
+    actions
+        A table of actions or a Box of one number. The default is the bandit's own set.
+    context
+        A value for every other column that the reward reads.
+    truth
+        A value for every free variable, whose reward is drawn in black.
+    outcome
+        An outcome column on the reward's scale, to draw as dots. Without it, ticks mark the
+        actions played. Rows from every context are shown.
+    draws, probability
+        How many posterior draws to take, and the central share of them to shade at each action.
+    random_seed
+        An int, a SeedSequence, a Generator (which is advanced) or None.
+    """
+    if not isinstance(bandit, Bandit):
+        raise DataError(
+            f"Expected a Bandit, but got {type(bandit).__name__}. Build one with "
+            "Bandit(model, actions, history)."
+        )
+    offer = bandit._offer if actions is None else Offer(bandit._model, actions)
+    if offer is None:
+        raise DataError("The bandit has no action set of its own. Pass actions=.")
+    axis = ActionAxis(offer, context)
+    true = None if truth is None else axis.rewards(offer.model.layout.pack(truth))
+    rng = np.random.default_rng(seed_sequence(random_seed))
+    belief = belief_data(bandit, axis, rng, outcome=outcome, draws=draws, probability=probability)
+
+    ax = axes_or_new(ax)
+    draw_belief(ax, axis, belief, true)
+    ax.set_ylabel("expected reward")
+    ax.legend()
+    return ax
+
+
+def draw_belief(ax: "Axes", axis: ActionAxis, belief: BeliefData, true: np.ndarray | None) -> None:
+    """Draw the credible band, the rows seen and the true reward."""
+    label = f"{100 * belief.probability:g}% credible interval"
+    style: dict[str, Any] = {"color": BELIEF_COLOR, "alpha": 0.3, "label": label}
+    if axis.is_curve:
+        ax.fill_between(axis.x, belief.lower, belief.upper, linewidth=0, **style)
+    else:
+        bars = ax.bar(axis.x, belief.upper - belief.lower, 0.6, belief.lower, **style)
+        for bar in bars:
+            bar.sticky_edges.y.clear()
+        name_ticks(ax.xaxis, axis.labels)
+    draw_function(ax, axis, belief.median, color=BELIEF_COLOR, label="posterior median")
+    if true is not None:
+        draw_function(ax, axis, true, color="black", label="truth")
+
+    # Rows outside the plotted actions must not stretch the axis.
+    ax.set_xlim(ax.get_xlim())
+    if len(belief.played) and belief.outcomes is not None:
+        ax.plot(belief.played, belief.outcomes, ".", color="0.35", alpha=0.6, label="outcomes")
+    elif len(belief.played):
+        played = np.unique(belief.played)
+        floor, frame = np.full(len(played), 0.02), ax.get_xaxis_transform()
+        ax.plot(played, floor, "^", ms=4, color="0.35", transform=frame, label="actions played")
+    ax.set_xlabel(plain(axis.name))
+
+
+def draw_function(ax: "Axes", axis: ActionAxis, values: np.ndarray, **style: Any) -> None:
+    """Draw a reward for each action: a curve, or a level for each where they have no order."""
+    if axis.is_curve:
+        ax.plot(axis.x, values, **style)
+    else:
+        ax.hlines(values, axis.x - 0.3, axis.x + 0.3, **style)

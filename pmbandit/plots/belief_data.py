@@ -1,0 +1,115 @@
+"""The numbers behind a plot of the posterior over f_θ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions import Box, Finite
+from pmbandit.bandit import Bandit
+from pmbandit.errors import DataError
+from pmbandit.optimizers.objective import Offer
+from pmbandit.samplers.protocol import require_count, require_rate
+
+GRID_POINTS = 201
+MOST_ACTIONS = 5000
+
+
+class ActionAxis:
+    """An action set laid along one axis, in one context.
+
+    A single column is laid out by value, and any other table by the position of its rows.
+    """
+
+    def __init__(self, offer: Offer, context: Any) -> None:
+        self._offer = offer = Offer(offer.model, _grid(offer.actions))
+        self._context = offer.context_row(context)
+        first, *others = offer.columns.values()
+        self._column = None if others or first.width > 1 else first
+        values = offer.encoded[first.name]
+        self.name = first.name if self._column else "position in the action set"
+        self.labels = first.labels if self._column else ()
+        self.is_curve = self._column is not None and first.levels is None and len(values) > 1
+        self.x, self._order = np.unique(
+            values.ravel() if self._column else np.arange(len(values)), return_index=True
+        )
+
+    def rewards(self, theta: np.ndarray) -> np.ndarray:
+        """Return f_θ at each of `x`."""
+        table = self._offer.table
+        assert table is not None
+        return self._offer.objective(theta, self._context)(table)[self._order]
+
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Return where each row's action lies on the axis, or NaN if it is not in the table."""
+        if self._column:
+            return rows[:, self._column.start]
+        offer = self._offer
+        spans = np.r_[tuple(column.span for column in offer.columns.values())]
+        table = offer.fill(offer.encoded, self._context)[:, spans].tolist()
+        known = {tuple(row): place for place, row in enumerate(table)}
+        return np.array([known.get(tuple(row), np.nan) for row in rows[:, spans].tolist()])
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefData:
+    """The posterior of f_θ at each point of an axis, and the rows behind it."""
+
+    median: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    probability: float
+    played: np.ndarray
+    outcomes: np.ndarray | None
+
+
+def belief_data(
+    bandit: Bandit,
+    axis: ActionAxis,
+    rng: np.random.Generator,
+    *,
+    outcome: str | None,
+    draws: int,
+    probability: float,
+) -> BeliefData:
+    """Summarise a bandit's posterior, and leave the bandit as it was."""
+    require_count("draws", draws, 2)
+    require_rate("probability", probability)
+    rows, outcomes = bandit._log.rows(), None
+    if outcome is not None:
+        column = bandit._model.schema.find(outcome, "outcome=")
+        if not column.is_outcome or column.shape or column.labels:
+            raise DataError(
+                f"outcome= must name an outcome with one number a row, and {outcome!r} is not "
+                "one. Leave it out to mark only the actions played."
+            )
+        outcomes = rows[:, column.start]
+    rewards = [axis.rewards(theta) for theta in bandit._belief.thetas(draws, rng)]
+    tail = (1 - probability) / 2
+    # Interpolating would turn a reward of -inf into NaN.
+    median, lower, upper = np.quantile(
+        rewards, [0.5, tail, 1 - tail], axis=0, method="inverted_cdf"
+    )
+    return BeliefData(median, lower, upper, probability, axis.places(rows), outcomes)
+
+
+def _grid(actions: Any) -> Finite:
+    table = getattr(actions, "rows", actions)
+    if isinstance(table, Finite):
+        if len(table) > MOST_ACTIONS:
+            raise DataError(
+                f"A plot takes at most {MOST_ACTIONS} actions, not {len(table)}. Pass some of "
+                "them as actions=."
+            )
+        return table
+    if isinstance(actions, Box) and len(actions.names) == 1:
+        ((name, ends),) = actions.bounds.items()
+        if isinstance(ends, range):
+            places = np.unique(np.linspace(0, len(ends) - 1, GRID_POINTS).round().astype(int))
+            return Finite({name: ends.start + ends.step * places})
+        if ends[0].size == 1:
+            return Finite({name: np.linspace(ends[0], ends[1], GRID_POINTS)})
+    raise DataError(
+        f"This plot needs a table of actions or a Box of one number, not {actions!r}. For a slice, "
+        "pass one column as the actions, and fix the others with context=."
+    )
