@@ -1,7 +1,38 @@
 """What `simulate` compares: Thompson sampling and its baselines."""
 
+from pmbandit.policies.glm import GLMUCB
+from pmbandit.policies.independent import IndependentThompson, IndependentUCB
+from pmbandit.policies.laplace import Laplace
+from pmbandit.policies.linear import (
+    GaussianUCB,
+    LinearGaussianUCB,
+    LinearThompson,
+    LinearUCB,
+    TunedUCB,
+)
+from pmbandit.policies.posterior import BayesUCB, Greedy
 from pmbandit.policies.protocol import Observation, Player, Policy, Setting
 from pmbandit.policies.thompson import Thompson
 from pmbandit.policies.uniform import Uniform
+from pmbandit.policies.zooming import Zooming
 
-__all__ = ["Observation", "Player", "Policy", "Setting", "Thompson", "Uniform"]
+__all__ = [
+    "GLMUCB",
+    "BayesUCB",
+    "GaussianUCB",
+    "Greedy",
+    "IndependentThompson",
+    "IndependentUCB",
+    "Laplace",
+    "LinearGaussianUCB",
+    "LinearThompson",
+    "LinearUCB",
+    "Observation",
+    "Player",
+    "Policy",
+    "Setting",
+    "Thompson",
+    "TunedUCB",
+    "Uniform",
+    "Zooming",
+]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
+from pmbandit.caution import Caution, as_caution, narrowed
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer, maximize
@@ -45,14 +46,18 @@ class Thompson(ModelPolicy):
         The policy's own model and its reward. The default is the simulation's model and reward.
     optimizer
         As for `Bandit`. The default is the simulation's.
-    sampler
-        As for `Bandit`.
+    sampler, caution
+        As for `Bandit`. Regret counts the actions that caution rules out, too.
     """
 
     sampler: str | Sampler = "auto"
+    caution: float | Caution | None = None
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        return ThompsonPlayer(self, self.sampler, setting, rng)
+        caution = as_caution(self.caution)
+        if caution is None:
+            return ThompsonPlayer(self, self.sampler, setting, rng)
+        return _CautiousPlayer(self, caution, setting, rng)
 
 
 class ThompsonPlayer:
@@ -84,3 +89,19 @@ class ThompsonPlayer:
 
     def _condition(self, rows: np.ndarray) -> None:
         self._belief.learn(self._belief.conditioned(rows, self._rng), rows)
+
+
+class _CautiousPlayer(ThompsonPlayer):
+    def __init__(
+        self, policy: Thompson, caution: Caution, setting: Setting, rng: np.random.Generator
+    ) -> None:
+        super().__init__(policy, policy.sampler, setting, rng)
+        self._caution = caution
+
+    def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
+        offer, context_row = self._reader.situation(actions, context)
+        thetas = self._belief.thetas(self._caution.draws, self._rng)
+        offer, kept = narrowed(self._caution, offer, context_row, thetas)
+        f = offer.objective(self._draw(), context_row)
+        choice, _ = maximize(f, offer.actions, self._rng, optimizer=self._optimizer)
+        return choice._replace(index=kept[choice.index].item())

@@ -1,0 +1,171 @@
+"""What the closed-form policies share: they see features and a payoff, and no PyMC posterior."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from pmbandit.actions import ActionSet, Choice, Finite
+from pmbandit.errors import DataError
+from pmbandit.history.schema import Column, Schema
+from pmbandit.optimizers import maximize
+from pmbandit.optimizers.scores import best_of
+from pmbandit.policies.protocol import Observation, Player, Setting
+from pmbandit.policies.rows import RowReader
+from pmbandit.policies.score import Score
+
+OfColumns = Callable[[Mapping[str, np.ndarray]], Any]
+Scorer = Callable[[np.ndarray], np.ndarray]
+
+
+class Rule(Protocol):
+    def scorer(self, round: int) -> Scorer:
+        """Return the function of a matrix of features to maximise. Rounds count from 1."""
+
+    def update(self, features: np.ndarray, payoff: float) -> None:
+        """Learn from one row."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FormulaPolicy:
+    payoff: str | OfColumns | None = None
+
+
+class Payoffs:
+    """The reward that rows realised: the one outcome, a named one, or a function of the columns."""
+
+    def __init__(self, payoff: str | OfColumns | None, model: Any) -> None:
+        self._schema: Schema = model.schema
+        if payoff is None and (model.given_reward is not None or len(model.schema.outcomes) > 1):
+            raise DataError(
+                "This policy learns from realised rewards, which here need not be the outcome. "
+                "Give it payoff=: an outcome column's name, or a function of the columns, as in "
+                "lambda columns: columns['price'] * columns['sold']."
+            )
+        self._function = payoff if callable(payoff) else None
+        self.name = ""
+        """The column that holds the payoff, if one does."""
+        if not callable(payoff):
+            self._column = self._schema.find(payoff or self._schema.outcomes[0].name, "payoff=")
+            self.name = self._column.name
+            if self._column.width != 1:
+                raise DataError(f"{self._column.name!r} is a vector. Give payoff= a function.")
+
+    def __call__(self, rows: np.ndarray) -> list[float]:
+        if self._function is None:
+            return rows[:, self._column.start].tolist()
+        payoffs = np.asarray(self._function(named_columns(self._schema, rows)), dtype=float)
+        if payoffs.shape != (len(rows),):
+            raise DataError(f"payoff must give one number a row, not the shape {payoffs.shape}.")
+        return payoffs.tolist()
+
+
+def named_columns(schema: Schema, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each column of flat rows, with labels as positions and unknown values as NaN."""
+    columns = {}
+    for name, column in schema.by_name.items():
+        values = rows[:, column.span].reshape(len(rows), *column.shape)
+        is_whole = column.is_integer and not np.isnan(values).any()
+        columns[name] = values.astype(int) if is_whole else values
+    return columns
+
+
+class FormulaPlayer:
+    """Plays a rule, which `start` makes once the number of features is known.
+
+    The default features are the columns that an action fills, with an index one-hot coded.
+    """
+
+    def __init__(
+        self,
+        policy: FormulaPolicy,
+        features: OfColumns | None,
+        start: Callable[[int], Rule],
+        setting: Setting,
+        rng: np.random.Generator,
+    ) -> None:
+        self._reader, self._payoffs = (
+            RowReader(setting.model),
+            Payoffs(policy.payoff, setting.model),
+        )
+        self._function, self._start, self._setting, self._rng = features, start, setting, rng
+        self._inputs: Sequence[Column] = ()
+        self._round = 0
+        self._latest: tuple[Any, Any] = (None, None)
+        self._table: np.ndarray
+        self._rule: Rule
+
+    def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
+        offer, context_row = self._reader.situation(actions, context)
+
+        def features_of(candidates: Mapping[str, Any]) -> np.ndarray:
+            return self._features(offer.fill(offer.encode(candidates), context_row))
+
+        if not self._round:
+            self._inputs = offer.inputs
+            self._rule = self._start(features_of(actions.examples()).shape[1])
+            if self._setting.history:
+                self._update(self._reader.history(self._setting.history))
+        self._round += 1
+        scorer = self._rule.scorer(self._round)
+        if not isinstance(actions, Finite):
+            score = Score(lambda candidates: scorer(features_of(candidates)))
+            return maximize(score, actions, self._rng)[0]
+        if self._latest[0] is not actions or self._latest[1] is not context:
+            self._table, self._latest = features_of(actions.columns), (actions, context)
+        return actions.row(best_of(scorer(self._table), self._rng))
+
+    def learn(self, observation: Observation, /) -> None:
+        actions, _, index, context, outcome = observation
+        payoff = outcome.get(self._payoffs.name)
+        is_latest = self._latest[0] is actions and self._latest[1] is context
+        if is_latest and isinstance(payoff, float | int) and math.isfinite(payoff):
+            self._rule.update(self._table[index], float(payoff))  # Spares building the row.
+        else:
+            self._update(self._reader.rows(observation))
+
+    def _update(self, rows: np.ndarray) -> None:
+        for features, payoff in zip(self._features(rows), self._payoffs(rows), strict=True):
+            if not math.isnan(payoff):  # The outcome that it needs may not have been revealed.
+                self._rule.update(features, payoff)
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        if self._function is None:
+            features = np.hstack([_coded(column, rows) for column in self._inputs])
+        else:
+            columns = named_columns(self._reader.model.schema, rows)
+            features = np.asarray(self._function(columns), dtype=float)
+        if features.ndim != 2 or len(features) != len(rows) or not np.isfinite(features).all():
+            raise DataError(
+                f"features must be a finite matrix with a line for each of {len(rows)} rows, but "
+                f"has shape {features.shape}. Build it from the action's and context's columns."
+            )
+        return np.array(features, order="C")
+
+
+def _coded(column: Column, rows: np.ndarray) -> np.ndarray:
+    values = rows[:, column.span]
+    if column.levels is None:
+        return values
+    return (values[..., None] == np.arange(column.levels)).reshape(len(rows), -1).astype(float)
+
+
+@dataclass(frozen=True)
+class FiniteOnly:
+    """A player whose formula has a meaning only on a list of actions."""
+
+    player: Player
+    policy: FormulaPolicy
+
+    def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Any:
+        if not isinstance(actions, Finite) and not actions.several:
+            raise DataError(
+                f"{type(self.policy).__name__} needs a finite set of actions, not {actions}. "
+                "Pass a grid, as in {'x': np.linspace(0, 1, 101)}."
+            )
+        return self.player.choose(actions, context)
+
+    def learn(self, observation: Observation, /) -> None:
+        self.player.learn(observation)

@@ -1,0 +1,96 @@
+"""Optimism for generalised linear rewards."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit
+
+from pmbandit.errors import DataError
+from pmbandit.policies.formula import FormulaPlayer, FormulaPolicy, OfColumns, Scorer
+from pmbandit.policies.gaussian import ridge
+from pmbandit.policies.options import require_number
+from pmbandit.policies.protocol import Player, Setting
+
+# For each canonical link: the mean, its slope as a function of the mean, and the largest payoff.
+_LINKS: dict[str, tuple[Callable[..., Any], Callable[..., Any], float]] = {
+    "logit": (expit, lambda mean: mean * (1 - mean), 1.0),
+    "log": (np.exp, lambda mean: mean, math.inf),
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GLMUCB(FormulaPolicy):
+    """GLM-UCB of Filippi et al.: maximise g(x·θ̂) + `scale` √(ln t) ‖x‖, in the norm of V⁻¹.
+
+    θ̂ is the quasi-likelihood estimate and V = λI + Σ x xᵀ. It departs from the paper twice: a
+    ridge penalty replaces the opening rounds and the projection of θ̂, and `scale` replaces the
+    constants of the confidence radius, which depend on the least slope of g.
+
+    Parameters
+    ----------
+    payoff, features
+        As for `LinearThompson`.
+    link
+        ``"logit"`` for payoffs in [0, 1], or ``"log"`` for counts.
+    scale, regularization
+        The width of the bound, and λ.
+    """
+
+    features: OfColumns | None = None
+    link: Literal["logit", "log"] = "logit"
+    scale: float = 1.0
+    regularization: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.link not in _LINKS:
+            raise DataError(f"link must be one of {list(_LINKS)}, not {self.link!r}.")
+        require_number("scale", self.scale, zero=True)
+        require_number("regularization", self.regularization)
+
+    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
+        return FormulaPlayer(self, self.features, lambda size: _GlmRule(self, size), setting, rng)
+
+
+class _GlmRule:
+    def __init__(self, policy: GLMUCB, size: int) -> None:
+        self._policy, self._design = policy, ridge(size, policy.regularization)
+        self._mean, self._slope, self._largest = _LINKS[policy.link]
+        self._places: dict[bytes, int] = {}
+        self._features, self._counts = np.empty((0, size)), np.empty(0)
+        self._weighted_payoffs, self._theta = np.zeros(size), np.zeros(size)
+
+    def scorer(self, round: int) -> Scorer:
+        self._fit()
+        width = self._policy.scale * math.sqrt(math.log(round))
+        return lambda x: self._mean(x @ self._theta) + width * self._design.sds(x)
+
+    def update(self, features: np.ndarray, payoff: float) -> None:
+        if not 0 <= payoff <= self._largest:
+            raise DataError(
+                f"The {self._policy.link} link needs payoffs in [0, {self._largest:g}], but got "
+                f"{payoff:g}. Rescale them with payoff=."
+            )
+        place = self._places.setdefault(features.tobytes(), len(self._places))
+        if place == len(self._counts):
+            self._features = np.vstack([self._features, features])
+            self._counts = np.append(self._counts, 0.0)
+        self._counts[place] += 1
+        self._weighted_payoffs += payoff * features
+        self._design.update(features, payoff)
+
+    def _fit(self) -> None:
+        """Run Newton's method, with steps that move no linear predictor by more than 1."""
+        features, penalty = self._features, self._policy.regularization
+        for _ in range(100):
+            means = self._mean(features @ self._theta)
+            score = self._weighted_payoffs - (self._counts * means) @ features
+            information = (features.T * (self._counts * self._slope(means))) @ features
+            information += penalty * np.eye(len(score))
+            step = np.linalg.solve(information, score - penalty * self._theta)
+            reach = np.abs(features @ step).max(initial=0.0)
+            self._theta = self._theta + step / max(reach, 1.0)
+            if reach < 1e-4:
+                return
