@@ -12,7 +12,9 @@ from pmbandit.errors import (
     SamplerError,
     SamplerWarning,
     SimulationWarning,
+    StorageError,
 )
+from pmbandit.evaluation.calibrate import calibrate
 from pmbandit.evaluation.feedback import Feedback
 from pmbandit.evaluation.instances import hard_environment
 from pmbandit.evaluation.labelled import LabelledTable
@@ -20,6 +22,7 @@ from pmbandit.evaluation.simulation import simulate
 from pmbandit.evaluation.sources import per_trial
 from pmbandit.evaluation.summary import summarize
 from pmbandit.evaluation.tabulate import tabulate_prior
+from pmbandit.live.reports import Recommendation
 from pmbandit.plots import plot_regret
 from pmbandit.samplers import NUTS, SMC, Refit
 from pmbandit.step import thompson_step
@@ -41,13 +44,16 @@ __all__ = [
     "Paths",
     "Polytope",
     "Product",
+    "Recommendation",
     "Refit",
     "SamplerError",
     "SamplerWarning",
     "Simplex",
     "SimulationWarning",
+    "StorageError",
     "TopK",
     "hard_environment",
+    "calibrate",
     "optimizers",
     "per_trial",
     "plot_regret",

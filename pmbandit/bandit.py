@@ -1,33 +1,60 @@
 """Thompson sampling over many rounds."""
 
-import math
-from collections.abc import Collection, Mapping
-from typing import Any
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping
+from functools import wraps
+from typing import Any, TypeVar, cast
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmbandit.caution import Caution, as_caution, narrowed
-from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import DataError
-from pmbandit.history.log import Log, Record, Status
-from pmbandit.history.outcomes import with_outcome
+from pmbandit.caution import Caution
+from pmbandit.decision import Decision
+from pmbandit.history.log import Log
 from pmbandit.history.tables import to_frame
+from pmbandit.live.batches import read_contexts, read_outcomes
+from pmbandit.live.experiment import Experiment
+from pmbandit.live.recall import recalled
+from pmbandit.live.reports import Recommendation, Report
+from pmbandit.live.situation import Rules
+from pmbandit.live.stored import StoredExperiment
 from pmbandit.model import compile_model
 from pmbandit.model.results import inference_data
-from pmbandit.optimizers import Optimizer, maximize
-from pmbandit.optimizers.objective import Offer, read_context
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.objective import Offer
 from pmbandit.optimizers.regret import regret_of
 from pmbandit.samplers import Belief
 from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.samplers.window import WindowedBelief
 from pmbandit.seeds import RandomSeed, seed_sequence
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _atomic(method: Method) -> Method:
+    """Run one call at a time, on the latest state, and undo it if it raises."""
+
+    @wraps(method)
+    def call(self: "Bandit", *arguments: Any, **options: Any) -> Any:
+        with self._lock:
+            mark = self._experiment.mark()
+            try:
+                return method(self, *arguments, **options)
+            except BaseException:
+                self._experiment.roll_back(mark)
+                raise
+
+    return cast(Method, call)
 
 
 class Bandit:
     """A Thompson sampling agent for a PyMC model, whose sampler stays warm between rounds.
 
     A call that raises leaves the bandit as it was. The model is read once, here, and never changed.
+    A bandit can be pickled, and called from several threads.
 
     Parameters
     ----------
@@ -47,9 +74,17 @@ class Bandit:
     optimizer
         A function ``(f, actions, rng)`` that returns the best action as a mapping. The default
         suits the action set.
+    storage
+        The path of an SQLite file that keeps the log. An existing log is resumed, and several
+        processes may share one. `history` then only seeds a new log.
+    window
+        Condition on this many of the latest rows only, so as to follow a world that drifts.
     caution
-        A `Caution`, or its slack alone: choose only among the actions of a finite set whose lower
+        A `Caution`, or its slack alone: choose only among the actions of a table whose lower
         credible bound is within that slack of the best such bound.
+    propensities
+        Whether each decision among a table of actions logs its chance of having been made. A
+        number says from how many further posterior draws to estimate it.
     random_seed
         An int, a SeedSequence, a Generator (which is advanced) or None.
     """
@@ -63,23 +98,26 @@ class Bandit:
         reward: Any = None,
         sampler: str | Sampler = "auto",
         optimizer: Optimizer | None = None,
+        storage: str | os.PathLike[str] | None = None,
+        window: int | None = None,
         caution: float | Caution | None = None,
+        propensities: bool | int = False,
         random_seed: RandomSeed = None,
     ) -> None:
-        if optimizer is not None and not callable(optimizer):
-            raise DataError(f"optimizer must be a function (f, actions, rng), not {optimizer!r}.")
-        self._model = compile_model(model, reward)
-        self._offer = None if actions is None else Offer(self._model, actions)
-        self._latest_offer = self._offer
-        self._optimizer, self._caution = optimizer, as_caution(caution)
-        self._belief = Belief(self._model, sampler)
-        self._log = Log(self._model.schema)
-        # Reports draw from a stream of their own, so that looking never changes a decision.
-        self._rng, self._report_rng = map(
-            np.random.default_rng, seed_sequence(random_seed).spawn(2)
+        self._lock = threading.RLock()
+        self._model = model = compile_model(model, reward)
+        self._rules = Rules(model, actions, optimizer, caution, propensities)
+        self._belief = (
+            Belief(model, sampler) if window is None else WindowedBelief(model, sampler, window)
         )
-        self._learn(self._model.first_rows(history))
+        rows, seed = model.first_rows(history), seed_sequence(random_seed)
+        if storage is None:
+            self._experiment = Experiment(self._belief, seed)
+            self._experiment.observe(rows)
+        else:
+            self._experiment = StoredExperiment(self._belief, seed, storage, rows)
 
+    @_atomic
     def ask(self, context: Any = None, *, actions: Any = None) -> Decision:
         """Draw θ from the posterior, and choose the action that is best under it.
 
@@ -90,37 +128,34 @@ class Bandit:
         actions
             An action set for this round only.
         """
-        offer = self._offer_of(actions)
-        context_row = offer.context_row(context)
-        rng, belief, records = self._rng, self._belief, self._log.records
-        state, chain, number = rng.bit_generator.state, belief.chain, len(records)
-        try:
-            if self._caution is not None:
-                thetas = belief.thetas(self._caution.draws, rng)
-                offer, kept = narrowed(self._caution, offer, context_row, thetas)
-            theta, diagnostics, doubt = belief.draw(rng)
-            f = offer.objective(theta, context_row)
-            choice, value = maximize(f, offer.actions, rng, optimizer=self._optimizer)
-            rows = offer.rows(choice, context_row)
-            if self._caution is not None:
-                choice = choice._replace(index=kept.item(choice.index))
-            records.append(
-                Record(rows, context_row, offer.actions, choice.index, theta, value, bool(doubt))
-            )
-            return Decision(
-                number,
-                ReadOnly(choice.action),
-                ReadOnly(read_context(context)),
-                choice.index,
-                ReadOnly(self._model.layout.values(theta)),
-                value,
-                ReadOnly(diagnostics),
-            )
-        except BaseException:
-            rng.bit_generator.state, belief.chain = state, chain
-            del records[number:]
-            raise
+        rng = self._experiment.stream()
+        situation = self._rules.situation(context, actions, self._belief, rng)
+        draw = self._belief.draw(rng)
+        choice, record = situation.maximize(draw, rng)
+        number = self._experiment.record([record])
+        return situation.decision(number, draw, choice, record)
 
+    @_atomic
+    def ask_batch(self, contexts: Any, *, actions: Any = None) -> list[Decision]:
+        """Make many decisions, each from a draw of its own. All are logged, or none.
+
+        Parameters
+        ----------
+        contexts
+            The number of decisions, or a table with a context for each.
+        actions
+            An action set for this batch only.
+        """
+        rng, made = self._experiment.stream(), []
+        for situation in self._rules.situations(
+            read_contexts(contexts), actions, self._belief, rng
+        ):
+            draw = self._belief.draw(rng)
+            made.append((situation, draw, *situation.maximize(draw, rng)))
+        first = self._experiment.record([record for *_, record in made])
+        return [situation.decision(n, *rest) for n, (situation, *rest) in enumerate(made, first)]
+
+    @_atomic
     def tell(self, decision: Decision | int, outcome: Any) -> None:
         """Report what came of a decision. Decisions may be told in any order.
 
@@ -133,27 +168,107 @@ class Bandit:
             give columns that were not known at `ask`. Outcomes may come one at a time, each
             once. An empty mapping closes a decision that has nothing more to reveal.
         """
-        number = decision.id if isinstance(decision, Decision) else decision
-        record = self._log.open_record(number)
-        if isinstance(decision, Decision) and decision.value != record.value:
-            raise DataError(
-                f"Decision {number} was made by another bandit. Tell that one, or give this one "
-                "the whole row with observe()."
-            )
-        schema = self._model.schema
-        rows = with_outcome(schema, record.rows, outcome, several=record.actions.several)
-        if rows is record.rows:
-            self._log.records[number] = record._replace(status="closed")
-            return
-        self._model.check_indices(rows, "this decision")
-        is_partial = any(math.isnan(rows[0, column.start]) for column in schema.outcomes)
-        status: Status = "partial" if is_partial else "told"
-        self._learn(rows, int(number), Record(rows, *record[1:-1], status))
+        self._experiment.tell(decision, outcome)
 
+    @_atomic
+    def tell_batch(self, decisions: Any, outcomes: Any) -> None:
+        """Report many outcomes. If one is refused, none is kept.
+
+        Parameters
+        ----------
+        decisions
+            Decisions, or their ids.
+        outcomes
+            In the same order, a sequence of what `tell` takes, or a table with a row for each.
+        """
+        self._experiment.tell_batch(read_outcomes(decisions, outcomes))
+
+    @_atomic
+    def retract(self, decision: Decision | int) -> None:
+        """Take back all that was told of a decision, which is then pending again."""
+        self._experiment.retract(decision)
+
+    @_atomic
     def observe(self, rows: Any) -> None:
-        """Learn from rows that this bandit did not choose, given in any form that `history` takes."""
-        self._learn(self._model.read_rows(rows, "the rows"))
+        """Learn from rows that this bandit did not choose, in any form that `history` takes."""
+        self._experiment.observe(self._model.read_rows(rows, "the rows"))
 
+    @_atomic
+    def recall(self, decision_id: int) -> Decision:
+        """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
+        experiment = self._experiment
+        number = experiment.number(decision_id)
+        record, theta = experiment.log.records[number], experiment.theta(number)
+        return recalled(self._model.schema, number, record, theta)
+
+    @_atomic
+    def probability_best(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+    ) -> pd.Series:
+        """Give each action of a table its chance of being the best. See `summary` for arguments."""
+        offer = self._rules.offer(actions)
+        return Report(
+            self._experiment, offer, context, quantity, minimize, draws
+        ).probability_best()
+
+    @_atomic
+    def summary(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """Describe each action of a table.
+
+        Parameters
+        ----------
+        context, actions
+            As for `ask`.
+        quantity
+            What to describe in place of the reward, in any form that ``reward=`` takes.
+        minimize
+            Whether the best action is the one with the least of it.
+        draws
+            The number of posterior draws.
+        prob
+            The probability of the credible interval.
+
+        Returns
+        -------
+        DataFrame
+            The numbers of a `Recommendation` for each action, and ``last_draw``: the quantity
+            under the latest decision's θ, which shows why that decision left the best mean.
+        """
+        offer = self._rules.offer(actions)
+        return Report(self._experiment, offer, context, quantity, minimize, draws).summary(prob)
+
+    @_atomic
+    def recommend(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+        prob: float = 0.9,
+    ) -> Recommendation:
+        """Give the action with the best posterior mean, in any set. See `summary` for arguments."""
+        offer = self._rules.offer(actions)
+        report = Report(self._experiment, offer, context, quantity, minimize, draws)
+        return report.recommend(prob, self._rules.optimizer)
+
+    @_atomic
     def posterior(self, draws: int = 1000, *, var_names: Collection[str] | None = None) -> Any:
         """Sample the posterior, in the container that ``pm.sample`` returns.
 
@@ -165,10 +280,11 @@ class Bandit:
             The free variables and Deterministics to keep. The default is all of them.
         """
         require_count("draws", draws, 1)
-        theta, statistics, _ = self._belief.sample(draws, self._report_rng)
+        theta, statistics, _ = self._belief.sample(draws, self._experiment.report_rng)
         var_names = [var_names] if isinstance(var_names, str) else var_names
-        return inference_data(self._model, self._log.rows(), theta, statistics, var_names)
+        return inference_data(self._model, self._experiment.rows(), theta, statistics, var_names)
 
+    @_atomic
     def regret(self, truth: Mapping[str, Any] | None = None, *, draws: int = 200) -> xr.DataArray:
         """Give each decision's regret against the best action that it could have taken.
 
@@ -176,22 +292,29 @@ class Bandit:
         Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
         """
         require_count("draws", draws, 1)
-        rng, records = self._report_rng, self._log.records
+        rng, records = self._experiment.report_rng, self._log.records
         if truth is None:
             thetas = self._belief.thetas(draws, rng)
         else:
             thetas = self._model.layout.pack(truth)[None]
-        values = regret_of(self._model, records, thetas, rng, self._optimizer)
+        values = regret_of(self._model, records, thetas, rng, self._rules.optimizer)
         coords = {"draw": np.arange(len(thetas)), "round": np.arange(len(records))}
         regret = xr.DataArray(values, coords, ("draw", "round"), name="regret")
         return regret if truth is None else regret.isel(draw=0, drop=True)
 
-    @property
-    def history(self) -> pd.DataFrame:
-        """The rows conditioned on, in a form that is valid as ``history=``."""
-        return to_frame(self._model.schema, self._log.rows())
+    def reseed(self, random_seed: RandomSeed = None) -> None:
+        """Draw from new random streams, as each copy of a pickled bandit should."""
+        with self._lock:
+            self._experiment.reseed(seed_sequence(random_seed))
 
     @property
+    @_atomic
+    def history(self) -> pd.DataFrame:
+        """The rows conditioned on, in a form that is valid as ``history=``."""
+        return to_frame(self._model.schema, self._experiment.rows())
+
+    @property
+    @_atomic
     def decisions(self) -> pd.DataFrame:
         """Every decision by id, pending ones too. A choice of several rows has a line for each."""
         return self._log.frame(self._offer.actions.names if self._offer else ())
@@ -206,51 +329,32 @@ class Bandit:
         """Why that sampler is the one in use."""
         return self._belief.sampler[1]
 
+    @property
+    def _log(self) -> Log:
+        return self._experiment.log
+
+    @property
+    def _offer(self) -> Offer | None:
+        return self._rules.default
+
     def __repr__(self) -> str:
         records = self._log.records
         waiting = sum(record.status in ("pending", "partial") for record in records)
         return (
             f"Bandit\n"
             f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
-            f"  actions:   {self._offer.actions if self._offer else 'given to each ask'}\n"
+            f"  actions:   {self._rules.actions or 'given to each ask'}\n"
             f"  sampler:   {type(self.sampler).__name__}, because {self.sampler_reason}\n"
-            f"  rows:      {len(self._log.rows())}\n"
+            f"  rows:      {len(self._experiment.rows())}\n"
             f"  decisions: {len(records)}, of which {waiting} pending"
         )
 
-    def _offer_of(self, actions: Any) -> Offer:
-        if actions is None:
-            if self._offer is None:
-                raise DataError("There is no action set. Pass actions= to Bandit() or to ask().")
-            return self._offer
-        if self._latest_offer is None or actions is not self._latest_offer.actions:
-            self._latest_offer = Offer(self._model, actions)
-        return self._latest_offer
+    def __getstate__(self) -> bytes:
+        # An optimiser or a step method may be a lambda, which only cloudpickle takes.
+        with self._lock:
+            return cloudpickle.dumps((self._rules, self._experiment))
 
-    def _learn(
-        self, rows: np.ndarray, number: int | None = None, told: Record | None = None
-    ) -> None:
-        """Condition on rows, which belong to a decision if `told` is its new record."""
-        if not len(rows):
-            return
-        rng, belief, log = self._rng, self._belief, self._log
-        state, chain, known = rng.bit_generator.state, belief.chain, len(log.arrivals)
-        old = None if number is None else log.records[number]
-        earlier = old.rows if old is not None and old.status == "partial" else None
-        is_changing = False
-        try:
-            conditioned = belief.conditioned(rows, rng, earlier)
-            is_changing = True
-            if earlier is None:
-                log.arrivals.append(rows if number is None else number)
-            if number is not None and told is not None:
-                log.records[number] = told
-            belief.learn(conditioned, rows, earlier)
-        except BaseException:
-            rng.bit_generator.state = state
-            if is_changing:
-                del log.arrivals[known:]
-                if number is not None and old is not None:
-                    log.records[number] = old
-                belief.restore(chain, log.rows())
-            raise
+    def __setstate__(self, state: bytes) -> None:
+        self._lock = threading.RLock()
+        self._rules, self._experiment = cloudpickle.loads(state)
+        self._model, self._belief = self._experiment.model, self._experiment.belief

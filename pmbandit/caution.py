@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import Finite
 from pmbandit.errors import DataError
+from pmbandit.live.rewards import require_finite, reward_table
 from pmbandit.optimizers.objective import Offer
 from pmbandit.samplers.protocol import require_count, require_rate
 
@@ -55,22 +55,12 @@ def narrowed(
     caution: Caution, offer: Offer, context: np.ndarray, thetas: np.ndarray
 ) -> tuple[Offer, np.ndarray]:
     """Return the cautious part of a finite set, and where its actions lie in the whole."""
-    actions = require_finite(offer, "caution")
-    rewards = [offer.objective(theta, context)(actions.columns) for theta in thetas]
+    objectives = [offer.objective(theta, context) for theta in thetas]
+    rewards = reward_table(objectives, require_finite(offer, "caution"))
     # Interpolating would turn a reward of -inf into NaN.
     bounds = np.quantile(rewards, caution.quantile, axis=0, method="inverted_cdf")
     is_kept = bounds >= bounds.max() - caution.slack
     return offer if is_kept.all() else _part(offer, is_kept.tobytes()), np.flatnonzero(is_kept)
-
-
-def require_finite(offer: Offer, feature: str) -> Finite:
-    """Return the offer's actions, which `feature` must be able to list."""
-    if not isinstance(offer.actions, Finite):
-        raise DataError(
-            f"{feature} needs a finite set of single actions, not {offer.actions!r}. Pass a table "
-            "of actions, such as the grid {'price': np.linspace(1, 20, 39)}."
-        )
-    return offer.actions
 
 
 @lru_cache(maxsize=64)

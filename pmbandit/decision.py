@@ -38,6 +38,8 @@ class Decision:
         f_θ at the action.
     diagnostics
         The sampler's statistics for this draw, under PyMC's names where it has them.
+    propensity
+        The chance that this action had of being chosen, if the bandit logs propensities.
     """
 
     id: int
@@ -47,6 +49,7 @@ class Decision:
     theta: Mapping[str, Any]
     value: float
     diagnostics: Mapping[str, Any]
+    propensity: float | None = None
 
     def __repr__(self) -> str:
         context = f", context={_show(self.context)}" if self.context else ""

@@ -20,6 +20,10 @@ class SamplerError(PMBanditError, RuntimeError):
     """The sampler could not produce a draw."""
 
 
+class StorageError(PMBanditError, OSError):
+    """The file that holds a bandit's log cannot be read or written, or does not fit the model."""
+
+
 class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError, ModelError, SamplerError, SamplerWarning
-from pmbandit.history.evidence import Arrivals, Evidence
+from pmbandit.history.evidence import Arrivals, Evidence, Table
 from pmbandit.history.tables import to_frame
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.choice import plan_for
@@ -31,6 +31,11 @@ class Belief:
         self._arrivals = Arrivals(model.schema)
 
     @property
+    def table(self) -> Table:
+        """The rows that `chain` is for."""
+        return self.evidence.table
+
+    @property
     def sampler(self) -> tuple[Sampler, str]:
         """The settings in use, and the reason for them."""
         if isinstance(self.chain, SmcChain) and self.chain.settings is not self.plan.sampler:
@@ -51,7 +56,7 @@ class Belief:
                 return self.plan.start(self.model, before.joined(change), rng)
             return self.chain.condition(before, change, rng)
         except ImpossibleRows:
-            raise self._impossible(rows, rng) from None
+            raise self._impossible(before, rows, rng) from None
         except (ModelError, SamplerError):
             if self.model.prior.improper and self.chain is None:
                 return None  # Later rows may make the posterior proper.
@@ -71,14 +76,14 @@ class Belief:
         self.evidence, self.chain = evidence, chain
 
     def draw(self, rng: np.random.Generator) -> Draw:
-        self.chain, draw = self._started(rng).draw(self.evidence.table, rng)
+        self.chain, draw = self._started(rng).draw(self.table, rng)
         if draw.doubt:
             _warn(draw.doubt)
         return draw
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains, and leave the sampler as it was."""
-        sampled = self._started(rng).sample(self.evidence.table, draws, rng)
+        sampled = self._started(rng).sample(self.table, draws, rng)
         if sampled.doubt:
             _warn(sampled.doubt)
         return sampled
@@ -90,15 +95,15 @@ class Belief:
 
     def _started(self, rng: np.random.Generator) -> Chain:
         if self.chain is None:
-            return self.plan.start(self.model, self.evidence.table, rng)
+            return self.plan.start(self.model, self.table, rng)
         return self.chain
 
-    def _impossible(self, rows: np.ndarray, rng: np.random.Generator) -> DataError:
+    def _impossible(self, before: Table, rows: np.ndarray, rng: np.random.Generator) -> DataError:
         """Find the first row that cannot be explained together with those before it."""
         possible, impossible = 0, len(rows)
         while impossible - possible > 1:
             middle = (possible + impossible) // 2
-            table = self.evidence.table.joined(self._arrivals.table(rows[:middle]))
+            table = before.joined(self._arrivals.table(rows[:middle]))
             try:
                 self.plan.start(self.model, table, rng)
                 possible = middle

@@ -1,0 +1,1 @@
+"""The log on disk: an SQLite file, and the JSON inside it."""

@@ -1,0 +1,130 @@
+"""Rows, θ and action sets as JSON that goes by names and labels, never by positions."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions import ActionSet, to_plain
+from pmbandit.errors import DataError
+from pmbandit.history.schema import Column, Schema
+from pmbandit.history.values import encode, encode_one
+
+_WHERE = "the event"
+
+Labels = Sequence[Sequence[str] | None]
+"""The labels along each axis of a variable, or None for an axis without any."""
+
+dumps = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def describe(schema: Schema) -> dict[str, Any]:
+    """Return what must stay the same about each column for as long as a log is in use."""
+    return {
+        column.name: {
+            "outcome": column.is_outcome,
+            "shape": list(column.shape),
+            "labelled": bool(column.labels),
+            "parts": list(column.part_names),
+        }
+        for column in schema.columns
+    }
+
+
+def write_rows(schema: Schema, rows: np.ndarray) -> str:
+    """Give a list of values for each column that has any."""
+    columns = {}
+    for column in schema.flat_columns:
+        values = rows[:, column.span].reshape(len(rows), *column.shape)
+        if not np.isnan(values).all():
+            columns[column.name] = _plain(column, values)
+    return dumps(columns)
+
+
+def read_rows(schema: Schema, text: str) -> np.ndarray:
+    """Undo `write_rows`, checking each value. With no column at all, the result is one row."""
+    columns = json.loads(text)
+    rows = np.full((max(map(len, columns.values()), default=1), schema.width), np.nan)
+    for name, values in columns.items():
+        column = schema.by_name[name]
+        if len(rows) == 1 and not column.shape:
+            value = column.positions.get(values[0], values[0])
+            rows[0, column.span] = encode_one(column, value, _WHERE, allow_missing=True)
+        else:
+            numbers = encode(column, values, _WHERE, allow_missing=True)
+            rows[:, column.span] = numbers.reshape(len(rows), column.width)
+    return rows
+
+
+def _plain(column: Column, values: np.ndarray) -> list[Any]:
+    is_missing = np.isnan(values)
+    if column.is_integer or column.labels:
+        values = np.where(is_missing, 0, values).astype(np.int64)
+    plain = np.array(column.labels, object)[values] if column.labels else values.astype(object)
+    plain[is_missing] = None
+    return plain.tolist()
+
+
+def write_variable(values: Any, labels: Labels) -> Any:
+    """Nest a variable's values: a mapping along an axis with labels, else a list."""
+    if not any(labels):
+        return np.asarray(values).tolist()
+    inner = [write_variable(value, labels[1:]) for value in values]
+    return dict(zip(labels[0], inner, strict=True)) if labels[0] else inner
+
+
+def read_variable(plain: Any, labels: Labels) -> Any:
+    """Undo `write_variable` in the order of today's labels, with NaN for those added since."""
+    here, rest = (labels[0], labels[1:]) if labels else (None, ())
+    if isinstance(plain, list):
+        return np.array([read_variable(value, rest) for value in plain])
+    if isinstance(plain, dict):
+        inner = {label: read_variable(value, rest) for label, value in plain.items()}
+        unknown = np.full(np.shape(next(iter(inner.values()))), math.nan)
+        return np.array([inner.get(label, unknown) for label in here or inner])
+    return plain
+
+
+@lru_cache(maxsize=16)
+def write_actions(schema: Schema, actions: ActionSet) -> tuple[str, str]:
+    """Return a set's digest and its definition."""
+    definition = dumps(_labelled(schema, to_plain(actions)))
+    return hashlib.sha256(definition.encode()).hexdigest(), definition
+
+
+def _labelled(schema: Schema, plain: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a plain set so that it holds a label wherever it held a label's position."""
+    if plain["kind"] == "Finite":
+        columns = [[n, _labels(schema.by_name[n], values)] for n, values in plain["columns"]]
+        return plain | {"columns": columns}
+    if plain["kind"] == "Product":
+        return plain | {"sets": [_labelled(schema, part) for part in plain["sets"]]}
+    if "actions" in plain:
+        return plain | {"actions": _labelled(schema, plain["actions"])}
+    names = [plain["column"]] if "column" in plain else [name for name, _ in plain["columns"]]
+    if not any(schema.by_name[name].labels for name in names):
+        return plain
+    if plain["kind"] != "Box":
+        raise DataError(
+            f"A {plain['kind']} over the positions of labels cannot be stored, since they change "
+            f"when labels are reordered. List the values of {names[0]!r} in a table."
+        )
+    parts = [_box_side(schema.by_name[name], ends) for name, ends in plain["columns"]]
+    return {"kind": "Product", "sets": parts}
+
+
+def _box_side(column: Column, ends: Mapping[str, Any]) -> dict[str, Any]:
+    if not column.labels:
+        return {"kind": "Box", "columns": [[column.name, ends]]}
+    if "start" not in ends:
+        raise DataError(f"Column {column.name!r} has labels, so give it a range or a table.")
+    positions = range(ends["start"], ends["stop"], ends["step"])
+    return {"kind": "Finite", "columns": [[column.name, _labels(column, positions)]]}
+
+
+def _labels(column: Column, values: Any) -> Any:
+    return _plain(column, encode(column, values, "the action set")) if column.labels else values

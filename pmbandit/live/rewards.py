@@ -1,0 +1,46 @@
+"""The rewards of a finite set's actions under many posterior draws."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmbandit.actions import Finite
+from pmbandit.errors import DataError
+from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.protocol import Objective
+
+LARGEST_TABLE = 50_000_000
+"""The most rewards, draws times actions, that are held at once."""
+
+
+def require_finite(offer: Offer, feature: str) -> Finite:
+    """Return the offer's actions, which `feature` must be able to list."""
+    if not isinstance(offer.actions, Finite):
+        raise DataError(
+            f"{feature} needs a table with one action a row, not {offer.actions!r}. List the "
+            "actions, or a grid of them such as {'price': np.linspace(1, 20, 39)}."
+        )
+    return offer.actions
+
+
+def reward_table(objectives: Sequence[Objective], actions: Finite) -> np.ndarray:
+    """Return rewards of shape (draw, action)."""
+    if len(objectives) * len(actions) > LARGEST_TABLE:
+        raise DataError(
+            f"{len(objectives)} draws for each of {len(actions)} actions are more than the limit "
+            f"of {LARGEST_TABLE:,} rewards. Use fewer draws or fewer actions."
+        )
+    return np.array([f(actions.columns) for f in objectives])
+
+
+def wins(objectives: Sequence[Objective], actions: Finite) -> np.ndarray:
+    """Count the draws under which each action is best. Ties are split as in `best_row`."""
+    counts = np.zeros(len(actions))
+    for f in objectives:
+        scores = f(actions.columns)
+        (best,) = (scores == scores[scores.argmax()]).nonzero()
+        if len(best) > 1 and f.predictor is not f:
+            finer = f.predictor(actions.columns)[best]
+            best = best[finer == finer.max()]
+        counts[best] += 1 / len(best)
+    return counts
