@@ -52,7 +52,7 @@ def stack(values: Sequence[Any]) -> np.ndarray:
     fill, dtype = (np.nan, float) if is_numeric else ("", np.result_type(*dtypes))
     stacked = np.full((len(values), *shape), fill, dtype)
     for place, array in given.items():
-        stacked[(place, *map(slice, array.shape))] = array
+        stacked[place, ...][tuple(map(slice, array.shape))] = array
     return stacked
 
 

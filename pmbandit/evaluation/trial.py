@@ -88,7 +88,7 @@ def _play(
     past = Past(experiment.model.schema) if is_changing or callable(contexts) else None
     is_steady = contexts is None and not is_changing
     referee = Referee(world, streams, experiment.optimizer, is_steady=is_steady)
-    post = experiment.feedback and Post(experiment.feedback, streams(Stream.FEEDBACK))
+    post = Post(experiment.feedback, streams(Stream.FEEDBACK)) if experiment.feedback else None
     setting = Setting(
         model=experiment.model,
         history=experiment.history,
