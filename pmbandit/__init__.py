@@ -9,6 +9,7 @@ from pmbandit.errors import (
     DataError,
     ModelError,
     PMBanditError,
+    ReplayWarning,
     SamplerError,
     SamplerWarning,
     SimulationWarning,
@@ -18,6 +19,7 @@ from pmbandit.evaluation.calibrate import calibrate
 from pmbandit.evaluation.feedback import Feedback
 from pmbandit.evaluation.instances import hard_environment
 from pmbandit.evaluation.labelled import LabelledTable
+from pmbandit.evaluation.replay import replay
 from pmbandit.evaluation.simulation import simulate
 from pmbandit.evaluation.sources import per_trial
 from pmbandit.evaluation.summary import summarize
@@ -46,20 +48,22 @@ __all__ = [
     "Product",
     "Recommendation",
     "Refit",
+    "ReplayWarning",
     "SamplerError",
     "SamplerWarning",
     "Simplex",
     "SimulationWarning",
     "StorageError",
     "TopK",
-    "hard_environment",
     "calibrate",
+    "hard_environment",
     "optimizers",
     "per_trial",
     "plot_regret",
     "plots",
     "policies",
     "priors",
+    "replay",
     "simulate",
     "summarize",
     "tabulate_prior",

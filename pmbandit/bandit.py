@@ -153,7 +153,10 @@ class Bandit:
             draw = self._belief.draw(rng)
             made.append((situation, draw, *situation.maximize(draw, rng)))
         first = self._experiment.record([record for *_, record in made])
-        return [situation.decision(n, *rest) for n, (situation, *rest) in enumerate(made, first)]
+        return [
+            situation.decision(number, draw, choice, record)
+            for number, (situation, draw, choice, record) in enumerate(made, first)
+        ]
 
     @_atomic
     def tell(self, decision: Decision | int, outcome: Any) -> None:

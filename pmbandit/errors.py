@@ -28,6 +28,10 @@ class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 
 
+class ReplayWarning(UserWarning):
+    """A replay has a result, but the log holds too little to support it."""
+
+
 class SimulationWarning(UserWarning):
     """A simulation has a result, but some of its trials failed or were not run."""
 

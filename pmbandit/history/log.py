@@ -146,4 +146,4 @@ class Log:
         old = self.records[number]
         if number < self._marked:
             self._replaced.setdefault(number, old)
-        self.records[number] = old._make((rows, *old[1:7], status, *old[8:]))
+        self.records[number] = Record(rows, *old[1:7], status, *old[8:])

@@ -1,0 +1,160 @@
+"""Evaluate policies on logged data by rejection sampling."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pmbandit.actions import Choice, Finite
+from pmbandit.errors import DataError, ReplayWarning
+from pmbandit.evaluation.replay_log import LoggedRounds
+from pmbandit.evaluation.simulation import _history, _policies
+from pmbandit.evaluation.trial import _as_choice
+from pmbandit.live.rewards import require_finite
+from pmbandit.model import CompiledModel, compile_model
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.objective import Offer
+from pmbandit.policies import Observation, Player, Policy, Setting
+from pmbandit.samplers.protocol import Sampler, require_rate
+from pmbandit.seeds import RandomSeed, seed_sequence
+
+FEWEST_ROWS = 30
+FEWEST_EVENTS = 10
+
+
+def replay(
+    model: Any,
+    actions: Any,
+    log: Any,
+    *,
+    propensity: str | float = "propensity",
+    payoff: str | None = None,
+    policies: Mapping[str, Policy | Sampler | str] | None = None,
+    history: Any = None,
+    reward: Any = None,
+    sampler: str | Sampler = "auto",
+    optimizer: Optimizer | None = None,
+    prob: float = 0.9,
+    random_seed: RandomSeed = None,
+) -> pd.DataFrame:
+    """Estimate what policies would have earned a round, from rounds that another policy played.
+
+    A logged round counts for a policy if the policy picks the logged action, and a coin with the
+    chance ``smallest propensity / its propensity`` agrees. The rounds that count are distributed
+    as a live run of the policy, which learns from them alone.
+
+    Parameters
+    ----------
+    model, history, reward, sampler, optimizer, policies, random_seed
+        As for `simulate`.
+    actions
+        A table of actions, each of which the logging policy could take in every round.
+    log
+        The rounds in their order, with the model's columns.
+    propensity
+        The log's column with the chance that each logged action had, or one chance for all.
+    payoff
+        The log's column with what each round earned. With the default reward, it is the outcome.
+    prob
+        The confidence level of the interval.
+
+    Returns
+    -------
+    DataFrame
+        For each policy: ``value``, its mean payoff; the interval from ``lower`` to ``upper``;
+        ``rows``, the rounds that counted; and ``events``, how many of their payoffs differ from
+        the commonest one, as a click does.
+
+    Warns
+    -----
+    ReplayWarning
+        If too few rows or events count to conclude anything, or an action is never logged.
+    """
+    require_rate("prob", prob)
+    compiled, named = compile_model(model, reward), _policies(policies, sampler)
+    offer = Offer(compiled, actions)
+    table = require_finite(offer, "replay")
+    rounds = LoggedRounds(offer, log, propensity, payoff or _default_payoff(compiled))
+    coin_seed, policy_seed = seed_sequence(random_seed).spawn(2)
+    least = rounds.propensities.min()
+    coins = np.random.default_rng(coin_seed).random(len(rounds.payoffs))
+    tried = np.flatnonzero(coins * rounds.propensities < least).tolist()
+    setting = Setting(
+        model=compiled,
+        history=_history(compiled, history),
+        horizon=math.ceil(least * len(coins)),
+        optimizer=optimizer,
+        truth={},
+    )
+    is_binary = bool(np.isin(rounds.payoffs, (0, 1)).all())
+    lines = []
+    for policy in named.values():
+        player = policy(setting, np.random.default_rng(policy_seed))
+        lines.append(_estimate(_payoffs(player, table, rounds, tried), prob, is_binary))
+    result = pd.DataFrame(lines, pd.Index(list(named), name="policy"))
+    _warn_of_gaps(result, table, rounds)
+    return result
+
+
+def _default_payoff(model: CompiledModel) -> str:
+    if model.given_reward is not None:
+        raise DataError(
+            "With reward=, what a logged round earned cannot be read from its outcome. Add it to "
+            "the log, as in log.assign(revenue=log.price * log.sold), and pass payoff='revenue'."
+        )
+    return model.schema.outcomes[0].name
+
+
+def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[int]) -> np.ndarray:
+    """Play the rounds that the coin let through, and return the payoffs of those that count."""
+    counted = []
+    for row in tried:
+        context = rounds.context(row)
+        answer = player.choose(actions, context)
+        choice: Any = answer if type(answer) is Choice else _as_choice(answer, actions)
+        if rounds.offered[choice.index] == rounds.logged[row]:
+            outcome = rounds.outcome(row)
+            player.learn(Observation(actions, choice.action, choice.index, context, outcome))
+            counted.append(row)
+    return rounds.payoffs[counted]
+
+
+def _estimate(payoffs: np.ndarray, prob: float, is_binary: bool) -> dict[str, float]:
+    rows = len(payoffs)
+    events = rows - np.unique(payoffs, return_counts=True)[1].max(initial=0)
+    value = payoffs.mean() if rows else math.nan
+    lower = upper = math.nan
+    if is_binary and rows:  # Clicks are too rare for a Normal approximation.
+        lower, upper = stats.binomtest(int(payoffs.sum()), rows).proportion_ci(prob)
+    elif events:
+        lower, upper = stats.t.interval(prob, rows - 1, value, stats.sem(payoffs))
+    return {"value": value, "lower": lower, "upper": upper, "rows": rows, "events": events}
+
+
+def _warn_of_gaps(result: pd.DataFrame, actions: Finite, rounds: LoggedRounds) -> None:
+    logged = set(rounds.logged)
+    unseen = [position for position, key in enumerate(rounds.offered) if key not in logged]
+    if unseen:
+        message = (
+            f"{len(unseen)} of the actions never occur in the log, such as "
+            f"{actions.row(unseen[0]).action}. The values leave out the rounds in which a policy "
+            "chose one. Offer only the actions that the logging policy could take."
+        )
+        warnings.warn(message, ReplayWarning, stacklevel=3)
+    thin = result[(result["rows"] < FEWEST_ROWS) | (result["events"] < FEWEST_EVENTS)]
+    if len(thin):
+        counts = "; ".join(
+            f"{name!r}: rows {rows}, events {events}"
+            for name, rows, events in thin[["rows", "events"]].itertuples()
+        )
+        message = (
+            f"This log is too small to rank policies. Few of its {len(rounds.payoffs):,} rows count "
+            f"({counts}), and an estimate needs at least {FEWEST_ROWS} rows and {FEWEST_EVENTS} "
+            "events. The share that counts is the smallest propensity, "
+            f"{rounds.propensities.min():.3g}. Log more rounds, or log them more evenly."
+        )
+        warnings.warn(message, ReplayWarning, stacklevel=3)
