@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from pmbandit.errors import DataError, near_match
 
 
@@ -97,6 +99,10 @@ class Schema:
     def flat_columns(self) -> tuple[Column, ...]:
         """The columns as tables show them: a matrix with named parts is split into those."""
         return tuple(part for column in self.columns for part in column.parts or (column,))
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Return a view of `rows` for each column, in that column's shape."""
+        return [rows[:, c.span].reshape(len(rows), *c.shape) for c in self.columns]
 
     def find(self, name: str, where: str) -> Column:
         """Return the column called `name`; `where` says who asked, for the error."""

@@ -15,7 +15,7 @@ from pmbandit.history.schema import Schema
 from pmbandit.history.tables import read_rows
 from pmbandit.model import native
 from pmbandit.model.checks import Probe
-from pmbandit.model.density import density_graph, group_terms
+from pmbandit.model.density import density_graph, group_terms, per_row
 from pmbandit.model.expressions import Expressions, find_parameters
 from pmbandit.model.forward import OutcomeDraws, PriorDraws
 from pmbandit.model.graph import Interpreted, bare, reads
@@ -152,6 +152,24 @@ class CompiledModel:
     def draw_outcomes(self) -> OutcomeDraws:
         return OutcomeDraws(self.expressions, self.parameters, self.schema)
 
+    def log_likelihoods(self, thetas: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the log likelihood of each complete row under each flat θ, uncompiled."""
+        arrays = self.schema.split(rows)
+        values = (self.layout.unpack(theta).values() for theta in thetas)
+        return np.array([self._log_likelihood(*theta, *arrays)[0] for theta in values])
+
+    @cached_property
+    def _log_likelihood(self) -> Interpreted:
+        for rv in self.parameters.per_row:
+            raise ModelError(
+                f"{rv.name!r} has one value a row, so θ alone gives the rows no likelihood. "
+                "Integrate it out, as pm.NegativeBinomial and pm.StudentT do."
+            )
+        expressions = self.expressions
+        theta = [expressions.natural[rv] for rv in self.parameters.variables]
+        total = per_row([term for terms in self.terms.values() for term in terms])
+        return Interpreted([*theta, *expressions.inputs.values()], [total])
+
     def read_rows(self, table: Any, where: str) -> np.ndarray:
         """Return a user's table as flat rows that compiled code can safely take."""
         rows = read_rows(self.schema, table, where)
@@ -185,12 +203,12 @@ class CompiledModel:
         """Refuse rows from which the model computes an index that is out of range."""
         for columns, function in self._computed_indices:
             is_known = ~np.any([np.isnan(rows[:, c.span]).any(axis=1) for c in columns], axis=0)
-            known = np.nan_to_num(rows[is_known])
-            arrays = [known[:, c.span].reshape(len(known), *c.shape) for c in self.schema.columns]
+            arrays = self.schema.split(np.nan_to_num(rows[is_known]))
             index, length = function(self.parameters.start, *arrays)
             for first in np.argwhere((index < 0) | (index >= length))[:1]:
                 raise DataError(
                     f"From {[column.name for column in columns]} in row "
-                    f"{np.flatnonzero(is_known)[first[0]]} of {where}, the model computes the index "
-                    f"{index[tuple(first)]}. It must lie between 0 and {length - 1}: correct the row."
+                    f"{np.flatnonzero(is_known)[first[0]]} of {where}, the model computes the "
+                    f"index {index[tuple(first)]}. It must lie between 0 and {length - 1}: "
+                    "correct the row."
                 )

@@ -66,6 +66,7 @@ class Expressions:
         for dim in self.roles.row_dims:
             if isinstance(model.dim_lengths[dim], SharedVariable):
                 self._data[model.dim_lengths[dim]] = any_input.shape[0]
+        self.detach([*model.data_vars, *self.static_values])
         # The sort is stable, so the continuous variables come first and in the model's order.
         ordered = sorted(model.free_RVs, key=lambda rv: not rv.dtype.startswith("float"))
         self.natural = {rv: rv.type(name=rv.name) for rv in ordered}
@@ -73,12 +74,17 @@ class Expressions:
 
     def detach(self, outputs: Sequence[Variable]) -> list[Variable]:
         """Replace the model's data in `outputs`, and nothing else."""
+        replacements = {}
         for variable in ancestors(outputs):
-            is_data = isinstance(variable, SharedVariable) and variable not in self._data
-            if is_data and not isinstance(variable.type, RandomType):
-                value = self.static_values.setdefault(variable, variable.get_value())
-                self._data[variable] = pt.constant(value, name=variable.name)
-        return substitute(outputs, self._data)
+            if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
+                # PyMC's graph tools clone shared variables, and a clone keeps its container.
+                known = (data for data in self._data if data.container is variable.container)
+                original = next(known, variable)
+                if original not in self._data:
+                    value = self.static_values.setdefault(original, original.get_value())
+                    self._data[original] = pt.constant(value, name=original.name)
+                replacements[variable] = self._data[original]
+        return substitute(outputs, replacements)
 
     def given_theta(self, outputs: Sequence[Variable]) -> list[Variable]:
         """Express the model's variables by `natural` and the columns."""

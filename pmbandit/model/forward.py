@@ -97,7 +97,7 @@ class OutcomeDraws:
         rows = rows.copy()
         for column in self._schema.outcomes:
             rows[:, column.span] = 0.0  # An observed variable takes its size from its column.
-        columns = [rows[:, c.span].reshape(len(rows), *c.shape) for c in self._schema.columns]
+        columns = self._schema.split(rows)
         for column, function in self._steps:
             try:
                 (values,) = function(theta, *columns, rng=rng)

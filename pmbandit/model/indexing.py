@@ -14,7 +14,7 @@ from pmbandit.model.graph import bare, nodes, reads
 
 @dataclass(frozen=True)
 class Lookup:
-    """An index that varies with θ or with the row, and the length of the axis that it picks from."""
+    """An index that varies with θ or with the row, and the length of the axis it picks from."""
 
     index: Variable
     length: Variable

@@ -27,7 +27,7 @@ def inference_data(
     for name in (name for name in var_names or () if name not in known):
         raise DataError(f"{name!r} in var_names is not one of {known}.{near_match(name, known)}")
     wanted = known if var_names is None else var_names
-    arrays = [rows[:, column.span].reshape(len(rows), *column.shape) for column in columns]
+    arrays = model.schema.split(rows)
     posterior = model.layout.unpack(theta) | _deterministics(model, wanted, theta, arrays)
 
     values = expressions.detach([source.rvs_to_values[rv] for rv in source.observed_RVs])

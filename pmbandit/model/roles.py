@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor import scalar
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
@@ -48,18 +49,18 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     targets = [*model.observed_RVs, *rewards]
     everything = [*targets, *potentials.values(), *observations, *model.free_RVs]
     order = list(nodes(everything))
-    trails = {data: follow(data, 0, order) for data in model.data_vars if data.ndim}
+    trails = {data: follow(data, 0, order) for data in _changeable_data(model)}
     outcomes = [data for rv in model.observed_RVs for data in _outcome_data(model, rv)]
 
     found = {d for d, trail in trails.items() if any((t, 0) in trail.sure for t in targets)}
     found |= set(outcomes)
     lengths = {_length(data) for data in outcomes or found}
-    read = reads(everything)
+    read, direct = reads(everything), reads(targets, stop=model.free_RVs)
     for data, trail in trails.items():
         is_possible = any((t, 0) in trail.possible for t in [*targets, *potentials.values()])
         if (is_possible or data not in read) and _length(data) in lengths:
             found.add(data)
-        elif any((t, 0) in trail.possible for t in targets) and _length(data) <= 1:
+        elif _length(data) <= 1 and data in direct and any(v in targets for v, _ in trail.possible):
             found.add(data)  # As a constant, its one row would broadcast to every row.
 
     per_row = {p: term for p, term in potentials.items() if found & reads([term], model.free_RVs)}
@@ -95,6 +96,10 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     return Roles(columns, per_row, frozenset(row_dims - {None}))
 
 
+def _changeable_data(model: Any) -> list[Variable]:
+    return [data for data in model.data_vars if isinstance(data, SharedVariable) and data.ndim]
+
+
 def _length(data: Variable) -> int:
     return len(data.get_value(borrow=True))
 
@@ -106,7 +111,7 @@ def _before_sum(potential: Variable) -> Variable:
 
 def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
     read = reads([model.rvs_to_values[rv]])
-    found = [data for data in model.data_vars if data in read and data.ndim]
+    found = [data for data in _changeable_data(model) if data in read]
     if not found:
         raise ModelError(
             f"{rv.name!r} observes fixed values, so it cannot take new rows. Put its outcomes, "
@@ -133,9 +138,9 @@ def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
             return not rv.dtype.startswith("float")
     integers = set() if data.dtype.startswith("float") else {data}
     for node in order:
-        if isinstance(node.op, compat.READS + compat.WRITES):
-            if any(index in integers or bare(index) is data for _, index in indexed_axes(node)):
-                return True
+        picks = indexed_axes(node) if isinstance(node.op, compat.READS + compat.WRITES) else []
+        if any(index in integers or bare(index) is data for _, index in picks):
+            return True
         output = node.outputs[-1]
         is_whole = str(getattr(output.type, "dtype", "")).startswith(("int", "uint"))
         if is_whole and integers & reads([output], stop=node.inputs):
@@ -185,7 +190,7 @@ def _hsgp_domain(data: Variable, order: list[Apply]) -> Any:
     for variable in reads(waves):
         if isinstance(operation(variable), scalar.Sub):
             source, centre = map(bare, variable.owner.inputs)
-            if source is data and isinstance(centre, Constant) and centre.data.ndim == 1:
-                if np.array_equal(centre.data, (lower + upper) / 2):
-                    return tuple(lower), tuple(upper)
+            is_shift = source is data and isinstance(centre, Constant)
+            if is_shift and np.array_equal(centre.data, (lower + upper) / 2):
+                return tuple(lower), tuple(upper)
     return None

@@ -6,10 +6,20 @@ The fit minimises the Fisher divergence between the whitened target and a standa
 lie, so positions from before the newest rows serve, once their gradients are taken afresh.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 LARGEST_DENSE = 128
 """Beyond this many parameters the metric is diagonal, since a dense fit costs their cube."""
+
+
+class Fit(NamedTuple):
+    factor: np.ndarray
+    change: float
+    """The largest ratio by which the fit rescaled any direction."""
+    misfit: float
+    """0 on a Gaussian, and towards 1 where gradients are no linear function of positions."""
 
 
 def diagonal_factor(scales: np.ndarray) -> np.ndarray:
@@ -20,10 +30,8 @@ def marginal_scales(factor: np.ndarray) -> np.ndarray:
     return np.sqrt((factor**2).sum(axis=0))
 
 
-def refit(
-    factor: np.ndarray, positions: np.ndarray, gradients: np.ndarray, inertia: float
-) -> tuple[np.ndarray, float]:
-    """Return a new factor, and the largest ratio by which it rescales any direction.
+def refit(factor: np.ndarray, positions: np.ndarray, gradients: np.ndarray, inertia: float) -> Fit:
+    """Fit a new factor.
 
     Both covariances are shrunk by `inertia` towards what the old factor implies, which smooths
     the fit on other targets, and keeps directions that the positions do not span as they were.
@@ -39,11 +47,15 @@ def refit(
     whitened, forces = whitened - whitened.mean(axis=0), forces - forces.mean(axis=0)
     if is_dense:
         scales, directions = _dense_fit(whitened, forces, inertia)
-        new_factor = (directions * scales) @ directions.T @ factor
+        rescaling = (directions * scales) @ directions.T
+        new_factor = rescaling @ factor
+        whitened, forces = whitened @ (directions / scales) @ directions.T, forces @ rescaling
     else:
         scales = ((whitened.var(axis=0) + inertia) / (forces.var(axis=0) + inertia)) ** 0.25
         new_factor = factor * scales
-    return new_factor, max(scales.max(), 1 / scales.min())
+    norms = np.sqrt((whitened**2).sum(axis=0) * (forces**2).sum(axis=0)) + np.finfo(float).tiny
+    misfit = 1 + float(((whitened * forces).sum(axis=0) / norms).max())
+    return Fit(new_factor, max(scales.max(), 1 / scales.min()), min(misfit, 1.0))
 
 
 def _dense_fit(

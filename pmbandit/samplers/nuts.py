@@ -28,6 +28,9 @@ _GAIN = 0.05
 """How far one draw's acceptance rate moves the log step size."""
 _REPAIRS = 4
 _LEAST_DARING = 1 / 32
+_RECOVERY = 0.001
+"""What a transition wins back, which leaves about one divergence in 700 transitions."""
+_KEPT_DRAWS = 127
 _CHAINS = 4
 
 
@@ -48,7 +51,7 @@ class NUTS:
 
     def __post_init__(self) -> None:
         require_rate("target_accept", self.target_accept)
-        require_count("max_treedepth", self.max_treedepth, 1)
+        require_count("max_treedepth", self.max_treedepth, 1, 20)
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "NutsChain":
         for slot in (slot for slot in model.layout.slots if slot.is_discrete):
@@ -87,9 +90,12 @@ def warm_chain(
         model, table, position, factor, settings.target_accept, settings.max_treedepth, rng
     )
     size = len(position)
-    stickiness = Stickiness().updated(trace[:, :size], trace[:, size])
+    positions = trace[:, :size]
+    fit = metric.refit(factor, positions, densities(model, table, positions)[1], size / len(trace))
+    stickiness = Stickiness().after_transitions(positions, trace[:, size])
+    stickiness = stickiness.after_fit(fit.misfit, has_moved=False)
     no_pull = np.zeros((2, GRADIENT + size))
-    tuning = Tuning(settings, model, factor, stickiness, stickiness.transitions(), 16, no_pull)
+    tuning = Tuning(settings, model, fit.factor, stickiness, stickiness.transitions(), 16, no_pull)
     return NutsChain(tuning, (trace,), step, no_pull)
 
 
@@ -168,7 +174,8 @@ class NutsChain(NamedTuple):
     def recent(self) -> np.ndarray:
         """Return the latest positions, oldest first."""
         size = self.tuning.factor.shape[1]
-        return np.concatenate(self.traces)[-memory_length(size) :, :size].copy()
+        length = memory_length(size)
+        return np.concatenate(self.traces[-1 - length // 3 :])[-length:, :size].copy()
 
     def _run(self, table: Table, count: int, rng: np.random.Generator) -> tuple[Any, ...]:
         tuning = self.tuning
@@ -194,31 +201,39 @@ class NutsChain(NamedTuple):
         excess = acceptance - 1 + (1 - tuning.settings.target_accept) * daring
         chain = NutsChain(
             tuning,
-            (*traces[-(memory_length(size) // tuning.transitions) :], trace),
+            (*traces[-_KEPT_DRAWS:], trace),
             step * math.exp(_GAIN * excess / math.sqrt(daring)),
             tuning.no_pull,
             0.0,
             drift + shock,
             age + 1,
-            min(daring * 1.001, 1.0),
+            min(daring * (1 + _RECOVERY * count), 1.0),
             trouble * 0.98,
         )
         return chain, diagnostics
 
     def _refitted(self, table: Table) -> "NutsChain":
-        tuning = self.tuning
-        recent = self.recent()
+        tuning, size = self.tuning, len(self.position)
+        stickiness, interval, recent = tuning.stickiness, tuning.interval, self.recent()
         log_densities, gradients = densities(tuning.model, table, recent)
-        is_allowed = np.isfinite(log_densities)
-        inertia = recent.shape[1] / len(recent)
-        stickiness, interval = tuning.stickiness, tuning.interval
-        if self.age >= interval:  # Fits grow rare on a steady target, so they leave no bias.
-            interval = min(interval + interval // 4, 1024)
-        if is_allowed.all() and self.age * tuning.transitions >= len(recent) / 2:
-            stickiness = stickiness.updated(recent, log_densities)
-        factor, _ = metric.refit(tuning.factor, recent[is_allowed], gradients[is_allowed], inertia)
+        if np.isfinite(log_densities).all() and self.age * tuning.transitions >= len(recent) / 2:
+            stickiness = stickiness.after_transitions(recent, log_densities)
+        is_steady = self.age >= interval
+        if is_steady:
+            # Fits grow rare on a steady target, so that they leave no bias, and see more of it.
+            interval = min(interval + interval // 4, 2 * _KEPT_DRAWS)
+            draws = np.array([trace[-1, :size] for trace in self.traces[-self.age :]])
+            of_draws = densities(tuning.model, table, draws)
+            if np.isfinite(of_draws[0]).all():
+                stickiness = stickiness.after_draws(draws, of_draws[0])
+            recent = np.concatenate([recent, draws])
+            pairs = zip((log_densities, gradients), of_draws, strict=True)
+            log_densities, gradients = map(np.concatenate, pairs)
+        kept = np.isfinite(log_densities)
+        fit = metric.refit(tuning.factor, recent[kept], gradients[kept], size / len(recent))
+        stickiness = stickiness.after_fit(fit.misfit, has_moved=not is_steady)
         tuning = tuning._replace(
-            factor=factor,
+            factor=fit.factor,
             stickiness=stickiness,
             transitions=stickiness.transitions(),
             interval=interval,

@@ -108,8 +108,8 @@ class Population(NamedTuple):
             return self
         some = self.particles[rng.integers(len(self.particles), size=100 + 6 * continuous)]
         _, gradients = densities(self.model, table, some)
-        factor, _ = metric.refit(self.factor, some[:, :continuous], gradients, 0.05)
-        return self._replace(factor=factor)
+        fit = metric.refit(self.factor, some[:, :continuous], gradients, 0.05)
+        return self._replace(factor=fit.factor)
 
 
 def _standardised(particles: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every sampler offers."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -58,9 +59,11 @@ def seed_from(rng: np.random.Generator) -> int:
     return int(rng.bit_generator.random_raw()) >> 1
 
 
-def require_count(name: str, value: Any, least: int) -> None:
+def require_count(name: str, value: Any, least: int, most: float = math.inf) -> None:
     if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
         raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise DataError(f"{name} can be at most {most:,}, not {value:,}.")
 
 
 def require_rate(name: str, value: Any) -> None:

@@ -37,7 +37,7 @@ class SMC:
     particles: int = 1000
 
     def __post_init__(self) -> None:
-        require_count("particles", self.particles, 20)
+        require_count("particles", self.particles, 20, 10**6)
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "SmcChain":
         for name in model.prior.improper:

@@ -1,4 +1,9 @@
-"""Decide how many transitions it takes a chain to forget its last draw."""
+"""Decide how many transitions it takes a chain to forget its last draw.
+
+On a Gaussian, autocorrelation falls geometrically, so that of one transition gives the answer.
+Elsewhere it falls more slowly, since the chain lingers in tails and funnels. The count therefore
+grows with the target's distance from a Gaussian, and again if successive draws prove correlated.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,31 +13,64 @@ import numpy as np
 _TOLERATED = 0.035
 """The autocorrelation that may remain between one draw and the next."""
 
-_FEWEST, _MOST = 3, 40
-_MEMORY = 2000
+_FEWEST, _MOST = 3, 64
+_FREE_MISFIT, _MISFIT_COST = 0.05, 6.0
+"""Set from the autocorrelation of draws on banana-shaped, hierarchical and horseshoe posteriors."""
+
+
+class Average(NamedTuple):
+    """A running mean that forgets all but about the last 2,000 values."""
+
+    value: np.ndarray | float = 0.0
+    count: float = 0.0
+
+    def including(self, value: np.ndarray | float, count: int) -> "Average":
+        total = min(self.count + count, 2000)
+        return Average(self.value + (value - self.value) * count / total, total)
+
+    def surely(self, caution: float) -> float:
+        """Return the largest of some autocorrelations, less what noise adds to a largest."""
+        noise = math.sqrt((2 * math.log(np.size(self.value)) + caution) / self.count)
+        return float(np.max(self.value)) - noise
 
 
 class Stickiness(NamedTuple):
-    """Lag-1 autocorrelations of the log density, each coordinate, and each one's square."""
+    of_transitions: Average = Average(0.5, 20.0)
+    of_draws: Average = Average()
+    misfit: Average = Average()
+    boost: float = 1.0
 
-    autocorrelations: np.ndarray | float = 0.5
-    count: float = 20.0
-    """The number of transitions behind the estimate; at first, the weight of a cautious guess."""
-
-    def updated(self, positions: np.ndarray, log_densities: np.ndarray) -> "Stickiness":
+    def after_transitions(self, positions: np.ndarray, log_densities: np.ndarray) -> "Stickiness":
         """Take in consecutive states of the chain."""
-        centred = positions - positions.mean(axis=0)
-        series = np.column_stack([log_densities, centred, np.abs(centred)])
-        variances = series.var(axis=0) + np.finfo(float).tiny
-        newest = 1 - 0.5 * (np.diff(series, axis=0) ** 2).mean(axis=0) / variances
-        newest += 2 * np.maximum(newest, 0) / len(series)  # A short series looks less sticky.
-        count = min(self.count + len(series), _MEMORY)
-        change = (newest - self.autocorrelations) * len(series) / count
-        return Stickiness(self.autocorrelations + change, count)
+        newest = _autocorrelations(positions, log_densities)
+        return self._replace(of_transitions=self.of_transitions.including(newest, len(positions)))
+
+    def after_draws(self, positions: np.ndarray, log_densities: np.ndarray) -> "Stickiness":
+        """Take in consecutive draws from a target that has barely changed."""
+        newest = _autocorrelations(positions, log_densities)
+        of_draws = self.of_draws.including(newest, len(positions))
+        if of_draws.surely(3.0) < _TOLERATED:
+            return self._replace(of_draws=of_draws)
+        return self._replace(of_draws=Average(), boost=min(1.6 * self.boost, _MOST))
+
+    def after_fit(self, misfit: float, has_moved: bool) -> "Stickiness":
+        """Take in a fit's distance from a Gaussian. A target that has moved may have got easier."""
+        average = Average(self.misfit.value, min(self.misfit.count, 5)).including(misfit, 1)
+        return self._replace(misfit=average, boost=self.boost**0.9 if has_moved else self.boost)
 
     def transitions(self) -> int:
-        overall, *each = np.atleast_1d(self.autocorrelations)
-        # The largest of many noisy estimates is too large by about this much.
-        noise = math.sqrt(2 * math.log(max(len(each), 1)) / self.count)
-        worst = min(max(overall, max(each, default=0.0) - noise, 0.01), 0.99)
-        return min(max(math.ceil(math.log(_TOLERATED) / math.log(worst)), _FEWEST), _MOST)
+        of_density = float(np.ravel(self.of_transitions.value)[0])
+        worst = min(max(of_density, self.of_transitions.surely(0.0), 0.01), 0.99)
+        geometric = max(math.log(_TOLERATED) / math.log(worst), _FEWEST)
+        misfit = max(float(self.misfit.value) - _FREE_MISFIT, 0.0)
+        count = geometric * self.boost * (1 + _MISFIT_COST * misfit)
+        return min(int(count + 0.7), _MOST)
+
+
+def _autocorrelations(positions: np.ndarray, log_densities: np.ndarray) -> np.ndarray:
+    """Return the lag-1 autocorrelation of the log density, each coordinate and its distance."""
+    centred = positions - positions.mean(axis=0)
+    series = np.column_stack([log_densities, centred, np.abs(centred)])
+    variances = series.var(axis=0) + np.finfo(float).tiny
+    found = 1 - 0.5 * (np.diff(series, axis=0) ** 2).mean(axis=0) / variances
+    return found + (1 + 2 * np.maximum(found, 0)) / len(series)  # A short series looks less sticky.

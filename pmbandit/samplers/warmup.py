@@ -62,7 +62,7 @@ def warm_up(
         inertia = max(0.01, 0.1 * size / len(settled)) if calm == 0 else size / len(settled)
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):
-                factor, change = metric.refit(factor, settled[:, :size], gradients, inertia)
+                factor, change, _ = metric.refit(factor, settled[:, :size], gradients, inertia)
         except (FloatingPointError, np.linalg.LinAlgError):
             break
         previous, level = level, float(np.median(settled[:, size]))

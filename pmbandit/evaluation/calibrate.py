@@ -1,0 +1,133 @@
+"""Simulation-based calibration under a bandit's own adaptive data."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pmbandit.errors import DataError, SamplerWarning
+from pmbandit.evaluation.calibration import Calibration
+from pmbandit.evaluation.sources import ContextTable
+from pmbandit.evaluation.worlds import draw_truth
+from pmbandit.history.tables import check_complete
+from pmbandit.model import CompiledModel, compile_model
+from pmbandit.optimizers import Optimizer, maximize
+from pmbandit.optimizers.objective import Offer
+from pmbandit.samplers import Belief
+from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.seeds import RandomSeed, seed_sequence
+
+_LIKELIHOODS = ("log likelihood of the history", "log likelihood of the newest row")
+_MOST_RANKS = 10**7
+
+
+def calibrate(
+    model: Any,
+    actions: Any,
+    *,
+    rounds: Sequence[int] = (1, 10, 100),
+    trials: int = 200,
+    draws: int = 19,
+    contexts: Any = None,
+    reward: Any = None,
+    sampler: str | Sampler = "auto",
+    optimizer: Optimizer | None = None,
+    progressbar: bool = True,
+    random_seed: RandomSeed = None,
+) -> Calibration:
+    """Check that a bandit's draws on this model come from its posterior.
+
+    Each trial draws a true θ from the prior and plays Thompson sampling against it. However the
+    actions were chosen, the truth is then one more posterior draw, so its rank among the bandit's
+    draws is uniform. Ranks are taken for every element of θ and, since a sampler that ignores its
+    data passes on those, for the log likelihood of the history and of the newest row.
+
+    Parameters
+    ----------
+    model, actions, reward, sampler, optimizer, random_seed
+        As for `Bandit`. Rows that the model holds are not used.
+    rounds
+        The numbers of outcomes after which ranks are taken.
+    trials
+        The number of independent truths.
+    draws
+        How many draws the truth is ranked among. They are the ones that `ask` would make.
+    contexts
+        A table from which each round draws a row, with every column that is neither an action
+        nor an outcome.
+    """
+    from rich.progress import track
+
+    compiled = compile_model(model, reward)
+    offer = Offer(compiled, actions)
+    stops = sorted(set(np.ravel(rounds).tolist()))
+    for stop in stops or [None]:
+        require_count("Each of rounds", stop, 1)
+    require_count("trials", trials, 20)
+    require_count("draws", draws, 3)
+    names = [*_element_names(compiled), *_LIKELIHOODS]
+    if len(stops) * len(names) * trials > _MOST_RANKS:
+        raise DataError(f"That is more than {_MOST_RANKS:,} ranks. Use fewer rounds or trials.")
+    table = None if contexts is None else ContextTable(contexts, compiled.schema)
+
+    ranks = np.empty((2, len(stops), len(names), trials), dtype=np.int32)
+    seeds, doubts = seed_sequence(random_seed).spawn(trials), 0
+    for trial in track(range(trials), "Calibrating", disable=not progressbar, transient=True):
+        rng, belief = np.random.default_rng(seeds[trial]), Belief(compiled, sampler)
+        with warnings.catch_warnings(record=True, action="always", category=SamplerWarning) as seen:
+            for stop, values in enumerate(
+                _play(offer, belief, table, stops, draws, optimizer, rng)
+            ):
+                ranks[:, stop, :, trial] = _rank(0, values, rng), _rank(1, values, rng)
+        doubts += sum(issubclass(warning.category, SamplerWarning) for warning in seen)
+
+    coords = {"round": stops, "quantity": names, "trial": np.arange(trials)}
+    of_truth, of_first = (xr.DataArray(kind, coords, tuple(coords), "rank") for kind in ranks)
+    return Calibration(of_truth, of_first, draws, doubts)
+
+
+def _play(
+    offer: Offer,
+    belief: Belief,
+    contexts: ContextTable | None,
+    stops: Sequence[int],
+    draws: int,
+    optimizer: Optimizer | None,
+    rng: np.random.Generator,
+) -> Iterator[np.ndarray]:
+    """At each stop, yield the ranked quantities of the truth and then of each draw."""
+    model = offer.model
+    truth, _ = draw_truth(model, {}, rng)
+    history = []  # Kept apart from the sampler's rows, which may be what is at fault.
+    for number in range(1, stops[-1] + 1):
+        given = {} if contexts is None else contexts.row(int(rng.integers(contexts.length)))
+        context = offer.context_row({n: v for n, v in given.items() if n in model.schema.by_name})
+        f = offer.objective(belief.draw(rng).theta, context)
+        choice, _ = maximize(f, offer.actions, rng, optimizer=optimizer)
+        rows = offer.rows(choice, context)
+        model.check_indices(rows, "the contexts")
+        rows = model.draw_outcomes(truth, rows, rng)
+        if number == 1:
+            check_complete(model.schema, rows, "the contexts")
+        belief.learn(belief.conditioned(rows, rng), rows)
+        history.append(rows)
+        if number in stops:
+            chain = belief.chain
+            thetas = np.array([truth, *(belief.draw(rng).theta for _ in range(draws))])
+            belief.chain = chain  # The bandit goes on as if nobody had looked.
+            by_row = model.log_likelihoods(thetas, np.concatenate(history))
+            yield np.column_stack([thetas, by_row.sum(axis=1), by_row[:, -len(rows) :].sum(axis=1)])
+
+
+def _rank(place: int, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rank one row of `values` among all of them, column by column, breaking ties at random."""
+    equal = (values == values[place]).sum(axis=0)
+    return (values < values[place]).sum(axis=0) + rng.integers(np.maximum(equal, 1))
+
+
+def _element_names(model: CompiledModel) -> Iterator[str]:
+    for slot in model.layout.slots:
+        for index in np.ndindex(slot.shape):
+            yield f"{slot.name}[{', '.join(map(str, index))}]" if index else slot.name
