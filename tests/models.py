@@ -48,3 +48,51 @@ def counts(**successes_and_failures):
         for arm, (successes, failures) in successes_and_failures.items()
         for sold in [1] * successes + [0] * failures
     ]
+
+
+@cache
+def contextual():
+    """Two arms with a slope on a one-feature context, built on one placeholder row."""
+    with pm.Model() as model:
+        arm = pm.Data("arm", [0])
+        segment = pm.Data("segment", [0])
+        price = pm.Data("price", [[1.0]])
+        y = pm.Data("y", [0.0])
+        mu = pm.Normal("mu", 0, 1, shape=(2, 3))
+        slope = pm.Normal("slope", 0, 1, shape=1)
+        pm.Normal("reward", mu[arm, segment] + price @ slope, 1, observed=y)
+    return model
+
+
+@cache
+def poisson_rate():
+    """A log rate, with rewards that are right, tied, undefined and of the wrong shape."""
+    with pm.Model() as model:
+        x = pm.Data("x", np.zeros(0))
+        visits = pm.Data("visits", np.zeros(0, dtype=int))
+        log_rate = pm.Normal("log_rate", 0, 10)
+        pm.Poisson("count", pm.math.exp(log_rate), observed=visits)
+        pm.Deterministic("shifted", log_rate + x)
+        pm.Deterministic("logarithm", log_rate + pm.math.log(x))
+    return model
+
+
+@cache
+def flat_line():
+    with pm.Model() as model:
+        x = pm.Data("x", np.zeros(0))
+        y = pm.Data("y", np.zeros(0))
+        intercept, slope = pm.Flat("intercept"), pm.Flat("slope")
+        pm.Normal("reward", intercept + slope * x, 1, observed=y)
+    return model
+
+
+@cache
+def square_root():
+    """A likelihood that is NaN on half of the prior."""
+    with pm.Model() as model:
+        pm.Data("arm", np.zeros(0, dtype=int))
+        y = pm.Data("y", np.zeros(0))
+        mu = pm.Normal("mu", 0, 1)
+        pm.Normal("reward", pm.math.sqrt(mu), 1, observed=y)
+    return model

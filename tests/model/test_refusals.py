@@ -1,0 +1,148 @@
+"""Models that would silently mean something else are refused, with the rewrite."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from pymc.model.transform.optimization import freeze_dims_and_data
+
+import pmbandit as pb
+from pmbandit.model import compile_model
+
+ROWS = np.array([0.1, 0.5, 0.9])
+
+
+def regression(write, **data):
+    """Build a model from `write(x, y, beta)`, which may return a reward."""
+    with pm.Model() as model:
+        x, y = pm.Data("x", data.get("x", ROWS)), pm.Data("y", data.get("y", ROWS))
+        reward = write(x, y, pm.Normal("beta"))
+    return model, None if reward in model.observed_RVs else reward
+
+
+def observe(mu, y, **options):
+    return pm.Normal("obs", mu, 1, observed=y, **options)
+
+
+def marginal_gp(x, y, beta):
+    gp = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, pt.exp(beta)))
+    gp.marginal_likelihood("obs", X=x[:, None], y=y, sigma=1.0)
+    return beta * x
+
+
+def latent_gp(x, y, beta):
+    f = pm.gp.Latent(cov_func=pm.gp.cov.ExpQuad(1, 1.0)).prior("f", X=x[:, None])
+    return observe(beta + f, y)
+
+
+REFUSED = {
+    "reward reads the observed variable": (
+        lambda x, y, b: x * observe(b * x, y),
+        "reads the outcome 'obs'.*price \\* p",
+    ),
+    "reward reads the outcome column": (
+        lambda x, y, b: (observe(b * x, y), x * y)[1],
+        "reads the outcome 'y'",
+    ),
+    "scalar reward": (lambda x, y, b: (observe(b * x, y), b)[1], "one value a row"),
+    "vector reward": (
+        lambda x, y, b: (observe(b * x, y), pt.stack([b * x, x], axis=1))[1],
+        "one number a row",
+    ),
+    "foreign reward": (
+        lambda x, y, b: (observe(b * x, y), x * pm.Normal.dist())[1],
+        "not part of this model",
+    ),
+    "centred": (lambda x, y, b: observe(b * (x - x.mean()), y), "couples the rows.*fixed numbers"),
+    "scaled by the maximum": (lambda x, y, b: observe(b * x / x.max(), y), "couples the rows"),
+    "cumulative": (lambda x, y, b: observe(b * pt.cumsum(x), y), "couples the rows"),
+    "reversed": (lambda x, y, b: observe(b * x[::-1], y), "couples the rows"),
+    "row number": (lambda x, y, b: observe(b * x + pt.arange(x.shape[0]), y), "couples the rows"),
+    "row count": (lambda x, y, b: observe(b * x / x.shape[0], y), "couples the rows"),
+    "minibatch scaling": (
+        lambda x, y, b: (observe(b * x, y, total_size=100), b * x)[1],
+        "couples the rows",
+    ),
+    "marginal GP": (marginal_gp, "gp.Marginal"),
+    "latent GP on the rows": (latent_gp, "separate value for each row.*fixed grid"),
+    "data in the prior": (
+        lambda x, y, b: observe(pm.Normal("mu", y.mean()) + b * x, y),
+        "prior of 'mu' reads 'y'",
+    ),
+    "row count in the prior": (
+        lambda x, y, b: observe(pm.Normal("mu", 0, x.shape[0]) + b * x, y),
+        "depends on the number of rows",
+    ),
+    "plain observed array": (
+        lambda x, y, b: observe(b * x, ROWS),
+        "observes fixed values.*pm.Data",
+    ),
+    "plain predictor array": (lambda x, y, b: observe(b * ROWS, y), "every per-row array"),
+    "fixed shape": (lambda x, y, b: observe(b * x, y, shape=3), r"shape=len\(y\)"),
+    "no outcome": (lambda x, y, b: b * x, "no outcome"),
+    "two observed variables": (
+        lambda x, y, b: (observe(b * x, y), pm.Normal("other", b, observed=x))[0],
+        "2 observed variables.*reward=",
+    ),
+    "transformed outcome": (lambda x, y, b: observe(b * x, pt.log(y)), "not the mean outcome"),
+    "mean known to be wrong": (
+        lambda x, y, b: pm.Wald("obs", mu=pt.exp(b * x), lam=1, alpha=0.05, observed=y),
+        "no trusted formula.*reward=",
+    ),
+    "no mean": (
+        lambda x, y, b: pm.Censored("obs", pm.Normal.dist(b * x), lower=0, upper=1, observed=y),
+        "no trusted formula",
+    ),
+}
+
+
+@pytest.mark.parametrize(("write", "message"), REFUSED.values(), ids=REFUSED)
+def test_refused_with_the_rewrite(write, message):
+    with pytest.raises(pb.ModelError, match=message):
+        compile_model(*regression(write))
+
+
+def test_frozen_data_is_refused():
+    model, _ = regression(lambda x, y, b: observe(b * x, y))
+    with pytest.raises(pb.ModelError, match="freeze_dims_and_data"):
+        compile_model(freeze_dims_and_data(model))
+
+
+def test_an_outcome_column_never_broadcasts_against_a_flat_predictor():
+    model, _ = regression(lambda x, y, b: observe(b * x, y), x=np.zeros(1), y=np.zeros((1, 1)))
+    with pytest.raises(pb.ModelError, match="same shape"):
+        compile_model(model)
+
+
+def test_wrong_arguments_are_named():
+    model, _ = regression(lambda x, y, b: observe(pm.Deterministic("mean", b * x), y))
+    with pytest.raises(pb.ModelError, match="nearest match is 'mean'"):
+        compile_model(model, "Mean")
+    with pytest.raises(pb.ModelError, match="name or a tensor"):
+        compile_model(model, lambda theta: theta)
+    with pytest.raises(pb.ModelError, match=r"Expected a pm\.Model"):
+        compile_model({"model": model})
+
+
+@pytest.mark.parametrize("linearised", [False, True])
+def test_hsgp_is_refused_outside_the_rows_that_it_was_built_on(linearised):
+    def write(x, y, beta):
+        gp = pm.gp.HSGP(m=[5], c=1.5, cov_func=pm.gp.cov.ExpQuad(1, 1.0))
+        if not linearised:
+            return observe(beta + gp.prior("f", X=x[:, None]), y)
+        basis, scales = gp.prior_linearized(x[:, None])
+        return observe(beta + basis @ (scales * pm.Normal("weights", shape=5)), y)
+
+    model, _ = regression(write, x=np.array([4.0, 4.5, 5.0]))
+    pb.Bandit(model, pb.Box(x=(4, 5)), [])
+    with pytest.raises(pb.ModelError, match="span the whole domain"):
+        pb.Bandit(model, pb.Box(x=(0, 10)), [])
+
+
+def test_a_computed_index_is_checked_in_rows():
+    with pm.Model() as model:
+        arm, segment = pm.Data("arm", np.zeros(0, int)), pm.Data("segment", np.zeros(0, int))
+        observe(pm.Normal("mu", shape=6)[2 * arm + segment], pm.Data("y", np.zeros(0)))
+    for arm, segment, index in [(2, 2, 6), (0, -1, -1), (10**9, 0, 2 * 10**9)]:
+        with pytest.raises(pb.DataError, match=f"row 1 of the history.*the index {index}"):
+            pb.Bandit(model, history={"arm": [0, arm], "segment": [0, segment], "y": [0, 0]})

@@ -1,0 +1,135 @@
+"""`ask`'s own draws against closed forms and quadrature."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pmbandit as pb
+from pmbandit.samplers import nuts, stickiness
+from tests import models
+from tests.models import ONE_ARM
+from tests.statistics import assert_moments, lag_one
+from tests.zoo import ZOO
+from tests.zoo.play import play
+
+SAMPLERS = pytest.mark.parametrize("sampler", ["nuts", "smc"])
+FEATURES = np.random.default_rng(0).uniform(-1, 1, (100, 10)) / np.sqrt(10)
+
+
+def first_draws_after_a_shock(sampler, count):
+    def first_draw(seed):
+        bandit = pb.Bandit(models.normal_mean(100), ONE_ARM, sampler=sampler, random_seed=seed)
+        bandit.tell(bandit.ask(), 30.0)
+        return bandit.ask().theta["mu"]
+
+    return [first_draw(seed) for seed in range(count)]
+
+
+class LinearPosterior:
+    """The closed form for `models.linear`."""
+
+    def __init__(self):
+        self.precision, self.shift = np.eye(10) / 10, np.zeros(10)
+
+    def add(self, x, y):
+        self.precision += np.outer(x, x)
+        self.shift += y * x
+
+    def whiten(self, theta):
+        mean = np.linalg.solve(self.precision, self.shift)
+        return (theta - mean) @ np.linalg.cholesky(self.precision)
+
+
+def play_linear(sampler, rounds, seed):
+    """Return the bandit, its exact posterior, and each round's draw whitened by that round's."""
+    rng = np.random.default_rng(seed)
+    means = FEATURES @ rng.normal(0, np.sqrt(10), 10)
+    bandit = pb.Bandit(models.linear(), {"x": FEATURES}, sampler=sampler, random_seed=seed)
+    exact, whitened = LinearPosterior(), []
+    for _ in range(rounds):
+        decision = bandit.ask()
+        whitened.append(exact.whiten(decision.theta["theta"]))
+        outcome = rng.normal(means[decision.index])
+        bandit.tell(decision, outcome)
+        exact.add(FEATURES[decision.index], outcome)
+    return bandit, exact, np.array(whitened)
+
+
+def autocorrelations(sampler):
+    bandit, exact, _ = play_linear(sampler, 1000, seed=1)
+    thetas = np.array([bandit.ask().theta["theta"] for _ in range(10_000)])
+    f, log_density = thetas @ FEATURES[0], -0.5 * (exact.whiten(thetas) ** 2).sum(axis=1)
+    return np.abs([lag_one(f), lag_one((f - f.mean()) ** 2), lag_one(log_density)])
+
+
+@SAMPLERS
+def test_draws_from_a_skewed_prior(sampler):
+    problem = ZOO["pricing"]()
+    bandit = pb.Bandit(problem.model, {"price": [5]}, [], sampler=sampler, random_seed=1)
+    thetas = [bandit.ask().theta for _ in range(4000)]
+    assert_moments([[t["appeal"], np.log(t["sensitivity"])] for t in thetas], [3, -1], [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("sampler", "count"), [("nuts", 300), pytest.param("smc", 200, marks=pytest.mark.slow)]
+)
+def test_the_first_draw_after_a_shock(sampler, count):
+    variance = 1 / (1 + 1e-4)
+    assert_moments(first_draws_after_a_shock(sampler, count), 30 * variance, np.sqrt(variance))
+
+
+def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):
+    monkeypatch.setattr(nuts, "add_pull", lambda *arguments: (arguments[-1], 0.0))
+    monkeypatch.setattr(nuts, "_is_faulty", lambda diagnostics: False)
+    with pytest.raises(AssertionError):
+        assert_moments(first_draws_after_a_shock("nuts", 50), 30, 1)
+
+
+@SAMPLERS
+def test_every_draw_of_an_adaptive_run_and_those_after_it(sampler):
+    bandit, exact, whitened = play_linear(sampler, 1000, seed=2)
+    assert_moments(whitened, 0, 1)
+    after = [bandit.ask().theta["theta"] for _ in range(3000)]
+    assert_moments(exact.whiten(np.array(after)), 0, 1)
+
+
+@pytest.mark.slow
+def test_each_early_round_across_independent_runs():
+    whitened = np.array([play_linear("nuts", 30, seed)[2] for seed in range(500)])
+    assert_moments(whitened.reshape(500, -1), 0, 1)
+    assert_moments(whitened.reshape(-1), 0, 1)
+
+
+@SAMPLERS
+def test_pricing_matches_quadrature_after_1000_rounds(sampler):
+    bandit = play(ZOO["pricing"](), 1000, sampler=sampler)
+    thetas = [bandit.ask().theta for _ in range(3000)]
+    draws = np.array([[t["appeal"], np.log(t["sensitivity"])] for t in thetas])
+    axes = np.linspace(draws.mean(0) - 8 * draws.std(0), draws.mean(0) + 8 * draws.std(0), 120)
+    grid = np.stack(np.meshgrid(*axes.T), axis=-1).reshape(-1, 2)
+    price, sold = bandit.history[["price", "sold"]].to_numpy().T
+    logits = grid[:, :1] - np.exp(grid[:, 1:]) * price
+    log_density = special.log_expit(logits * (2 * sold - 1)).sum(axis=1)
+    weights = special.softmax(log_density + stats.norm.logpdf(grid, [3, -1], [2, 1]).sum(axis=1))
+    mean = weights @ grid
+    assert_moments(draws, mean, np.sqrt(weights @ (grid - mean) ** 2))
+
+
+@SAMPLERS
+def test_asks_in_a_row_are_uncorrelated(sampler):
+    assert autocorrelations(sampler).max() < 0.08
+
+
+@pytest.mark.parametrize("name", ["pricing", "beta_arms"])
+def test_asks_in_a_row_are_uncorrelated_on_skewed_posteriors(name):
+    bandit = play(ZOO[name](), 10, sampler="nuts")
+    first = {key: [values[0]] for key, values in bandit.history.iloc[:, :1].items()}
+    decisions = [bandit.ask(actions=pb.Finite(first)) for _ in range(10_000)]
+    f = np.array([decision.value for decision in decisions])
+    log_density = [decision.diagnostics["lp"] for decision in decisions]
+    assert np.abs([lag_one(f), lag_one((f - f.mean()) ** 2), lag_one(log_density)]).max() < 0.08
+
+
+def test_one_transition_a_draw_would_be_caught(monkeypatch):
+    monkeypatch.setattr(stickiness.Stickiness, "transitions", lambda self: 1)
+    assert autocorrelations("nuts").max() > 0.2
