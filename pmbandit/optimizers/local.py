@@ -19,7 +19,10 @@ def polish(f: Objective, region: Region, start: np.ndarray, scale: float) -> np.
     # A slope that blows up on the boundary ruins a quasi-Newton model, so approach it in stages.
     points = [point]
     for margin in (1e-2, 1e-4, 1e-6, 1e-9):
-        points.append(_ascend(f, region, points[-1], scale, margin)[0])
+        point = _ascend(f, region, point, scale, margin)[0]
+        # A later stage can stall just short of a boundary that this one was pressed against.
+        outer = (point - margin * region.centre) / (1 - margin)
+        points += [point, region.confine(outer[None])[0]]
     return points[f(region.columns(np.stack(points))).argmax()]
 
 
