@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.caution import require_finite
 from pmbandit.errors import DataError
+from pmbandit.live.rewards import require_finite, reward_table
 from pmbandit.model import compile_model
 from pmbandit.optimizers.objective import Offer
 from pmbandit.samplers import Belief
@@ -57,4 +57,4 @@ def tabulate_prior(
         )
     rng = np.random.default_rng(seed_sequence(random_seed))
     thetas = Belief(offer.model, sampler).thetas(draws, rng)
-    return PriorDraws(np.array([offer.objective(t, context_row)(table.columns) for t in thetas]))
+    return PriorDraws(reward_table([offer.objective(t, context_row) for t in thetas], table))

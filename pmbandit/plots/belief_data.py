@@ -75,7 +75,7 @@ def belief_data(
     """Summarise a bandit's posterior, and leave the bandit as it was."""
     require_count("draws", draws, 2)
     require_rate("probability", probability)
-    rows, outcomes = bandit._log.rows(), None
+    rows, outcomes = bandit._model.read_rows(bandit.history, "the history"), None
     if outcome is not None:
         column = bandit._model.schema.find(outcome, "outcome=")
         if not column.is_outcome or column.shape or column.labels:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from pmbandit.errors import DataError
+from pmbandit.evaluation.calibration import Calibration
 from pmbandit.plots.canvas import axes_or_new, plain
 from pmbandit.samplers.protocol import require_rate
 
@@ -44,12 +44,15 @@ def rank_curves(ranks: np.ndarray, draws: int, probability: float) -> RankCurves
     return RankCurves(levels, shares - levels, lower - levels, upper - levels)
 
 
-def plot_ranks(result: Any, *, ax: "Axes | None" = None, probability: float = 0.99) -> "Axes":
+def plot_ranks(
+    result: Calibration, *, ax: "Axes | None" = None, probability: float = 0.99
+) -> "Axes":
     """Plot how far each quantity's ranks are from uniform, and return the axes.
 
-    There is a grey curve for each quantity at each round. A quantity at fault is coloured and
-    named, at the round where it strays furthest. An arch means that its draws are too high and a
-    bowl too low; a rise and then a dip means too narrow, and the reverse too wide.
+    Each quantity has two grey curves a round: for the rank of the truth, and for that of the first
+    draw after the outcome. A quantity at fault is coloured and named where it strays furthest.
+    For the truth, an arch means that the draws are too high and a bowl too low; a rise and then a
+    dip means too narrow, and the reverse too wide.
 
     Parameters
     ----------
@@ -60,12 +63,15 @@ def plot_ranks(result: Any, *, ax: "Axes | None" = None, probability: float = 0.
     probability
         The least chance that an exact sampler keeps every curve within the band.
     """
-    if not isinstance(getattr(result, "ranks", None), xr.DataArray):
+    if not isinstance(result, Calibration):
         raise DataError(f"Expected what calibrate() returns, but got {type(result).__name__}.")
     require_rate("probability", probability)
-    ranks = result.ranks.transpose("round", "quantity", "trial")
-    curves = rank_curves(ranks.values, int(result.draws), probability)
-    levels, names = curves.levels, ranks["quantity"].values.tolist()
+    curves = rank_curves(
+        np.concatenate([result.ranks, result.first_ranks]), result.draws, probability
+    )
+    levels, names = curves.levels, result.ranks["quantity"].values.tolist()
+    rounds = [f"round {number}" for number in result.ranks["round"].values]
+    occasions = [*rounds, *(f"first draw of {name}" for name in rounds)]
     gaps = np.abs(curves.differences).max(axis=-1)
     faults = sorted(map(names.index, result.faults), key=lambda place: -gaps[:, place].max())
 
@@ -73,16 +79,17 @@ def plot_ranks(result: Any, *, ax: "Axes | None" = None, probability: float = 0.
     label = f"{100 * probability:g}% band for all curves together"
     ax.fill_between(levels, curves.lower, curves.upper, color="0.9", linewidth=0, label=label)
     ax.plot(levels, curves.differences.reshape(-1, len(levels)).T, color="0.55", linewidth=0.6)
+    style: dict[str, Any]
     for order, place in reversed(list(enumerate(faults))):
         worst = int(gaps[:, place].argmax())
         if order < MOST_NAMED:
-            label = f"{plain(names[place])}, round {ranks['round'].values[worst]}"
+            label = f"{plain(names[place])}, {occasions[worst]}"
             # C7 is grey in the default cycle, like the curves that are not at fault.
             style = {"color": f"C{order + (order >= 7)}", "linewidth": 2, "label": label}
         else:
             label = f"{len(faults) - MOST_NAMED} more at fault" if order == MOST_NAMED else ""
             style = {"color": "black", "linewidth": 1, "label": label}
         ax.plot(levels, curves.differences[worst, place], **style)
-    ax.set(xlabel="rank of the truth among the draws, as a share", ylabel="ECDF less uniform")
+    ax.set(xlabel="rank, as a share of the draws", ylabel="ECDF less uniform")
     ax.legend(fontsize="small", reverse=True)
     return ax

@@ -84,7 +84,7 @@ def play(
         bandit.tell(decision, (respond or simulated)(decision))
         record, after = bandit._log.records[decision.id], belief()
         seen = None if outcome is None else record.rows[0, model.schema.by_name[outcome].start]
-        drawn, chosen = axis.rewards(record.theta), axis.places(record.rows)[0]
+        drawn, chosen = axis.rewards(model.layout.pack(decision.theta)), axis.places(record.rows)[0]
         played.append(RoundData(before, drawn, chosen, seen, after))
         before = after
     return Story(axis, None if theta is None else axis.rewards(theta), played)
