@@ -10,7 +10,7 @@ from pmbandit.actions import ActionSet, as_action_set
 from pmbandit.errors import DataError
 from pmbandit.evaluation.feedback import Feedback
 from pmbandit.evaluation.labelled import LabelledTable, TableWorld
-from pmbandit.evaluation.sources import ContextTable, PerTrial, for_trial
+from pmbandit.evaluation.sources import ContextTable, PerTrial, for_trial, require_each_round
 from pmbandit.evaluation.worlds import FunctionWorld, ModelWorld, World, draw_truth
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
@@ -40,11 +40,15 @@ class Experiment:
 
     def as_actions(self, actions: Any) -> Any:
         """Return a set, or the function that gives sets."""
+        if callable(actions):
+            require_each_round(actions, "actions")
         is_later = callable(actions) or isinstance(actions, PerTrial)
         return actions if is_later else self.as_action_set(actions)
 
     def as_contexts(self, contexts: Any) -> Any:
         """Return None, a table, or the function that gives contexts."""
+        if callable(contexts):
+            require_each_round(contexts, "contexts")
         if callable(contexts) or isinstance(contexts, PerTrial | ContextTable | None):
             return contexts
         return ContextTable(contexts, self.model.schema)

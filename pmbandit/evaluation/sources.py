@@ -1,5 +1,6 @@
 """Where each round's action set and context come from."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmbandit.actions.values import show
 from pmbandit.errors import DataError
 from pmbandit.history.schema import Schema
 from pmbandit.history.values import encode
@@ -34,6 +36,17 @@ def per_trial(draw: Callable[[np.random.Generator], Any], /) -> PerTrial:
 
 def for_trial(value: Any, rng: np.random.Generator) -> Any:
     return value.draw(rng) if isinstance(value, PerTrial) else value
+
+
+def require_each_round(function: Callable[..., Any], name: str) -> None:
+    """Catch a function that was meant for `per_trial`."""
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        raise DataError(
+            f"A function given as {name}= is called every round with (rng, history). To draw "
+            "once for each trial, write pb.per_trial(lambda rng: ...)."
+        ) from None
 
 
 class ContextTable:
@@ -67,8 +80,11 @@ class ContextTable:
 
 def as_array(values: Any) -> np.ndarray:
     """Return a column as a read-only plain array, even if it came as a Series of vectors."""
-    array = np.asarray(values)
-    array = np.array(array.tolist()) if array.dtype == object else array.view()
+    try:
+        array = np.asarray(values)
+        array = np.array(array.tolist()) if array.dtype == object else array.view()
+    except ValueError:
+        raise DataError(f"The column {show(values)} is ragged. Give its rows one shape.") from None
     array.flags.writeable = False
     return array
 

@@ -240,6 +240,8 @@ def test_results_survive_netcdf(tmp_path):
         ({"contexts": {"a": 1}}, "equally long"),
         ({"contexts": "file.csv"}, "contexts must be"),
         ({"contexts": {"converted": [1]}}, "an outcome"),
+        ({"contexts": {"a": [[1, 2], [3]]}}, "ragged"),
+        ({"actions": lambda rng: [0]}, "per_trial"),
         ({"record": ["everything"]}, "record must be"),
         ({"feedback": 3}, "Feedback"),
         ({"environment": 3}, "environment must be"),
