@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.live.rewards import require_finite, reward_table
+from pmbandit.live.rewards import MOST_DRAWS, require_finite, reward_table
 from pmbandit.optimizers.objective import Offer
 from pmbandit.samplers.protocol import require_count, require_rate
 
@@ -43,7 +43,7 @@ class Caution:
                 f"caution=Caution(0.1, quantile=0.01), not {self.slack!r}."
             )
         require_rate("quantile", self.quantile)
-        require_count("draws", self.draws, 2)
+        require_count("draws", self.draws, 2, MOST_DRAWS)
 
 
 def as_caution(value: Any) -> Caution | None:

@@ -143,7 +143,7 @@ def test_history_is_the_window_and_a_retraction_brings_a_row_back():
 def test_an_impossible_row_leaves_the_window_as_it_was(sampler):
     options = {"sampler": sampler, "window": 3, "random_seed": 1}
     bandit, twin = (pb.Bandit(beta_arms(), ARMS, counts(A=(2, 2)), **options) for _ in range(2))
-    with pytest.raises(pb.DataError, match="'sold': 2.*impossible"):
+    with pytest.raises(pb.DataError, match=r"'sold': 2.*impossible"):
         bandit.observe({"arm": "B", "sold": 2})
     assert bandit.history.equals(twin.history)
     assert bandit.ask().value == twin.ask().value

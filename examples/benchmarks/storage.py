@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ import pmbandit as pb
 GRID = np.linspace(1, 20, 39)
 
 
-def pricing_bandit(path, **options):
+@cache
+def pricing_model():
     with pm.Model() as model:
         price = pm.Data("price", np.zeros(0))
         sold = pm.Data("sold", np.zeros(0, dtype=int))
@@ -33,8 +35,12 @@ def pricing_bandit(path, **options):
         p = pm.math.sigmoid(appeal - sensitivity * price)
         pm.Bernoulli("purchase", p, observed=sold)
         pm.Deterministic("revenue", price * p)
+    return model
+
+
+def pricing_bandit(path, **options):
     options |= {"reward": "revenue", "random_seed": 1}
-    return pb.Bandit(model, pb.Box(price=(1, 20)), storage=path, **options)
+    return pb.Bandit(pricing_model(), pb.Box(price=(1, 20)), storage=path, **options)
 
 
 def write_log(path, rows, is_distinct):

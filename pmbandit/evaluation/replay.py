@@ -152,8 +152,8 @@ def _warn_of_gaps(result: pd.DataFrame, actions: Finite, rounds: LoggedRounds) -
             for name, rows, events in thin[["rows", "events"]].itertuples()
         )
         message = (
-            f"This log is too small to rank policies. Few of its {len(rounds.payoffs):,} rows count "
-            f"({counts}), and an estimate needs at least {FEWEST_ROWS} rows and {FEWEST_EVENTS} "
+            f"This log is too small to rank policies. Few of its {len(rounds.payoffs):,} rows "
+            f"count ({counts}), and an estimate needs {FEWEST_ROWS} rows and {FEWEST_EVENTS} "
             "events. The share that counts is the smallest propensity, "
             f"{rounds.propensities.min():.3g}. Log more rounds, or log them more evenly."
         )

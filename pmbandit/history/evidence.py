@@ -76,6 +76,14 @@ def empty_table(schema: Schema, *, potentials: bool, capacity: int = 0) -> Table
     return Table([*arrays, [np.ones(1)]], [0] * len(arrays) + [int(potentials)])
 
 
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each distinct row first occurs, in order, and how often it does."""
+    keys = np.ascontiguousarray(rows).view(np.dtype((np.void, rows.itemsize * rows.shape[1])))
+    _, first, counts = np.unique(keys.ravel(), return_index=True, return_counts=True)
+    order = first.argsort()
+    return first[order], counts[order]
+
+
 def _key_cells(block: Block) -> np.ndarray:
     kept = [column for column in block.columns if column is not block.pooled]
     return np.array([c.start + offset for c in kept for offset in range(c.width)], dtype=np.intp)
@@ -99,11 +107,25 @@ class Evidence:
         """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
         for number, block in enumerate(self.schema.blocks):
             start = block.outcomes[0].start
+            if len(rows) > 100 and earlier is None and self._counts_repeats(block):
+                self._add_many(number, block, rows[~np.isnan(rows[:, start])])
+                continue
             for position in range(len(rows)):
                 row = rows[position]
                 is_new = earlier is None or math.isnan(earlier[position, start])
                 if is_new and not math.isnan(row[start]):
                     self._add(number, block, row)
+
+    def _counts_repeats(self, block: Block) -> bool:
+        return self.schema.merges_rows and block.pooled is None
+
+    def _add_many(self, number: int, block: Block, rows: np.ndarray) -> None:
+        """Do what `_add` does for each row, at a cost in Python for each distinct one only."""
+        keys = rows[:, self._key_cells[number]]
+        for position, count in zip(*distinct_rows(keys), strict=True):
+            self._add(number, block, rows[position])
+            slot = self._groups[number][keys[position].tobytes()]
+            self.table.arrays[number][0][slot] += count - 1
 
     def _add(self, number: int, block: Block, row: np.ndarray) -> None:
         if not self.schema.merges_rows:

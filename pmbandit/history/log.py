@@ -55,7 +55,7 @@ class Log:
 
     def record(self, decision_id: Any) -> Record:
         """Return the decision with an id that a user gave."""
-        is_id = isinstance(decision_id, int | np.integer) and not isinstance(decision_id, bool)
+        is_id = type(decision_id) is int or isinstance(decision_id, np.integer)
         if not is_id or not 0 <= decision_id < len(self.records):
             raise DataError(
                 f"There is no decision {decision_id!r}: this bandit has made {len(self.records)}, "
@@ -146,4 +146,7 @@ class Log:
         old = self.records[number]
         if number < self._marked:
             self._replaced.setdefault(number, old)
-        self.records[number] = Record(rows, *old[1:7], status, *old[8:])
+        _, context, actions, index, theta, value, is_doubtful, _, propensity, time = old
+        self.records[number] = Record(
+            rows, context, actions, index, theta, value, is_doubtful, status, propensity, time
+        )

@@ -13,6 +13,7 @@ from pmbandit.history.tables import check_complete
 from pmbandit.history.values import encode, encode_one
 
 _WHERE = "the outcome"
+_NUMBER = float | int | np.generic
 
 
 def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
@@ -39,13 +40,13 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
                 f"for {name!r}. Give one for each row, in the order of decision.action."
             )
         told[:, column.span] = encoded.reshape(len(rows), column.width)
-    if math.isnan(told.sum()):
+    if math.isnan(told.item(told.argmax())):  # argmax stops at the first NaN.
         check_complete(schema, told, "this decision")
     return told
 
 
 def _as_mapping(schema: Schema, outcome: Any) -> Mapping[str, Any]:
-    if isinstance(outcome, float | int | np.generic) and len(schema.outcomes) == 1:
+    if isinstance(outcome, _NUMBER) and len(schema.outcomes) == 1:
         return {schema.outcomes[0].name: outcome}  # The commonest case, before slower checks.
     if isinstance(outcome, Mapping):
         return outcome

@@ -13,7 +13,7 @@ from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.history.values import decode
 from pmbandit.live.experiment import Experiment
-from pmbandit.live.rewards import require_finite, reward_table, wins
+from pmbandit.live.rewards import MOST_DRAWS, require_finite, reward_table, wins
 from pmbandit.model import CompiledModel
 from pmbandit.model.means import named_reward
 from pmbandit.model.native import compiling
@@ -84,7 +84,7 @@ class Report:
         minimize: bool,
         draws: int,
     ) -> None:
-        require_count("draws", draws, 1)
+        require_count("draws", draws, 1, MOST_DRAWS)
         model = experiment.model
         variable = named_reward(model.source, quantity)
         self._reward = model.reward if variable is None else _compiled(model, variable)

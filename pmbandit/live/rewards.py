@@ -9,6 +9,7 @@ from pmbandit.errors import DataError
 from pmbandit.optimizers.objective import Offer
 from pmbandit.optimizers.protocol import Objective
 
+MOST_DRAWS = 1_000_000
 LARGEST_TABLE = 50_000_000
 """The most rewards, draws times actions, that are held at once."""
 

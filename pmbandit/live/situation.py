@@ -10,7 +10,7 @@ from pmbandit.caution import Caution, as_caution, narrowed
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.history.log import Record
-from pmbandit.live.rewards import require_finite, wins
+from pmbandit.live.rewards import MOST_DRAWS, require_finite, wins
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer, maximize
 from pmbandit.optimizers.objective import Offer, read_context
@@ -78,7 +78,7 @@ class Rules:
         if optimizer is not None and not callable(optimizer):
             raise DataError(f"optimizer must be a function (f, actions, rng), not {optimizer!r}.")
         if not isinstance(propensities, bool):
-            require_count("propensities", propensities, 1)
+            require_count("propensities", propensities, 1, MOST_DRAWS)
         self.model, self.optimizer, self.caution = model, optimizer, as_caution(caution)
         self.propensity_draws = PROPENSITY_DRAWS if propensities is True else propensities
         self._draws = max(self.propensity_draws, self.caution.draws if self.caution else 0)

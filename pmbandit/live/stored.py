@@ -44,8 +44,10 @@ class StoredExperiment(Experiment):
         self._unwritten: list[Event] = []
         schema = self.model.schema
         if self.database.is_blank():
-            if len(history):
-                belief.conditioned(history, self.rng)  # Rows that it refuses must not be stored.
+            if len(history):  # Rows that the sampler refuses must not be stored.
+                belief.conditioned(
+                    history[-self.window.size :] if self.window else history, self.rng
+                )
             self.database.create(codec.describe(schema), row_events(schema, "history", history))
         self._check_columns(self.database.checked_columns())
         with self.database.transaction() as file:

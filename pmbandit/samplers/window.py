@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.evidence import Table
+from pmbandit.history.evidence import Table, distinct_rows
 from pmbandit.history.schema import Schema
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.belief import Belief
@@ -121,8 +121,7 @@ def _table(
         used = rows[is_new]
         weights = np.ones(len(used))
         if schema.merges_rows and len(used) > 8:
-            keys = used.view(np.dtype((np.void, used.strides[0]))).ravel()
-            _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+            first, counts = distinct_rows(used)
             used, weights = used[first], counts.astype(float)
         columns = [used[:, c.span].reshape(len(used), *c.shape).copy() for c in block.columns]
         arrays.append([weights, *columns])

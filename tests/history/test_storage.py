@@ -15,9 +15,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pmbandit as pb
+from pmbandit.history.evidence import Evidence
 from pmbandit.history.schema import Column, Schema
 from pmbandit.history.storage import codec
 from pmbandit.history.storage.database import Transaction
+from pmbandit.model import compile_model
 from tests.models import beta_arms, contextual, counts, normal_mean
 from tests.zoo import ZOO
 
@@ -338,3 +340,44 @@ def test_an_interruption_before_the_commit_counts_once(path, monkeypatch):
     bandit.tell(1, 1)
     assert_agree(bandit, arms(path))
     assert len(bandit.history) == 13
+
+
+def test_a_long_log_is_compressed_as_its_rows_would_be_one_by_one():
+    model, rng = compile_model(beta_arms()), np.random.default_rng(1)
+    rows = model.read_rows(
+        {"arm": rng.integers(3, size=300), "sold": rng.integers(2, size=300)}, ""
+    )
+    at_once, singly = Evidence(model.schema), Evidence(model.schema)
+    at_once.add(rows[:3]), at_once.add(rows[3:])
+    for row in rows:
+        singly.add(row[None])
+    np.testing.assert_equal(at_once.table.used(), singly.table.used())
+
+
+@cache
+def named_features():
+    with pm.Model(coords={"feature": list("abcdefghij")}) as model:
+        x, y = pm.Data("x", np.zeros((0, 10)), dims=("row", "feature")), pm.Data("y", np.zeros(0))
+        pm.Normal("reward", x @ pm.Normal("theta", 0, np.sqrt(10), shape=10), 1, observed=y)
+    return model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("actions", "context"),
+    [
+        ({"x": np.eye(10)}, None),
+        (pb.Simplex("x", 10), None),
+        (pb.Product({"a": [0, 1]}, pb.Box(b=(0, 1))), dict.fromkeys("cdefghij", 0.5)),
+    ],
+)
+def test_a_matrix_is_stored_by_its_named_parts(path, actions, context):
+    old = pb.Bandit(named_features(), actions, storage=path, random_seed=1)
+    decision = old.ask(context)
+    old.tell(decision, 1.5)
+    new = pb.Bandit(named_features(), storage=path)
+    assert_agree(old, new)
+    np.testing.assert_equal(dict(new.recall(0).action), dict(decision.action))
+    truth = {"theta": np.arange(10.0)}
+    assert np.allclose(new.regret(truth), old.regret(truth))
+    assert np.isfinite(new.recommend(context, actions=actions, draws=20).expected_loss)
