@@ -19,6 +19,21 @@ def linear():
     return model
 
 
+class LinearPosterior:
+    """The closed form for `linear`."""
+
+    def __init__(self):
+        self.precision, self.shift = np.eye(10) / 10, np.zeros(10)
+
+    def add(self, x, y):
+        self.precision += np.outer(x, x)
+        self.shift += y * x
+
+    def whiten(self, theta):
+        mean = np.linalg.solve(self.precision, self.shift)
+        return (theta - mean) @ np.linalg.cholesky(self.precision)
+
+
 @cache
 def normal_mean(prior_sd=1.0):
     """One mean with unit noise. Every arm pays the same, and the outcome's placeholder is int."""

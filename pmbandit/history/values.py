@@ -56,7 +56,7 @@ def decode(column: Column, rows: np.ndarray) -> Any:
 
 def _as_floats(column: Column, values: Any, where: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "US" and not isinstance(values, np.ndarray):

@@ -1,6 +1,7 @@
 """Rows, and a sampler that is kept in step with them."""
 
 import inspect
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from pmbandit.history.evidence import Arrivals, Evidence, Table
 from pmbandit.history.tables import to_frame
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.choice import plan_for
+from pmbandit.samplers.handover import handed_over
 from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
 from pmbandit.samplers.smc import SmcChain
 
@@ -39,6 +41,8 @@ class Belief:
     def sampler(self) -> tuple[Sampler, str]:
         """The settings in use, and the reason for them."""
         if isinstance(self.chain, SmcChain) and self.chain.settings is not self.plan.sampler:
+            if math.isnan(self.chain.log_evidence):
+                return self.chain.settings, "it is cheaper than NUTS on a history this long"
             return self.chain.settings, "independent restarts of NUTS found separate modes"
         return self.plan.sampler, self.plan.reason
 
@@ -76,7 +80,10 @@ class Belief:
         self.evidence, self.chain = evidence, chain
 
     def draw(self, rng: np.random.Generator) -> Draw:
-        self.chain, draw = self._started(rng).draw(self.table, rng)
+        chain, table, plan = self._started(rng), self.table, self.plan
+        if plan.fallback and table.counts[0] >= plan.handover:
+            chain = handed_over(chain, plan.fallback, table, rng)
+        self.chain, draw = chain.draw(table, rng)
         if draw.doubt:
             _warn(draw.doubt)
         return draw

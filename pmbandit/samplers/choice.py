@@ -1,5 +1,6 @@
 """Turn `sampler=` into settings, and choose for `"auto"`."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from pmbandit.history.evidence import Table
 from pmbandit.model import CompiledModel
 from pmbandit.model.modes import Modes
 from pmbandit.samplers.guard import GuardedChain
+from pmbandit.samplers.handover import long_history
 from pmbandit.samplers.nuts import NUTS
 from pmbandit.samplers.protocol import Chain, Sampler
 from pmbandit.samplers.refit import Refit
@@ -27,8 +29,10 @@ class Plan:
 
     sampler: Sampler
     reason: str
-    fallback: Sampler | None = None
+    fallback: SMC | None = None
     """What takes over if NUTS turns out not to suit."""
+    handover: float = math.inf
+    """The number of distinct rows from which the fallback is the cheaper."""
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> Chain:
         if not isinstance(self.sampler, NUTS) or model.modes is Modes.ONE:
@@ -56,10 +60,9 @@ def _choose(model: CompiledModel) -> Plan:
         return Plan(Refit() if model.prior.improper else SMC(), f"{discrete[0]!r} is discrete")
     if model.prior.improper:
         return Plan(NUTS(), f"{model.prior.improper[0]!r} has a flat prior, which SMC cannot draw")
-    if model.modes is Modes.SEVERAL and model.layout.size <= LARGEST_FOR_SMC:
+    is_small = model.layout.size <= LARGEST_FOR_SMC
+    if model.modes is Modes.SEVERAL and is_small:
         return Plan(SMC(), model.modes.value)
-    if model.modes is Modes.ONE:
-        return Plan(NUTS(), "the model is continuous, and its form suggests one mode", SMC())
-    return Plan(
-        NUTS(), f"the model is continuous; restarts check it, as {model.modes.value}", SMC()
-    )
+    joint = "and" if model.modes is Modes.ONE else "and restarts check it, as"
+    reason = f"the model is continuous, {joint} {model.modes.value}"
+    return Plan(NUTS(), reason, SMC(), long_history(model.layout.size) if is_small else math.inf)

@@ -13,6 +13,8 @@ import numpy as np
 LARGEST_DENSE = 128
 """Beyond this many parameters the metric is diagonal, since a dense fit costs their cube."""
 
+_TINY = np.finfo(float).tiny
+
 
 class Fit(NamedTuple):
     factor: np.ndarray
@@ -37,24 +39,26 @@ def refit(factor: np.ndarray, positions: np.ndarray, gradients: np.ndarray, iner
     the fit on other targets, and keeps directions that the positions do not span as they were.
     """
     is_dense = len(factor) == factor.shape[1]
-    centred = positions - positions.mean(axis=0)
-    whitened = np.linalg.solve(factor.T, centred.T).T if is_dense else centred / factor
     forces = gradients @ factor.T if is_dense else gradients * factor
     # A point stranded by new rows, or deep in a funnel, would decide the fit alone.
-    strength = np.abs(forces - np.median(forces, axis=0)).max(axis=1)
-    is_usual = strength <= 20 * max(np.median(strength), 1.0)
-    whitened, forces = whitened[is_usual], forces[is_usual]
-    whitened, forces = whitened - whitened.mean(axis=0), forces - forces.mean(axis=0)
+    strengths = np.einsum("ij,ij->i", forces, forces)
+    limit = 400 * max(np.sort(strengths)[len(strengths) // 2], factor.shape[1] ** 0.5)
+    if strengths.max() > limit:
+        positions, forces = positions[strengths <= limit], forces[strengths <= limit]
+    shares = np.full(len(forces), 1 / len(forces))
+    centred, forces = positions - shares @ positions, forces - shares @ forces
     if is_dense:
+        whitened = centred @ np.linalg.inv(factor)
         scales, directions = _dense_fit(whitened, forces, inertia)
         rescaling = (directions * scales) @ directions.T
         new_factor = rescaling @ factor
         whitened, forces = whitened @ (directions / scales) @ directions.T, forces @ rescaling
     else:
-        scales = ((whitened.var(axis=0) + inertia) / (forces.var(axis=0) + inertia)) ** 0.25
+        whitened = centred / factor
+        scales = ((shares @ whitened**2 + inertia) / (shares @ forces**2 + inertia)) ** 0.25
         new_factor = factor * scales
-    norms = np.sqrt((whitened**2).sum(axis=0) * (forces**2).sum(axis=0)) + np.finfo(float).tiny
-    misfit = 1 + float(((whitened * forces).sum(axis=0) / norms).max())
+    norms = np.sqrt((shares @ whitened**2) * (shares @ forces**2)) + _TINY
+    misfit = 1 + float((shares @ (whitened * forces) / norms).max())
     return Fit(new_factor, max(scales.max(), 1 / scales.min()), min(misfit, 1.0))
 
 
@@ -64,13 +68,13 @@ def _dense_fit(
     """Return the sds of Σ along its axes, and those axes as columns."""
     count, size = whitened.shape
     variances, axes = np.linalg.eigh(forces.T @ forces / count)
-    root = axes * np.sqrt(np.maximum(variances, 0) + inertia)
-    spread = whitened.T @ whitened / count + inertia * np.eye(size)
+    sds = np.sqrt(np.maximum(variances, 0) + inertia)
+    root = axes * sds
+    spread = whitened.T @ whitened / count
+    spread.flat[:: size + 1] += inertia
     middle, rotation = np.linalg.eigh(root.T @ spread @ root)
     # Σ = half @ half.T, since root.T @ Σ @ root is the square root of the middle matrix.
-    half = (axes / np.sqrt(np.maximum(variances, 0) + inertia)) @ (
-        rotation * np.maximum(middle, inertia**2) ** 0.25
-    )
+    half = (axes / sds) @ (rotation * np.maximum(middle, inertia**2) ** 0.25)
     squares, directions = np.linalg.eigh(half @ half.T)
     # Round-off hides a rescaling beyond this; the next fit takes the rest.
     return np.sqrt(np.maximum(squares, 1e-12 * squares[-1])), directions

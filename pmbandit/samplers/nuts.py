@@ -140,7 +140,7 @@ class NutsChain(NamedTuple):
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["NutsChain", Draw]:
         chain = self
         size = self.tuning.factor.shape[1]
-        is_stale = self.drift + self.shock > 1 + size / 10 or self.age >= self.tuning.interval
+        is_stale = self.drift + self.shock > 2 + size / 5 or self.age >= self.tuning.interval
         if is_stale or self.shock > _MILD_SHOCK:
             chain = self._refitted(table)
         rounds = 2 if self.shock > _MILD_SHOCK else 1
@@ -221,7 +221,8 @@ class NutsChain(NamedTuple):
         is_steady = self.age >= interval
         if is_steady:
             # Fits grow rare on a steady target, so that they leave no bias, and see more of it.
-            interval = min(interval + interval // 4, 2 * _KEPT_DRAWS)
+            is_gaussian = stickiness.misfit.value < 0.02
+            interval = min(4 * interval, 1024) if is_gaussian else min(interval * 3 // 2, 256)
             draws = np.array([trace[-1, :size] for trace in self.traces[-self.age :]])
             of_draws = densities(tuning.model, table, draws)
             if np.isfinite(of_draws[0]).all():

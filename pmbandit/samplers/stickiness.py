@@ -22,15 +22,15 @@ class Average(NamedTuple):
     """A running mean that forgets all but about the last 2,000 values."""
 
     value: np.ndarray | float = 0.0
-    count: float = 0.0
+    weight: float = 0.0
 
     def including(self, value: np.ndarray | float, count: int) -> "Average":
-        total = min(self.count + count, 2000)
+        total = min(self.weight + count, 2000)
         return Average(self.value + (value - self.value) * count / total, total)
 
     def surely(self, caution: float) -> float:
         """Return the largest of some autocorrelations, less what noise adds to a largest."""
-        noise = math.sqrt((2 * math.log(np.size(self.value)) + caution) / self.count)
+        noise = math.sqrt((2 * math.log(np.size(self.value)) + caution) / self.weight)
         return float(np.max(self.value)) - noise
 
 
@@ -55,7 +55,7 @@ class Stickiness(NamedTuple):
 
     def after_fit(self, misfit: float, has_moved: bool) -> "Stickiness":
         """Take in a fit's distance from a Gaussian. A target that has moved may have got easier."""
-        average = Average(self.misfit.value, min(self.misfit.count, 5)).including(misfit, 1)
+        average = Average(self.misfit.value, min(self.misfit.weight, 5)).including(misfit, 1)
         return self._replace(misfit=average, boost=self.boost**0.9 if has_moved else self.boost)
 
     def transitions(self) -> int:
@@ -69,8 +69,10 @@ class Stickiness(NamedTuple):
 
 def _autocorrelations(positions: np.ndarray, log_densities: np.ndarray) -> np.ndarray:
     """Return the lag-1 autocorrelation of the log density, each coordinate and its distance."""
-    centred = positions - positions.mean(axis=0)
-    series = np.column_stack([log_densities, centred, np.abs(centred)])
-    variances = series.var(axis=0) + np.finfo(float).tiny
-    found = 1 - 0.5 * (np.diff(series, axis=0) ** 2).mean(axis=0) / variances
+    shares = np.full(len(positions), 1 / len(positions))
+    distances = np.abs(positions - shares @ positions)
+    series = np.concatenate([log_densities[:, None], positions, distances], axis=1)
+    variances = shares @ (series - shares @ series) ** 2 + 1e-300
+    jumps = shares[1:] @ (series[1:] - series[:-1]) ** 2 / (1 - shares[0])
+    found = 1 - 0.5 * jumps / variances
     return found + (1 + 2 * np.maximum(found, 0)) / len(series)  # A short series looks less sticky.

@@ -25,27 +25,12 @@ def first_draws_after_a_shock(sampler, count):
     return [first_draw(seed) for seed in range(count)]
 
 
-class LinearPosterior:
-    """The closed form for `models.linear`."""
-
-    def __init__(self):
-        self.precision, self.shift = np.eye(10) / 10, np.zeros(10)
-
-    def add(self, x, y):
-        self.precision += np.outer(x, x)
-        self.shift += y * x
-
-    def whiten(self, theta):
-        mean = np.linalg.solve(self.precision, self.shift)
-        return (theta - mean) @ np.linalg.cholesky(self.precision)
-
-
 def play_linear(sampler, rounds, seed):
     """Return the bandit, its exact posterior, and each round's draw whitened by that round's."""
     rng = np.random.default_rng(seed)
     means = FEATURES @ rng.normal(0, np.sqrt(10), 10)
     bandit = pb.Bandit(models.linear(), {"x": FEATURES}, sampler=sampler, random_seed=seed)
-    exact, whitened = LinearPosterior(), []
+    exact, whitened = models.LinearPosterior(), []
     for _ in range(rounds):
         decision = bandit.ask()
         whitened.append(exact.whiten(decision.theta["theta"]))

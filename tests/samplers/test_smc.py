@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import pmbandit as pb
+from pmbandit.samplers import choice
 from tests import models
 from tests.models import ONE_ARM
 from tests.statistics import assert_moments, assert_shares, limit
@@ -113,3 +114,19 @@ def test_bounded_noise_narrows_to_a_sliver(sampler):
     for outcome in (3.0, 2.5, 3.6, 2.1, 3.95, 2.01, 3.99):
         bandit.tell(bandit.ask(), outcome)
     assert_moments([bandit.ask().value for _ in range(1500)], 3, 0.02 / np.sqrt(12))
+
+
+def test_auto_hands_a_long_history_over_to_smc_and_stays_exact(monkeypatch):
+    monkeypatch.setattr(choice, "long_history", lambda size: 300)
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(900, 10))
+    y = rng.normal(x.sum(axis=1))
+    bandit = pb.Bandit(models.linear(), X, random_seed=1)
+    exact, whitened = models.LinearPosterior(), []
+    for row in range(900):
+        whitened.append(exact.whiten(bandit.ask().theta["theta"]))
+        assert isinstance(bandit.sampler, pb.NUTS if row < 300 else pb.SMC)
+        bandit.observe({"x": x[row], "y": y[row]})
+        exact.add(x[row], y[row])
+    assert "history this long" in bandit.sampler_reason
+    assert_moments(whitened[300::2], 0, 1)

@@ -13,7 +13,7 @@ from pmbandit.samplers.kernels.target import GRADIENT, evaluate
 _REORDER = {"reassoc", "contract"}  # Lets sums use SIMD, and keeps NaN and inf meaningful.
 
 
-@njit(cache=True, fastmath=_REORDER)
+@njit(cache=True, _nrt=False, fastmath=_REORDER)
 def dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -21,13 +21,13 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def assign(target: np.ndarray, source: np.ndarray) -> None:
     for index in range(len(target)):
         target[index] = source[index]
 
 
-@njit(cache=True, fastmath=_REORDER)
+@njit(cache=True, _nrt=False, fastmath=_REORDER)
 def whiten_gradient(factor: np.ndarray, out: np.ndarray, force: np.ndarray) -> None:
     """Set `force` from the gradient in a density's output."""
     size = len(force)
@@ -42,7 +42,7 @@ def whiten_gradient(factor: np.ndarray, out: np.ndarray, force: np.ndarray) -> N
         force[row] = total
 
 
-@njit(cache=True, fastmath=_REORDER)
+@njit(cache=True, _nrt=False, fastmath=_REORDER)
 def drift(factor: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: float) -> None:
     size = len(momentum)
     if len(factor) < size:
@@ -55,7 +55,7 @@ def drift(factor: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: 
             position[index] += length * factor[row, index]
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def leapfrog(
     function: int,
     table: np.ndarray,

@@ -12,7 +12,7 @@ from pmbandit.samplers.kernels.target import GRADIENT, evaluate
 _MOST_STEPS = 16
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _settle(
     stream: np.ndarray, log_ratio: float, position: np.ndarray, proposal: np.ndarray
 ) -> bool:
@@ -23,7 +23,7 @@ def _settle(
     return is_accepted
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, _nrt=False, error_model="numpy")
 def _hamiltonian(
     function: int,
     table: np.ndarray,
@@ -55,7 +55,7 @@ def _hamiltonian(
     return (density if is_accepted else log_density), is_accepted
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _propose_jump(
     stream: np.ndarray, others: np.ndarray, continuous: int, position: np.ndarray, out: np.ndarray
 ) -> None:
@@ -71,7 +71,7 @@ def _propose_jump(
         out[index] = position[index] + share * (others[first, index] - others[second, index])
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _propose_level(stream: np.ndarray, value: float, lowest: float, highest: float) -> float:
     """Propose another integer, symmetrically: a neighbour, or any level of a fixed range."""
     if uniform(stream) < 0.25:

@@ -17,7 +17,7 @@ def new_stream(seed: int) -> np.ndarray:
     return stream
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def uniform(stream: np.ndarray) -> float:
     """Draw from the open interval (0, 1)."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -28,7 +28,7 @@ def uniform(stream: np.ndarray) -> float:
     return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, _nrt=False, error_model="numpy")
 def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with standard normal draws, by Marsaglia's polar method."""
     filled = 0

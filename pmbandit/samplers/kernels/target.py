@@ -26,7 +26,7 @@ def _call(typing_context: Any, function: Any, position: Any, table: Any, out: An
     return (types.int64(function, position, table, out), generate) if is_contiguous else None
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.ndarray) -> float:
     """Fill `out` and return the log density, which is -inf wherever it is not finite.
 

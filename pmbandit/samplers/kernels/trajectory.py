@@ -23,7 +23,7 @@ _FIRST, _LAST, _SUM = 0, 1, 2
 _POSITION, _MOMENTUM, _FORCE = 0, 1, 2
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
 def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     """Extend the stretch `later` back over `earlier`, and say whether the result has turned."""
     whole_first = whole_last = left_first = left_last = right_first = right_last = 0.0
@@ -42,21 +42,21 @@ def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     return min(whole_first, whole_last, left_first, left_last, right_first, right_last) <= 0
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _copy_stretch(stretches: np.ndarray, target: int, source: int) -> None:
     for part in range(3):
         for index in range(stretches.shape[2]):
             stretches[target, part, index] = stretches[source, part, index]
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _start_stretch(stretches: np.ndarray, target: int, momentum: np.ndarray) -> None:
     for part in range(3):
         for index in range(len(momentum)):
             stretches[target, part, index] = momentum[index]
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, _nrt=False, error_model="numpy")
 def _transition(
     function: int,
     table: np.ndarray,

@@ -1,0 +1,39 @@
+"""Pass from NUTS to SMC when a history has grown so long that SMC is the cheaper.
+
+A NUTS draw reads every distinct row. SMC reads a new row once for each particle, and all rows
+only when it refreshes its population, which it does ever more rarely.
+"""
+
+import math
+
+import numpy as np
+
+from pmbandit.history.evidence import Table
+from pmbandit.samplers.guard import GuardedChain
+from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.population import Population
+from pmbandit.samplers.protocol import Chain
+from pmbandit.samplers.smc import SMC, SmcChain
+
+_ROWS_A_PARAMETER = 1500
+_FEWEST_ROWS = 6000
+_FEWEST_DRAWS = 100
+"""A handover costs a draw for each particle, which a bandit that is seldom asked never repays."""
+
+
+def long_history(size: int) -> int:
+    """Return the number of distinct rows at which the two samplers cost about the same."""
+    return max(_ROWS_A_PARAMETER * size, _FEWEST_ROWS)
+
+
+def handed_over(chain: Chain, settings: SMC, table: Table, rng: np.random.Generator) -> Chain:
+    """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
+    nuts = chain.chain if isinstance(chain, GuardedChain) else chain
+    if not isinstance(nuts, NutsChain) or len(nuts.traces) < _FEWEST_DRAWS or not nuts.shock:
+        return chain
+    particles = np.empty((settings.particles, len(nuts.position)))
+    for particle in particles:
+        nuts, _ = nuts.draw(table, rng)
+        particle[:] = nuts.position
+    population = Population.of(nuts.tuning.model, particles)._replace(factor=nuts.tuning.factor)
+    return SmcChain(settings, population, log_evidence=math.nan)
