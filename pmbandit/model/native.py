@@ -22,7 +22,7 @@ from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_functi
 from pmbandit.history.schema import Schema
 from pmbandit.model.graph import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
 
-_MOMENT = 4.0
+_MOMENT = 3.0
 """Seconds of compiling after which the user is told why nothing is happening."""
 
 _has_announced = threading.Event()

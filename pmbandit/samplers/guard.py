@@ -26,7 +26,7 @@ class GuardedChain(NamedTuple):
     fallback: Sampler | None
     """The sampler to switch to on finding another mode. Without one, draws carry a doubt."""
     rows: float = 0.0
-    next_check: float = 1.0
+    next_check: float = 0.0
     is_split: bool = False
 
     def condition(self, before: Table, change: Table, rng: np.random.Generator) -> Chain:
@@ -40,7 +40,7 @@ class GuardedChain(NamedTuple):
             is_split = has_other_mode(chain, table, rng)
             if is_split and self.fallback is not None:
                 return self.fallback.start(chain.tuning.model, table, rng).draw(table, rng)
-            guarded = guarded._replace(next_check=self.rows * _GROWTH, is_split=is_split)
+            guarded = guarded._replace(next_check=max(self.rows * _GROWTH, 1), is_split=is_split)
         return guarded, draw._replace(doubt=_DOUBT) if guarded.is_split else draw
 
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:

@@ -1,6 +1,7 @@
 """The No-U-Turn sampler, kept warm between rounds."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from pmbandit.errors import ModelError
 from pmbandit.history.evidence import Table
 from pmbandit.model import CompiledModel
+from pmbandit.model.native import compiling
 from pmbandit.samplers import metric
 from pmbandit.samplers.kernels.shock import add_pull
 from pmbandit.samplers.kernels.target import GRADIENT
@@ -59,7 +61,8 @@ class NUTS:
                 f"{slot.name!r} is discrete, and NUTS moves only continuous variables. "
                 "Use sampler='smc'."
             )
-        return warm_chain(self, model, table, find_start(model, table, rng), rng)
+        with nullcontext() if advance.signatures else compiling():  # Kernels compile at first use.
+            return warm_chain(self, model, table, find_start(model, table, rng), rng)
 
 
 class Tuning(NamedTuple):

@@ -24,9 +24,7 @@ def main():
     for name in set(options.names) - set(EVERYTHING):
         parser.error(f"there is no comparison called {name!r}")
     size = comparisons.Size(1, 0.02, False) if options.quick else comparisons.Size(options.repeats)
-    print(
-        f"PyMC {pm.__version__}\n{'first / second':58}{'first':>12}{'second':>12}{'ratio':>9}{'peak':>9}"
-    )
+    print(f"{'PyMC ' + pm.__version__:58}{'first':>12}{'second':>12}{'ratio':>9}{'peak':>9}")
     for name in options.names or (["simulate", "box"] if options.quick else EVERYTHING):
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
             lines, peak = process.submit(comparisons.measure, name, size).result()

@@ -127,7 +127,8 @@ def fresh_contexts(sampler, size, rng):
 
 
 _STARTS = {
-    "import pmbandit as pb": "pb.thompson_step(model, pb.Box(price=(1, 20)), rows, reward='revenue')",
+    "import pmbandit as pb": "pb.thompson_step(model, pb.Box(price=(1, 20)), rows, "
+    "reward='revenue')",
     "": "pm.set_data(rows, model=model); pm.sample(1, tune=200, chains=1, model=model, "
     "progressbar=False, compute_convergence_checks=False, nuts_sampler='pymc')",
 }
