@@ -25,7 +25,7 @@ def arms(history=None, **options):
     return pb.Bandit(beta_arms(), ARMS, history, random_seed=1, **options)
 
 
-@SAMPLERS
+@pytest.mark.parametrize("sampler", ["nuts", pytest.param("smc", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", CASES)
 def test_propensities_match_the_closed_form_and_the_frequencies(case, sampler):
     model, actions, history, chances = CASES[case]
