@@ -6,7 +6,6 @@ allowed only once its lower credible bound is near the best such bound. The prob
 """
 
 import argparse
-from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -31,19 +30,6 @@ def build_model():
     return model
 
 
-class Clinician:
-    """A policy for `simulate` that follows a Bandit, with or without caution."""
-
-    def __init__(self, setting, rng, caution=None):
-        self.bandit = pb.Bandit(setting.model, DOSES, caution=caution, random_seed=rng)
-
-    def choose(self, actions, context):
-        return self.bandit.ask().action
-
-    def learn(self, observation):
-        self.bandit.observe([{**observation.action, **observation.outcome}])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=30)
@@ -60,7 +46,7 @@ def main():
     result = pb.simulate(
         build_model(),
         DOSES,
-        policies={"plain": Clinician, "cautious": partial(Clinician, caution=caution)},
+        policies={"plain": "auto", "cautious": pb.policies.Thompson(caution=caution)},
         horizon=options.patients,
         trials=options.trials,
         cores=options.cores,
