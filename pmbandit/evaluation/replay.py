@@ -125,7 +125,7 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
 
 def _estimate(payoffs: np.ndarray, prob: float, is_binary: bool) -> dict[str, float]:
     rows = len(payoffs)
-    events = rows - np.unique(payoffs, return_counts=True)[1].max(initial=0)
+    events = rows - int(np.unique(payoffs, return_counts=True)[1].max(initial=0))
     value = payoffs.mean() if rows else math.nan
     lower = upper = math.nan
     if is_binary and rows:  # Clicks are too rare for a Normal approximation.
