@@ -3,7 +3,6 @@
 from pmbandit import optimizers, plots, policies, priors, theory
 from pmbandit.actions import Box, Ellipsoid, Finite, Paths, Polytope, Product, Simplex, TopK
 from pmbandit.bandit import Bandit
-from pmbandit.caution import Caution
 from pmbandit.decision import Decision
 from pmbandit.errors import (
     DataError,
@@ -24,6 +23,7 @@ from pmbandit.evaluation.simulation import simulate
 from pmbandit.evaluation.sources import per_trial
 from pmbandit.evaluation.summary import summarize
 from pmbandit.evaluation.tabulate import tabulate_prior
+from pmbandit.live.caution import Caution
 from pmbandit.live.reports import Recommendation
 from pmbandit.plots import plot_regret
 from pmbandit.samplers import NUTS, SMC, Refit

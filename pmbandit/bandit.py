@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmbandit.caution import Caution
 from pmbandit.decision import Decision
 from pmbandit.history.log import Log
 from pmbandit.history.tables import to_frame
 from pmbandit.live.batches import read_contexts, read_outcomes
+from pmbandit.live.caution import Caution
 from pmbandit.live.experiment import Experiment
 from pmbandit.live.recall import recalled
 from pmbandit.live.reports import Recommendation, Report

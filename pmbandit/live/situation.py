@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.actions import Choice, Finite
-from pmbandit.caution import Caution, as_caution, narrowed
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.history.log import Record
+from pmbandit.live.caution import Caution, as_caution, narrowed
 from pmbandit.live.rewards import MOST_DRAWS, require_finite, wins
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer, maximize

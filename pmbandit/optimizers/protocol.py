@@ -33,3 +33,4 @@ class Objective(Protocol):
 
 
 Optimizer = Callable[[Objective, Any, np.random.Generator], Mapping[str, Any]]
+"""A function ``(f, actions, rng)`` that returns the best action, as a mapping by column."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
-from pmbandit.caution import Caution, as_caution, narrowed
 from pmbandit.errors import DataError
+from pmbandit.live.caution import Caution, as_caution, narrowed
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer, maximize
 from pmbandit.policies.protocol import Observation, Player, Setting

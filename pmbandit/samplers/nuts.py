@@ -56,6 +56,7 @@ class NUTS:
         require_count("max_treedepth", self.max_treedepth, 1, 20)
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "NutsChain":
+        """Return the sampler's state for the rows of `table`. A bandit calls this itself."""
         for slot in (slot for slot in model.layout.slots if slot.is_discrete):
             raise ModelError(
                 f"{slot.name!r} is discrete, and NUTS moves only continuous variables. "

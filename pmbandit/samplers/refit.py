@@ -57,6 +57,7 @@ class Refit:
             )
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "RefitChain":
+        """Return the sampler's state for the rows of `table`. A bandit calls this itself."""
         if model.prior.improper and not model.parameters.per_row:
             NUTS().start(model, table, rng)  # pm.sample drifts off without a word if improper.
         return RefitChain(self, model, _allowed_position(model, table, rng))

@@ -40,6 +40,7 @@ class SMC:
         require_count("particles", self.particles, 20, 10**6)
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "SmcChain":
+        """Return the sampler's state for the rows of `table`. A bandit calls this itself."""
         for name in model.prior.improper:
             raise ModelError(
                 f"{name!r} has a flat prior, and SMC starts from draws of the prior. Give it a "
