@@ -1,0 +1,118 @@
+"""Imports point one way between the layers, and all that is public has a docstring."""
+
+import ast
+import inspect
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+
+import pmbandit as pb
+
+PACKAGE = Path(pb.__file__).parent
+FILES = sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
+
+# A part may import from the layers below its own, and not from its neighbours.
+LAYERS = [
+    {"__init__"},
+    {"plots"},
+    {"evaluation"},
+    {"policies"},
+    {"step"},
+    {"bandit"},
+    {"live"},
+    {"samplers", "optimizers"},
+    {"model"},
+    {"history"},
+    {"actions", "decision", "seeds", "priors", "theory"},
+    {"errors"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+
+
+def part_of(file):
+    return file.split("/")[0].removesuffix(".py")
+
+
+def imported_names(file, source):
+    """Every import as a full dotted name, those inside functions included."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def is_allowed(file, name):
+    part, (library, *inner) = part_of(file), name.split(".")
+    if library == "pmbandit":
+        target = inner[0] if inner and inner[0] in DEPTH else "__init__"
+        if target in ("priors", "theory") and target != part:
+            return part in ("__init__", "plots", "evaluation")
+        return target == part or DEPTH[target] > DEPTH[part]
+    if library in ("pymc", "pytensor"):
+        return part in ("model", "priors") or file == "samplers/refit.py"
+    if part == "theory":
+        return library in {"numpy", "scipy", *sys.stdlib_module_names}
+    return True
+
+
+def forbidden_imports(file, source):
+    return [name for name in imported_names(file, source) if not is_allowed(file, name)]
+
+
+def test_every_part_has_a_layer():
+    assert {part_of(file) for file in FILES} == set(DEPTH)
+
+
+def test_imports_keep_to_the_layers():
+    found = {file: forbidden_imports(file, (PACKAGE / file).read_bytes()) for file in FILES}
+    assert not {file: names for file, names in found.items() if names}
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("model/graph.py", "def late():\n    from pmbandit.samplers import NUTS"),
+        ("optimizers/line.py", "from pmbandit import samplers"),
+        ("policies/glm.py", "from pmbandit import Bandit"),
+        ("actions/box.py", "import pmbandit"),
+        ("samplers/nuts.py", "import pytensor.tensor as pt"),
+        ("samplers/nuts.py", "from pmbandit.priors import horseshoe"),
+        ("priors/sparse.py", "from pmbandit.model import compile_model"),
+        ("theory/bounds.py", "import pandas"),
+    ],
+)
+def test_a_planted_import_is_caught(file, source):
+    assert forbidden_imports(file, source)
+
+
+def public_objects(module):
+    """The module's exports, those of the modules that it exports, and their classes' methods."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        if typing.get_origin(value):
+            continue  # A type alias cannot hold a docstring.
+        yield f"{module.__name__}.{name}", value
+        if inspect.ismodule(value):
+            yield from public_objects(value)
+        elif inspect.isclass(value):
+            for attribute, member in vars(value).items():
+                is_code = inspect.isroutine(member) or isinstance(member, property)
+                if is_code and not attribute.startswith("_"):
+                    yield f"{module.__name__}.{name}.{attribute}", getattr(value, attribute)
+
+
+def has_docstring(value):
+    if inspect.isclass(value):
+        # A dataclass without a docstring is given its signature as one.
+        return bool(value.__doc__) and not value.__doc__.startswith(f"{value.__name__}(")
+    return bool(inspect.getdoc(value))
+
+
+def test_every_public_name_has_a_docstring():
+    objects = dict(public_objects(pb))
+    assert {"pmbandit.Bandit.ask", "pmbandit.theory.eluder_bound"} <= set(objects)
+    assert not [name for name, value in objects.items() if not has_docstring(value)]
