@@ -12,8 +12,8 @@ from scipy import stats
 from pmbandit.actions import Choice, Finite
 from pmbandit.errors import DataError, ReplayWarning
 from pmbandit.evaluation.replay_log import LoggedRounds
-from pmbandit.evaluation.simulation import _history, _policies
-from pmbandit.evaluation.trial import _as_choice
+from pmbandit.evaluation.simulation import named_policies, read_history
+from pmbandit.evaluation.trial import as_choice
 from pmbandit.live.rewards import require_finite
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
@@ -75,7 +75,7 @@ def replay(
         If too few rows or events count to conclude anything, or an action is never logged.
     """
     require_rate("prob", prob)
-    compiled, named = compile_model(model, reward), _policies(policies, sampler)
+    compiled, named = compile_model(model, reward), named_policies(policies, sampler)
     offer = Offer(compiled, actions)
     table = require_finite(offer, "replay")
     rounds = LoggedRounds(offer, log, propensity, payoff or _default_payoff(compiled))
@@ -85,7 +85,7 @@ def replay(
     tried = np.flatnonzero(coins * rounds.propensities < least).tolist()
     setting = Setting(
         model=compiled,
-        history=_history(compiled, history),
+        history=read_history(compiled, history),
         horizon=math.ceil(least * len(coins)),
         optimizer=optimizer,
         truth={},
@@ -115,7 +115,7 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
     for row in tried:
         context = rounds.context(row)
         answer = player.choose(actions, context)
-        choice: Any = answer if type(answer) is Choice else _as_choice(answer, actions)
+        choice: Any = answer if type(answer) is Choice else as_choice(answer, actions)
         if rounds.offered[choice.index] == rounds.logged[row]:
             outcome = rounds.outcome(row)
             player.learn(Observation(actions, choice.action, choice.index, context, outcome))

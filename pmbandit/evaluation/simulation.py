@@ -105,14 +105,14 @@ def simulate(
     compiled = compile_model(model, reward)
     experiment = Experiment(
         trials=_trial_numbers(trials),
-        policies=_policies(policies, sampler),
+        policies=named_policies(policies, sampler),
         record=_groups(record),
         model=compiled,
         environment=_environment(environment, compiled, reward),
         actions=actions,
         contexts=contexts,
         truth=truth,
-        history=_history(compiled, history),
+        history=read_history(compiled, history),
         optimizer=optimizer,
         feedback=feedback,
         horizon=horizon,
@@ -143,7 +143,7 @@ def _trial_numbers(trials: Any) -> Sequence[int]:
     return [int(number) for number in trials]
 
 
-def _policies(policies: Any, sampler: Any) -> dict[str, Policy]:
+def named_policies(policies: Any, sampler: Any) -> dict[str, Policy]:
     if policies is None:
         return {"thompson": Thompson(sampler=sampler)}
     if not (isinstance(sampler, str) and sampler == "auto"):
@@ -188,7 +188,7 @@ def _environment(environment: Any, model: CompiledModel, reward: Any) -> Any:
     return compile_model(environment, reward)
 
 
-def _history(model: CompiledModel, history: Any) -> Mapping[str, Any]:
+def read_history(model: CompiledModel, history: Any) -> Mapping[str, Any]:
     """Return the rows with all their columns, since a policy's own model may read others."""
     rows = model.first_rows(history)
     if not len(rows):

@@ -119,7 +119,7 @@ def _play(
         choice = player.choose(actions, context)
         seconds += perf_counter() - started
         if type(choice) is not Choice:
-            choice = _as_choice(choice, actions)
+            choice = as_choice(choice, actions)
         best, earned, outcome = referee.judge(actions, context, choice)
         observation = Observation(actions, choice.action, choice.index, context, outcome)
         log.append((best, earned, choice.index, choice.action, context, outcome))
@@ -139,7 +139,7 @@ def _play(
     return Run(rounds, seconds / experiment.horizon, doubts, actions.several)
 
 
-def _as_choice(answer: Any, actions: ActionSet) -> Choice:
+def as_choice(answer: Any, actions: ActionSet) -> Choice:
     if isinstance(answer, Mapping):
         return actions.locate(answer)
     is_position = isinstance(answer, int | np.integer) and not isinstance(answer, bool)

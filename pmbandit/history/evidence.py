@@ -8,6 +8,8 @@ import numpy as np
 
 from pmbandit.history.schema import Block, Schema
 
+_FEW = 20
+
 
 class Table:
     """Weighted rows for each block of the likelihood.
@@ -76,12 +78,15 @@ def empty_table(schema: Schema, *, potentials: bool, capacity: int = 0) -> Table
     return Table([*arrays, [np.ones(1)]], [0] * len(arrays) + [int(potentials)])
 
 
-def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return where each distinct row first occurs, in order, and how often it does."""
-    keys = np.ascontiguousarray(rows).view(np.dtype((np.void, rows.itemsize * rows.shape[1])))
-    _, first, counts = np.unique(keys.ravel(), return_index=True, return_counts=True)
-    order = first.argsort()
-    return first[order], counts[order]
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the distinct rows as bytes, where each first is, which each row is, and counts."""
+    keys = np.ascontiguousarray(rows).view(np.dtype((np.void, 8 * rows.shape[1]))).ravel()
+    return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+
+
+def block_arrays(block: Block, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Return weighted rows as a `Table` holds them for one block."""
+    return [weights, *(rows[:, c.span].reshape(len(rows), *c.shape).copy() for c in block.columns)]
 
 
 def _key_cells(block: Block) -> np.ndarray:
@@ -107,8 +112,11 @@ class Evidence:
         """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
         for number, block in enumerate(self.schema.blocks):
             start = block.outcomes[0].start
-            if len(rows) > 100 and earlier is None and self._counts_repeats(block):
-                self._add_many(number, block, rows[~np.isnan(rows[:, start])])
+            is_first = earlier is None and not self.table.counts[number]
+            if len(rows) > _FEW and is_first and self.schema.merges_rows:
+                is_told = ~np.isnan(rows[:, start])
+                if is_told.any():
+                    self._load(number, block, rows[is_told])
                 continue
             for position in range(len(rows)):
                 row = rows[position]
@@ -116,16 +124,32 @@ class Evidence:
                 if is_new and not math.isnan(row[start]):
                     self._add(number, block, row)
 
-    def _counts_repeats(self, block: Block) -> bool:
-        return self.schema.merges_rows and block.pooled is None
-
-    def _add_many(self, number: int, block: Block, rows: np.ndarray) -> None:
-        """Do what `_add` does for each row, at a cost in Python for each distinct one only."""
-        keys = rows[:, self._key_cells[number]]
-        for position, count in zip(*distinct_rows(keys), strict=True):
-            self._add(number, block, rows[position])
-            slot = self._groups[number][keys[position].tobytes()]
-            self.table.arrays[number][0][slot] += count - 1
+    def _load(self, number: int, block: Block, rows: np.ndarray) -> None:
+        """Fill an empty block as `_add` would, without a step in Python for each row."""
+        cells = rows[:, self._key_cells[number]]
+        # A block that reads only its outcome has one group, whose key is empty.
+        keys, first, group, counts = distinct_rows(
+            cells if cells.size else np.zeros((len(rows), 1))
+        )
+        weights, kept = counts.astype(float), rows[first]
+        entries: list[Any] = list(range(len(kept)))
+        if block.pooled is not None:
+            cell, low = block.pooled.start, np.flatnonzero(counts > 1)
+            means = np.bincount(group, rows[:, cell]) / counts
+            squares = np.bincount(group, (rows[:, cell] - means[group]) ** 2)
+            high, spread = len(kept) + np.arange(len(low)), np.sqrt(squares / counts)[low]
+            weights[low] /= 2
+            weights, kept = np.append(weights, weights[low]), np.vstack([kept, kept[low]])
+            kept[low, cell], kept[high, cell] = means[low] - spread, means[low] + spread
+            columns = (low, high, counts[low], means[low], squares[low])
+            for entry in zip(*(column.tolist() for column in columns), strict=True):
+                entries[entry[0]] = entry
+        self._groups[number] = dict(
+            zip(keys.tolist() if cells.size else [b""], entries, strict=True)
+        )
+        arrays, sizes = list(self.table.arrays), list(self.table.counts)
+        arrays[number], sizes[number] = block_arrays(block, kept, weights), len(kept)
+        self.table = Table(arrays, sizes)
 
     def _add(self, number: int, block: Block, row: np.ndarray) -> None:
         if not self.schema.merges_rows:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.evidence import Table, distinct_rows
+from pmbandit.history.evidence import Table, block_arrays, distinct_rows
 from pmbandit.history.schema import Schema
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.belief import Belief
@@ -121,8 +121,7 @@ def _table(
         used = rows[is_new]
         weights = np.ones(len(used))
         if schema.merges_rows and len(used) > 8:
-            first, counts = distinct_rows(used)
+            _, first, _, counts = distinct_rows(used)
             used, weights = used[first], counts.astype(float)
-        columns = [used[:, c.span].reshape(len(used), *c.shape).copy() for c in block.columns]
-        arrays.append([weights, *columns])
+        arrays.append(block_arrays(block, used, weights))
     return Table([*arrays, [np.ones(1)]], [len(block[0]) for block in arrays] + [int(potentials)])

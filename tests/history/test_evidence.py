@@ -53,6 +53,16 @@ def test_any_split_of_any_rows_has_scipys_density(rows, cut):
     assert len(evidence.table) <= 2 * 12
 
 
+def test_a_long_first_batch_is_pooled_like_single_rows_and_can_grow():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.integers(2, size=(90, 2)), rng.poisson(9, 90), rng.normal(size=90)])
+    evidence, one_by_one = evidence_of(rows[:60]), evidence_of(rows[:1])
+    evidence.add(rows[60:])
+    one_by_one.add(rows[1:])
+    assert len(evidence.table) == len(one_by_one.table) < 90
+    assert by_pmbandit(evidence.table) == pytest.approx(by_scipy(rows), rel=1e-9)
+
+
 def test_pooling_at_the_mean_alone_would_be_caught():
     rows = np.array([[0, 0, 1.0, y] for y in (0.0, 1.0, 5.0)])
     table = evidence_of(rows).table
