@@ -38,6 +38,7 @@ def main():
     parser.add_argument("--horizon", type=int, default=1000)
     parser.add_argument("--cores", type=int)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=["nuts", "smc"], help="run this sampler and no UCB")
     parser.add_argument("--plot", default="linear_experiment.png")
     parser.add_argument("--save", help="a NetCDF file for the result")
     parser.add_argument("--quick", action="store_true", help="3 trials of 100 rounds")
@@ -54,6 +55,8 @@ def main():
         ),
         "tuned UCB": pb.policies.TunedUCB(prior_covariance=10, beta=6),
     }
+    if options.only:
+        policies = {"posterior sampling": options.only}
     result = pb.simulate(
         linear_model(),
         pb.per_trial(draw_actions),
