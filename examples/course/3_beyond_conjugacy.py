@@ -1,0 +1,124 @@
+# %% [markdown]
+# # 3. Beyond conjugacy
+#
+# Fifteen banners are described by three features each, and the chance of a click is logistic in
+# those features. This is a *generalised linear* bandit, and its posterior has no closed form. The
+# usual shortcut is the *Laplace approximation*: a normal at the posterior's mode, with the
+# curvature found there.
+#
+# **The idea:** Laplace is good enough when each outcome says little, and poor when one outcome can
+# rule out half of the prior.
+
+# %%
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pymc as pm
+from scipy import special, stats
+
+import pmbandit as pb
+
+QUICK = "--quick" in sys.argv
+HORIZON, TRIALS = (10, 3) if QUICK else (200, 40)
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+
+# %% [markdown]
+# ## One coefficient, by brute force
+#
+# Let β have a standard normal prior, and let a click have probability sigmoid(βx). We have seen
+# three clicks in three showings. On a grid, the exact posterior is easy to compute.
+
+# %%
+grid = np.linspace(-4, 4, 4001)
+
+
+def exact_and_laplace(x, clicks, misses):
+    """Return the posterior's density on the grid, and the normal that approximates it."""
+    chance = special.expit(grid * x)
+    density = stats.norm.pdf(grid) * chance**clicks * (1 - chance) ** misses
+    peak = density.argmax()
+    curvature = 1 + (clicks + misses) * x**2 * chance[peak] * (1 - chance[peak])
+    return density / np.trapezoid(density, grid), stats.norm(grid[peak], curvature**-0.5)
+
+
+def compare_densities(ax, x, clicks, misses):
+    exact, laplace = exact_and_laplace(x, clicks, misses)
+    ax.plot(grid, exact, label="exact")
+    ax.plot(grid, laplace.pdf(grid), "--", label="Laplace")
+    ax.set(xlabel="β", ylabel="density", title=f"x = {x}: {clicks} clicks, {misses} misses")
+    ax.legend()
+    negative = np.trapezoid(exact * (grid < 0), grid)
+    print(f"{ax.get_title()}. P(β < 0) is {negative:.3f}; Laplace says {laplace.cdf(0):.3f}.")
+
+
+_, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+compare_densities(axes[0], x=1, clicks=3, misses=0)
+compare_densities(axes[1], x=10, clicks=3, misses=0)
+plt.savefig("lesson3_posteriors.png")
+
+# %% [markdown]
+# With a weak feature the two curves nearly coincide. With a strong one, the clicks build a wall at
+# zero and say little about how large β is. A symmetric curve cannot have a wall, so Laplace keeps
+# drawing negative values that the data have ruled out.
+#
+# ## Does it cost regret?
+#
+# We play one model on weak features, and then on the same features times ten.
+
+# %%
+with pm.Model() as model:
+    x = pm.Data("x", np.zeros((0, 3)))
+    y = pm.Data("y", np.zeros(0, dtype=int))
+    intercept = pm.StudentT("intercept", nu=4, sigma=1.5)
+    beta = pm.StudentT("beta", nu=4, sigma=1.5, shape=3)
+    pm.Bernoulli("click", logit_p=intercept + x @ beta, observed=y)
+
+features = np.random.default_rng(1).uniform(-0.5, 0.5, (15, 3))
+banners = {"weak": {"x": features}, "strong": {"x": 10 * features}}
+policies = {"exact": "auto", "Laplace": pb.policies.Laplace()}
+COLUMNS = ["regret", "se", "difference", "difference_se"]
+
+_, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+for ax, (strength, actions) in zip(axes, banners.items(), strict=True):
+    result = pb.simulate(model, actions, policies=policies, **RUN)
+    print(f"\n{strength} features\n{pb.summarize(result)[COLUMNS].round(1)}")
+    pb.plot_regret(result, ax=ax).set_title(f"{strength.capitalize()} features")
+plt.savefig("lesson3_regret.png")
+
+# %% [markdown]
+# On weak features the difference is within the noise. On strong ones Laplace loses nearly twice as
+# much as exact sampling, since it keeps acting on values that the data have ruled out.
+#
+# ## Exercise 1
+#
+# Does more data cure the approximation? Keep x = 10, and try 100 clicks with no miss, then 90
+# clicks with 10 misses.
+#
+# **Answer.** Only data of both kinds does. Misses build a second wall, and between two walls the
+# posterior becomes nearly normal. Clicks alone leave it lopsided. A bandit that has found a
+# banner that nearly always works collects little else, so it can stay in the bad case.
+
+# %%
+_, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+compare_densities(axes[0], x=10, clicks=100, misses=0)
+compare_densities(axes[1], x=10, clicks=90, misses=10)
+axes[0].set_xlim(-1, 4)
+axes[1].set_xlim(0, 0.5)
+plt.savefig("lesson3_more_data.png")
+
+# %% [markdown]
+# ## Exercise 2
+#
+# Laplace explores too much on strong features. Does halving its standard deviations help?
+#
+# **Answer.** Yes, and here it even edges past exact sampling: see the table for strong features.
+# But the factor is now a knob that must be tuned for each problem, by a simulation like this one.
+# Lesson 6 shows what happens when draws are too narrow.
+
+# %%
+narrower = {"Laplace, halved": pb.policies.Laplace(scale=0.5)}
+result = pb.simulate(model, banners["strong"], policies=narrower, **RUN)
+print(pb.summarize(result)[["regret", "se"]].round(1))
+
+plt.show()
