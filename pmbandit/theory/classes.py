@@ -63,7 +63,7 @@ class GeneralizedLinearClass:
     parameter_norm, feature_norm : float
         Upper limits on ‖θ‖₂ and ‖φ(a)‖₂.
     least_slope, greatest_slope : float
-        Limits on g' wherever |θ·φ| ≤ `parameter_norm` × `feature_norm`.
+        Limits on g' wherever ``|θ·φ|`` ≤ `parameter_norm` × `feature_norm`.
     """
 
     dimension: int

@@ -16,7 +16,7 @@ MOST_SMOOTHNESS = 20
 class HardInstance:
     """A mean reward on [0, 1] that is flat but for one bump. Build it with `hard_instance`.
 
-    With u = (x − `maximizer`) / `half_width`, the bump is `height` × (1 − |u|) for smoothness 0,
+    With u = (x − `maximizer`) / `half_width`, the bump is `height` × (1 − abs(u)) for smoothness 0,
     which is equation 8, and `height` × (1 − u²)^(M + 1) for smoothness M above 0.
     """
 
