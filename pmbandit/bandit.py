@@ -229,7 +229,7 @@ class Bandit:
         quantity: Any = None,
         minimize: bool = False,
         draws: int = 1000,
-        prob: float = 0.9,
+        probability: float = 0.9,
     ) -> pd.DataFrame:
         """Describe each action of a table.
 
@@ -243,7 +243,7 @@ class Bandit:
             Whether the best action is the one with the least of it.
         draws
             The number of posterior draws.
-        prob
+        probability
             The probability of the credible interval.
 
         Returns
@@ -253,7 +253,9 @@ class Bandit:
             under the latest decision's θ, which shows why that decision left the best mean.
         """
         offer = self._rules.offer(actions)
-        return Report(self._experiment, offer, context, quantity, minimize, draws).summary(prob)
+        return Report(self._experiment, offer, context, quantity, minimize, draws).summary(
+            probability
+        )
 
     @_atomic
     def recommend(
@@ -264,12 +266,12 @@ class Bandit:
         quantity: Any = None,
         minimize: bool = False,
         draws: int = 1000,
-        prob: float = 0.9,
+        probability: float = 0.9,
     ) -> Recommendation:
         """Give the action with the best posterior mean, in any set. See `summary` for arguments."""
         offer = self._rules.offer(actions)
         report = Report(self._experiment, offer, context, quantity, minimize, draws)
-        return report.recommend(prob, self._rules.optimizer)
+        return report.recommend(probability, self._rules.optimizer)
 
     @_atomic
     def posterior(self, draws: int = 1000, *, var_names: Collection[str] | None = None) -> Any:

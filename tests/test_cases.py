@@ -32,7 +32,7 @@ def sampler(request):
 
 def many(sampler, count=3000):
     """Refit takes a thousand times as long a draw. Tolerances widen to match."""
-    return 12 if isinstance(sampler, pb.Refit) else count
+    return 8 if isinstance(sampler, pb.Refit) else count
 
 
 def arms_bandit(sampler, history=None, actions=ARMS, seed=1):

@@ -152,7 +152,7 @@ def test_what_needs_a_table_refuses_a_box():
 def test_the_summary_matches_the_closed_form():
     bandit = arms(WIDE_C)
     assert bandit.summary(draws=5)["last_draw"].isna().all()
-    decision, table = bandit.ask(), bandit.summary(draws=4000, prob=0.8)
+    decision, table = bandit.ask(), bandit.summary(draws=4000, probability=0.8)
     best, _ = integrate.quad(lambda p: 1 - POSTERIORS.cdf(p).prod(), 0, 1, points=[0.6])
     assert table.index.tolist() == ARMS["arm"]
     expected = {

@@ -38,7 +38,7 @@ def replay(
     reward: Any = None,
     sampler: str | Sampler = "auto",
     optimizer: Optimizer | None = None,
-    prob: float = 0.9,
+    probability: float = 0.9,
     random_seed: RandomSeed = None,
 ) -> pd.DataFrame:
     """Estimate what policies would have earned a round, from rounds that another policy played.
@@ -59,7 +59,7 @@ def replay(
         The log's column with the chance that each logged action had, or one chance for all.
     payoff
         The log's column with what each round earned. With the default reward, it is the outcome.
-    prob
+    probability
         The confidence level of the interval.
 
     Returns
@@ -74,7 +74,7 @@ def replay(
     ReplayWarning
         If too few rows or events count to conclude anything, or an action is never logged.
     """
-    require_rate("prob", prob)
+    require_rate("probability", probability)
     compiled, named = compile_model(model, reward), named_policies(policies, sampler)
     offer = Offer(compiled, actions)
     table = require_finite(offer, "replay")
@@ -94,7 +94,7 @@ def replay(
     lines = []
     for policy in named.values():
         player = policy(setting, np.random.default_rng(policy_seed))
-        lines.append(_estimate(_payoffs(player, table, rounds, tried), prob, is_binary))
+        lines.append(_estimate(_payoffs(player, table, rounds, tried), probability, is_binary))
     result = pd.DataFrame(lines, pd.Index(list(named), name="policy"))
     _warn_of_gaps(result, table, rounds)
     return result
@@ -123,15 +123,15 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
     return rounds.payoffs[counted]
 
 
-def _estimate(payoffs: np.ndarray, prob: float, is_binary: bool) -> dict[str, float]:
+def _estimate(payoffs: np.ndarray, probability: float, is_binary: bool) -> dict[str, float]:
     rows = len(payoffs)
     events = rows - int(np.unique(payoffs, return_counts=True)[1].max(initial=0))
     value = payoffs.mean() if rows else math.nan
     lower = upper = math.nan
     if is_binary and rows:  # Clicks are too rare for a Normal approximation.
-        lower, upper = stats.binomtest(int(payoffs.sum()), rows).proportion_ci(prob)
+        lower, upper = stats.binomtest(int(payoffs.sum()), rows).proportion_ci(probability)
     elif events:
-        lower, upper = stats.t.interval(prob, rows - 1, value, stats.sem(payoffs))
+        lower, upper = stats.t.interval(probability, rows - 1, value, stats.sem(payoffs))
     return {"value": value, "lower": lower, "upper": upper, "rows": rows, "events": events}
 
 

@@ -97,17 +97,17 @@ class Report:
         chances = wins(self._objectives, actions) / self._draws
         return pd.Series(chances, _action_index(self._offer, actions), name="probability_best")
 
-    def summary(self, prob: float) -> pd.DataFrame:
-        require_rate("prob", prob)
+    def summary(self, probability: float) -> pd.DataFrame:
+        require_rate("probability", probability)
         actions = require_finite(self._offer, "summary()")
         scores = reward_table(self._objectives, actions)
-        columns = self._statistics(scores, scores.max(axis=1, keepdims=True), prob)
+        columns = self._statistics(scores, scores.max(axis=1, keepdims=True), probability)
         columns["probability_best"] = wins(self._objectives, actions) / self._draws
         columns["last_draw"] = self._last_draw(actions)
         return pd.DataFrame(columns, _action_index(self._offer, actions))
 
-    def recommend(self, prob: float, optimizer: Optimizer | None) -> Recommendation:
-        require_rate("prob", prob)
+    def recommend(self, probability: float, optimizer: Optimizer | None) -> Recommendation:
+        require_rate("probability", probability)
         actions, rng, objectives = (
             self._offer.actions,
             self._experiment.report_rng,
@@ -117,7 +117,7 @@ class Report:
         rows = choice.action if actions.several else one_row(choice.action)
         scores = np.array([f(rows).sum() for f in objectives])
         best = [maximize(f, actions, rng, optimizer=optimizer)[1] for f in objectives]
-        statistics = self._statistics(scores, np.maximum(best, scores), prob)
+        statistics = self._statistics(scores, np.maximum(best, scores), probability)
         chance = None
         if isinstance(actions, Finite):
             chance = float(wins(objectives, actions)[choice.index] / self._draws)
@@ -133,8 +133,10 @@ class Report:
         drawn = (self._offer.objective(theta, self._row, self._reward) for theta in thetas)
         return [f if self._sign > 0 else _Average([f], -1.0) for f in drawn]
 
-    def _statistics(self, scores: np.ndarray, best: np.ndarray, prob: float) -> dict[str, Any]:
-        values, tails = self._sign * scores, [(1 - prob) / 2, (1 + prob) / 2]
+    def _statistics(
+        self, scores: np.ndarray, best: np.ndarray, probability: float
+    ) -> dict[str, Any]:
+        values, tails = self._sign * scores, [(1 - probability) / 2, (1 + probability) / 2]
         lower, upper = np.quantile(values, tails, axis=0, method="inverted_cdf")
         loss = (best - scores).mean(axis=0)
         return {"mean": values.mean(axis=0), "lower": lower, "upper": upper, "expected_loss": loss}

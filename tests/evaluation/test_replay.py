@@ -98,7 +98,12 @@ def test_logging_that_depends_on_the_context_is_undone():
         "y": rng.normal(means[arm, segment]),
         "propensity": np.where(arm, chance, 1 - chance),
     }
-    options = {"policies": {"match": MatchSegment}, "history": [], "prob": 0.999, "random_seed": 1}
+    options = {
+        "policies": {"match": MatchSegment},
+        "history": [],
+        "probability": 0.999,
+        "random_seed": 1,
+    }
     line = pb.replay(contextual(), {"arm": [0, 1]}, log, **options).loc["match"]
     assert 0.7 < line["lower"] < 1 < line["upper"] < 1.3
 
@@ -111,7 +116,7 @@ def test_a_reward_needs_its_payoff_and_prices_survive_a_csv_file(tmp_path):
     options = {"reward": "revenue", "propensity": 0.25, "policies": UNIFORM, "random_seed": 1}
     with pytest.raises(pb.DataError, match="payoff='revenue'"):
         pb.replay(*arguments, **options)
-    line = pb.replay(*arguments, payoff="revenue", prob=0.999, **options).iloc[0]
+    line = pb.replay(*arguments, payoff="revenue", probability=0.999, **options).iloc[0]
     assert line["lower"] < 5.25 < line["upper"]
 
 
