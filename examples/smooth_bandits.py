@@ -84,7 +84,9 @@ def main():
         options.trials, options.horizon, options.derivatives = 2, 30, [1]
 
     panels, tables = len(options.derivatives), {}
-    figure, axes = plt.subplots(1, panels, figsize=(5 * panels, 4), sharey=True, squeeze=False)
+    figure, axes = plt.subplots(
+        1, panels, figsize=(5 * panels, 4), squeeze=False, layout="constrained"
+    )
     for ax, derivatives in zip(axes.flat, options.derivatives, strict=True):
         result = compare(smooth_model(derivatives), options)
         rate, rng = pb.theory.smooth_upper_rate(derivatives), np.random.default_rng(options.seed)
