@@ -15,7 +15,7 @@ from pmbandit.model.graph import bare, nodes, reads
 
 # PyMC's other means are wrong in some supported release, or have not been checked against draws.
 TRUSTED_MEANS = frozenset(
-    """BernoulliRV BetaRV BetaBinomialRV BinomialRV DiracDeltaRV DiscreteUniformRV ExGaussianRV
+    """BernoulliRV BetaRV BetaBinomialRV BinomialRV DiracDeltaRV DiscreteUniformRV
     ExponentialRV GammaRV GeometricRV GumbelRV HalfNormalRV InvGammaRV KumaraswamyRV LaplaceRV
     LogisticRV LogNormalRV MixtureRV NegBinomialRV NormalRV ParetoRV PoissonRV SkewNormalRV
     StudentTRV TriangularRV UniformRV WeibullBetaRV""".split()  # noqa: SIM905

@@ -15,7 +15,6 @@ LIKELIHOODS = [
     (pm.Binomial, {"n": 9, "p": 0.3}),
     (pm.DiracDelta, {"c": 2.0}),
     (pm.DiscreteUniform, {"lower": 2, "upper": 7}),
-    (pm.ExGaussian, {"mu": 1, "sigma": 2, "nu": 3}),
     (pm.Exponential, {"lam": 3}),
     (pm.Gamma, {"alpha": 2, "beta": 5}),
     (pm.Geometric, {"p": 0.3}),
