@@ -142,14 +142,14 @@ class Bandit:
         Parameters
         ----------
         contexts
-            The number of decisions, or a table with a context for each.
+            The number of decisions, or a table with a context for each. Its columns that the
+            model does not have are ignored.
         actions
             An action set for this batch only.
         """
         rng, made = self._experiment.stream(), []
-        for situation in self._rules.situations(
-            read_contexts(contexts), actions, self._belief, rng
-        ):
+        contexts = read_contexts(contexts, self._model.schema.by_name)
+        for situation in self._rules.situations(contexts, actions, self._belief, rng):
             draw = self._belief.draw(rng)
             made.append((situation, draw, *situation.maximize(draw, rng)))
         first = self._experiment.record([record for *_, record in made])

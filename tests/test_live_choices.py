@@ -68,7 +68,8 @@ def test_a_batch_takes_a_table_of_contexts(form):
     history = {"arm": [0, 1] * 100, "segment": [0, 0, 1, 1] * 50, "price": np.zeros((200, 1))}
     history["y"] = [3.0, 0.0, 0.0, 3.0] * 50
     bandit = pb.Bandit(contextual(), {"arm": [0, 1]}, history, propensities=20, random_seed=1)
-    decisions = bandit.ask_batch(form({"segment": [0, 1, 0], "price": [[1.0], [1.0], [2.0]]}))
+    table = {"segment": [0, 1, 0], "price": [[1.0], [1.0], [2.0]], "name": list("abc")}
+    decisions = bandit.ask_batch(form(table))
     assert [decision.action["arm"] for decision in decisions] == [0, 1, 0]
     assert decisions[2].context == {"segment": 0, "price": [2.0]}
     with pytest.raises(pb.DataError, match="segment"):

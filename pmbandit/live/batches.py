@@ -1,6 +1,6 @@
 """Read the arguments of `ask_batch` and `tell_batch`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,17 @@ from pmbandit.samplers.protocol import require_count
 LARGEST_BATCH = 1_000_000
 
 
-def read_contexts(contexts: Any) -> list[Any]:
-    """Return a context for each decision, from a count or a table."""
+def read_contexts(contexts: Any, columns: Container[str]) -> list[Any]:
+    """Return a context for each decision, from a count or a table, without other columns."""
     if isinstance(contexts, Iterable):
         entries = _entries(contexts, "the contexts")
         _check_size(len(entries))
-        return entries
+        return [
+            {name: value for name, value in entry.items() if name in columns}
+            if isinstance(entry, Mapping | pd.Series)
+            else entry
+            for entry in entries
+        ]
     require_count("The number of decisions", contexts, 0)
     _check_size(contexts)
     return [None] * contexts
