@@ -264,6 +264,7 @@ def test_17_an_index_out_of_range_is_refused(sampler, index):
         )
 
 
+@pytest.mark.filterwarnings("ignore:pm.sample diverged")  # PyMC counts a NaN as a divergence.
 def test_18_a_nan_likelihood_has_no_weight(sampler):
     def moment(power):
         return integrate.quad(lambda m: m**power * stats.norm.pdf([m, 2 - m**0.5]).prod(), 0, 12)[0]
