@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Choice, Finite
 from pmbandit.errors import DataError, ReplayWarning
@@ -129,9 +129,11 @@ def _estimate(payoffs: np.ndarray, probability: float, is_binary: bool) -> dict[
     value = payoffs.mean() if rows else math.nan
     lower = upper = math.nan
     if is_binary and rows:  # Clicks are too rare for a Normal approximation.
-        lower, upper = stats.binomtest(int(payoffs.sum()), rows).proportion_ci(probability)
+        lower, upper = scipy.stats.binomtest(int(payoffs.sum()), rows).proportion_ci(probability)
     elif events:
-        lower, upper = stats.t.interval(probability, rows - 1, value, stats.sem(payoffs))
+        lower, upper = scipy.stats.t.interval(
+            probability, rows - 1, value, scipy.stats.sem(payoffs)
+        )
     return {"value": value, "lower": lower, "upper": upper, "rows": rows, "events": events}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import stats
+import scipy  # It loads each subpackage at first use.
 
 # The share of the variance that the basis may miss at the shortest lengthscale, and the
 # correlation that may leak around the period at the longest.
@@ -37,12 +37,14 @@ class Kernel:
 KERNELS = {
     "expquad": Kernel(
         log_spectrum=lambda squared, dimensions: -squared / 2,
-        bandwidth=lambda dimensions: np.sqrt(stats.chi2.isf(TOLERANCE, dimensions)),
+        bandwidth=lambda dimensions: np.sqrt(scipy.stats.chi2.isf(TOLERANCE, dimensions)),
         reach=2.8,
     ),
     "matern52": Kernel(
         log_spectrum=lambda squared, dimensions: -(5 + dimensions) / 2 * pt.log1p(squared / 5),
-        bandwidth=lambda dimensions: np.sqrt(dimensions * stats.f.isf(TOLERANCE, dimensions, 5)),
+        bandwidth=lambda dimensions: np.sqrt(
+            dimensions * scipy.stats.f.isf(TOLERANCE, dimensions, 5)
+        ),
         reach=3.2,
     ),
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.errors import ModelError, SamplerError
 from pmbandit.history.evidence import Table
@@ -165,5 +165,7 @@ def _increment(weights: Weights, log_likelihoods: np.ndarray, most: float, goal:
 
     smallest = -700.0
     return math.exp(
-        brentq(excess, smallest, math.log(most), xtol=0.02) if excess(smallest) > 0 else smallest
+        scipy.optimize.brentq(excess, smallest, math.log(most), xtol=0.02)
+        if excess(smallest) > 0
+        else smallest
     )
