@@ -22,7 +22,7 @@ _FEWEST_DRAWS = 100
 
 
 def long_history(size: int) -> int:
-    """Return the number of distinct rows at which the two samplers cost about the same."""
+    """Return the number of distinct rows by which SMC is clearly the cheaper."""
     return max(_ROWS_A_PARAMETER * size, _FEWEST_ROWS)
 
 

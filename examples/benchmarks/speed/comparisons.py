@@ -123,7 +123,9 @@ def fresh_contexts(sampler, size, rng):
     seconds(partial(play, warm), 10)
     early = seconds(partial(play, timed), size.rounds(2000))
     late = seconds(partial(play, timed), size.rounds(18_000))
+    last = seconds(partial(play, timed), size.rounds(5000))
     yield f"new contexts, {sampler}: to 20,000 rows / to 2,000", 0.1 * early + 0.9 * late, early
+    yield f"new contexts, {sampler}: 20,000 to 25,000 rows / to 2,000", last, early
 
 
 _STARTS = {
@@ -173,6 +175,7 @@ ALONE = {
     "long-linear": partial(long_run, "linear"),
     "long-logistic": partial(long_run, "logistic"),
     "contexts-smc": partial(fresh_contexts, "smc"),
+    "contexts-nuts": partial(fresh_contexts, "nuts"),
     "contexts-auto": partial(fresh_contexts, "auto"),
     "hierarchical": partial(against_sampling, "1,000 arms", problems.hierarchical, 2000),
     "horseshoe": partial(against_sampling, "200-parameter horseshoe", problems.horseshoe, 2000),
