@@ -24,8 +24,6 @@ class Probe:
         self._expressions = expressions
         self._parameters = parameters
         self._rng = np.random.default_rng(0)
-        placeholders = [expressions.natural[rv] for rv in parameters.variables]
-        self._theta = dict(zip(placeholders, parameters.natural_values, strict=True))
 
     def with_levels(self, columns: Sequence[Column], outputs: Sequence[Variable]) -> list[Column]:
         """Give each column that is an index the length of the shortest axis that it picks from."""
@@ -78,7 +76,7 @@ class Probe:
     def function(self, outputs: Sequence[Variable]) -> Interpreted:
         """Return `outputs` as a function of a position and of every column."""
         inputs = [self._parameters.position, *self._expressions.inputs.values()]
-        return Interpreted(inputs, substitute(outputs, self._theta))
+        return Interpreted(inputs, substitute(outputs, self._parameters.natural_values))
 
     def _made_up(self, column: Column, scale: float) -> np.ndarray:
         shape = (_PROBE_ROWS, *column.shape)

@@ -139,7 +139,7 @@ class CompiledModel:
         """The map from a position to natural theta."""
         if all(self.source.rvs_to_transforms[rv] is None for rv in self.parameters.variables):
             return np.copy
-        outputs = [join(self.parameters.natural_values)]
+        outputs = [join(list(self.parameters.natural_values.values()))]
         function = native.compiled([self.parameters.position], outputs)
         return lambda position: function(position)[0]
 
@@ -166,7 +166,7 @@ class CompiledModel:
                 "Integrate it out, as pm.NegativeBinomial and pm.StudentT do."
             )
         expressions = self.expressions
-        theta = [expressions.natural[rv] for rv in self.parameters.variables]
+        theta = list(self.parameters.natural_values)
         total = per_row([term for terms in self.terms.values() for term in terms])
         return Interpreted([*theta, *expressions.inputs.values()], [total])
 

@@ -57,9 +57,9 @@ def density_graph(
     inputs.append(pt.vector("potential_weights", dtype="float64"))
     if parameters.log_potentials is not None:
         parts.append((inputs[-1] * parameters.log_potentials).sum())
-    placeholders = [expressions.natural[rv] for rv in parameters.variables]
-    theta = dict(zip(placeholders, parameters.natural_values, strict=True))
-    outputs = substitute([parameters.log_prior, sum(parts[1:], start=parts[0])], theta)
+    outputs = substitute(
+        [parameters.log_prior, sum(parts[1:], start=parts[0])], parameters.natural_values
+    )
     outputs = rewrite_pregrad(guarded(outputs, inputs[1:], -np.inf))
     if with_gradient:
         outputs.append(gradient(outputs[0] + outputs[1], parameters.position))

@@ -142,8 +142,8 @@ class Parameters:
     start: np.ndarray
     """PyMC's initial point, as a position."""
     position: Variable
-    natural_values: tuple[Variable, ...]
-    """Each variable's natural value, as an expression of `position`."""
+    natural_values: dict[Variable, Variable]
+    """From each variable's placeholder, in θ's order, to its value as a function of `position`."""
     log_prior: Variable
     """The prior's log density at `position`, with its Jacobian and without its Potentials."""
     log_potentials: Variable | None
@@ -214,7 +214,9 @@ def find_parameters(expressions: Expressions) -> Parameters:
         theta_layout=Layout.of({rv.name: v for rv, v in zip(variables, theta, strict=True)}),
         start=flat_start,
         position=position,
-        natural_values=tuple(natural),
+        natural_values={
+            expressions.natural[rv]: v for rv, v in zip(variables, natural, strict=True)
+        },
         log_prior=checked[0],
         log_potentials=by_position([model.logp(potentials)])[0] if has_potentials else None,
     )

@@ -66,14 +66,12 @@ def possibility_test(
 ) -> Callable[[np.ndarray, Table, np.random.Generator], bool]:
     """Return a function that says, without compiling, whether a position can explain rows."""
     expressions, parameters = compiled.expressions, compiled.parameters
-    placeholders = [expressions.natural[rv] for rv in parameters.variables]
-    theta = dict(zip(placeholders, parameters.natural_values, strict=True))
     functions = []
     for block in compiled.schema.blocks:
         columns = {column.name: expressions.inputs[column.name] for column in block.columns}
         rows = substitute([per_row(compiled.terms[block])], expressions.latent_draws(parameters))
         rows = expressions.on_rows(rows, columns, next(iter(columns.values())).shape[0])
-        total = parameters.log_prior + substitute(rows, theta)[0].sum()
+        total = parameters.log_prior + substitute(rows, parameters.natural_values)[0].sum()
         total += (
             pt.as_tensor(0.0) if parameters.log_potentials is None else parameters.log_potentials
         )

@@ -72,7 +72,7 @@ def _deterministics(
     graphs = {name: graph for name, graph in graphs.items() if not unknown & reads([graph])}
     if not graphs:
         return {}
-    placeholders = [expressions.natural[rv] for rv in model.parameters.variables]
+    placeholders = list(model.parameters.natural_values)
     function = Interpreted([*placeholders, *inputs], list(graphs.values()))
     arrays = [np.nan_to_num(array) for array in arrays]
     results: list[np.ndarray] = []

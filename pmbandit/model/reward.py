@@ -80,7 +80,7 @@ class Reward:
     def _graph(self) -> tuple[list[Variable], Variable]:
         layout = self._parameters.theta_layout
         theta = pt.tensor("theta", dtype="float64", shape=(layout.size,))
-        placeholders = [self._expressions.natural[rv] for rv in self._parameters.variables]
+        placeholders = list(self._parameters.natural_values)
         columns = {column.name: self._expressions.inputs[column.name] for column in self.columns}
         inputs = list(columns.values())
         outputs = self._expressions.on_rows([self.expression], columns, inputs[0].shape[0])
