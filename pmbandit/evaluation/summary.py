@@ -30,6 +30,8 @@ def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFram
     if not isinstance(result, xr.Dataset) or "regret" not in result or "round" not in result.dims:
         raise DataError("summarize takes the Dataset that simulate returns, with its dim 'round'.")
     result = result.expand_dims([dim for dim in ("policy", "trial") if dim not in result.dims])
+    # NetCDF backends differ in the type of string that they load.
+    result = result.assign_coords(policy=result["policy"].values.tolist())
 
     def by_trial(values: xr.DataArray) -> pd.DataFrame:
         return values.transpose("trial", "policy").to_pandas()
