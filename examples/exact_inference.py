@@ -1,7 +1,7 @@
 """What exact inference buys: the right model against conjugate and Laplace stand-ins.
 
-Each stand-in is tuned over a grid on trials of its own, and then meets the same fresh trials as
-exact Thompson sampling, which is not tuned at all.
+Each stand-in is tuned on trials of its own, over a grid that grows while its best point lies on an
+edge. It then meets the same fresh trials as exact Thompson sampling, which is not tuned at all.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import pmbandit as pb
 from pmbandit.policies import Laplace, LinearThompson
 
 LAPLACE_SCALES = (0.25, 0.5, 0.75, 1.0)
+MOST_EXTENSIONS = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,6 @@ class Problem:
     trials: int
     tuning_trials: int
     options: dict = field(default_factory=dict)
-    laplace_scales: tuple = LAPLACE_SCALES
 
 
 def linear(**options):
@@ -57,7 +57,7 @@ def sparse(_):
     actions = pb.per_trial(lambda rng: {"x": rng.uniform(-0.5, 0.5, (200, 50))})
     options = {"environment": pb.per_trial(draw_environment)}
     grid = (0.1, 0.2, 0.4, 0.8, 1.6), (0.125, 0.25, 0.5, 1, 2)
-    return Problem(model, actions, linear(), *grid, 300, 20, 60, options, laplace_scales=())
+    return Problem(model, actions, linear(), *grid, 300, 20, 60, options)
 
 
 def heavy_tailed(_):
@@ -126,10 +126,28 @@ def mushroom(path):
     )
     options = {"reward": "value", "environment": mushroom_table(features, edible)}
     model, grid = mushroom_model(features.shape[1]), ((0.5, 1, 2, 4), (0.5, 1, 2, 4))
-    return Problem(model, ACTIONS, conjugate, *grid, 2000, 6, 2, options, (0.25, 0.5, 1.0))
+    return Problem(model, ACTIONS, conjugate, *grid, 2000, 6, 2, options)
 
 
 PROBLEMS = {f.__name__: f for f in (sparse, heavy_tailed, hierarchical, count, pricing, mushroom)}
+
+
+def tune(make, axes, summary):
+    """Return the settings for which `make` gives the policy of least regret."""
+    axes, regret = [list(axis) for axis in axes], {}
+    for _ in range(1 + MOST_EXTENSIONS):
+        if not (new := [point for point in product(*axes) if point not in regret]):
+            break
+        regret.update(zip(new, summary({str(p): make(*p) for p in new})["regret"], strict=True))
+        best = min(regret, key=regret.get)
+        for axis, value in zip(axes, best, strict=True):
+            if value == min(axis):
+                axis.append(value / 2)
+            elif value == max(axis):
+                axis.append(value * 2)
+    else:
+        print(f"The best setting, {best}, may lie on the edge of its grid.")
+    return best
 
 
 def compare(problem, options):
@@ -147,18 +165,17 @@ def compare(problem, options):
         )
         return pb.summarize(result)
 
-    def tuned(candidates):
-        name = summary(candidates, problem.tuning_trials, options.seed + 1)["regret"].idxmin()
-        return {name: candidates[name]}
+    def on_other_trials(policies):
+        return summary(policies, problem.tuning_trials, options.seed + 1)
 
-    conjugates = {
-        f"conjugate, prior sd {prior}, noise sd {noise}": problem.conjugate(prior, noise)
-        for prior, noise in product(problem.prior_sds, problem.noise_sds)
+    prior, noise = tune(problem.conjugate, (problem.prior_sds, problem.noise_sds), on_other_trials)
+    [scale] = tune(lambda scale: Laplace(scale=scale), [LAPLACE_SCALES], on_other_trials)
+    policies = {
+        "exact": "auto",
+        f"conjugate, prior sd {prior}, noise sd {noise}": problem.conjugate(prior, noise),
+        "Laplace": Laplace(),
+        f"Laplace, tuned to scale {scale}": Laplace(scale=scale),
     }
-    policies = {"exact": "auto"} | tuned(conjugates)
-    if problem.laplace_scales:
-        laplaces = {f"Laplace, scale {s}": Laplace(scale=s) for s in problem.laplace_scales}
-        policies |= {"Laplace, scale 1.0": Laplace()} | tuned(laplaces)
     table = summary(policies, problem.trials, options.seed)
     clear = table["difference"].abs() > 2 * table["difference_se"]
     verdict = np.where(clear, np.where(table["difference"] > 0, "wins", "loses"), "ties")
