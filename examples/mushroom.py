@@ -46,7 +46,7 @@ def mushroom_model(feature_count):
 
 
 def mushroom_table(features, edible):
-    return pb.LabelledTable(
+    return pb.LabeledTable(
         {"x": features},
         rewards={0: 0, 1: np.where(edible, EDIBLE, POISONOUS)},
         outcomes={1: {"edible": edible}},

@@ -15,16 +15,16 @@ import pymc as pm
 
 import pmbandit as pb
 
-BOUND, LIPSCHITZ, NOISE_SCALE = 1.0, 10.0, 0.1
+CEILING, LIPSCHITZ, NOISE_SCALE = 1.0, 10.0, 0.1
 NOISE_SD = np.sqrt(2) * NOISE_SCALE
 
 
-def smooth_model(derivatives):
+def smooth_model(smoothness):
     with pm.Model() as model:
         x = pm.Data("x", np.zeros(0))
         y = pm.Data("y", np.zeros(0))
         f = pb.priors.smooth_function(
-            "f", x, bound=BOUND, derivatives=derivatives, lipschitz=LIPSCHITZ
+            "f", x, ceiling=CEILING, smoothness=smoothness, lipschitz=LIPSCHITZ
         )
         pm.Laplace("response", f, NOISE_SCALE, observed=y)
     return model
@@ -74,28 +74,28 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=12)
     parser.add_argument("--horizon", type=int, default=1000)
-    parser.add_argument("--derivatives", type=int, nargs="+", default=[0, 1, 2], metavar="M")
+    parser.add_argument("--smoothness", type=int, nargs="+", default=[0, 1, 2], metavar="M")
     parser.add_argument("--cores", type=int)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--plot", default="smooth_bandits.png")
     parser.add_argument("--quick", action="store_true", help="M = 1, and 2 trials of 30 rounds")
     options = parser.parse_args()
     if options.quick:
-        options.trials, options.horizon, options.derivatives = 2, 30, [1]
+        options.trials, options.horizon, options.smoothness = 2, 30, [1]
 
-    panels, tables = len(options.derivatives), {}
+    panels, tables = len(options.smoothness), {}
     figure, axes = plt.subplots(
         1, panels, figsize=(5 * panels, 4), squeeze=False, layout="constrained"
     )
-    for ax, derivatives in zip(axes.flat, options.derivatives, strict=True):
-        result = compare(smooth_model(derivatives), options)
-        rate, rng = pb.theory.smooth_upper_rate(derivatives), np.random.default_rng(options.seed)
+    for ax, smoothness in zip(axes.flat, options.smoothness, strict=True):
+        result = compare(smooth_model(smoothness), options)
+        rate, rng = pb.theory.smooth_upper_rate(smoothness), np.random.default_rng(options.seed)
         table = pb.summarize(result)[["regret", "se", "doubtful_draws"]].copy()
         table[["exponent", "exponent_se"]] = [
             growth_exponent(regret.dropna("trial").values, rng) for regret in result["regret"]
         ]
-        tables[derivatives] = table.assign(paper_upper=float(rate.exponent))
-        pb.plot_regret(result, ax=ax, log=True, overlay=rate).set_title(f"M = {derivatives}")
+        tables[smoothness] = table.assign(paper_upper=float(rate.exponent))
+        pb.plot_regret(result, ax=ax, log=True, overlay=rate).set_title(f"M = {smoothness}")
     print(pd.concat(tables, names=["M"]).round(3).to_string())
     figure.savefig(options.plot, dpi=150, bbox_inches="tight")
     print(f"Saved {options.plot}")

@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from pmbandit.decision import Decision
+from pmbandit.history.frames import to_frame
 from pmbandit.history.log import Log
-from pmbandit.history.tables import to_frame
 from pmbandit.live.batches import read_contexts, read_outcomes
 from pmbandit.live.caution import Caution
 from pmbandit.live.experiment import Experiment
@@ -24,10 +24,11 @@ from pmbandit.live.stored import StoredExperiment
 from pmbandit.model import compile_model
 from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.regret import regret_of
+from pmbandit.options import require_count
 from pmbandit.samplers import Belief
-from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.samplers.protocol import Sampler
 from pmbandit.samplers.window import WindowedBelief
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -110,7 +111,7 @@ class Bandit:
         self._belief = (
             Belief(model, sampler) if window is None else WindowedBelief(model, sampler, window)
         )
-        rows, seed = model.first_rows(history), seed_sequence(random_seed)
+        rows, seed = model.rows.read_history(history), seed_sequence(random_seed)
         if storage is None:
             self._experiment = Experiment(self._belief, seed)
             self._experiment.observe(rows)
@@ -194,7 +195,7 @@ class Bandit:
     @_atomic
     def observe(self, rows: Any) -> None:
         """Learn from rows that this bandit did not choose, in any form that `history` takes."""
-        self._experiment.observe(self._model.read_rows(rows, "the rows"))
+        self._experiment.observe(self._model.rows.read(rows, "the rows"))
 
     @_atomic
     def recall(self, decision_id: int) -> Decision:

@@ -9,7 +9,7 @@ from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -35,7 +35,7 @@ def thompson_step(
     """
     compiled = compile_model(model, reward)
     offer = Offer(compiled, actions)
-    known = np.vstack([compiled.first_rows(history), offer.context_row(context)])
+    known = np.vstack([compiled.rows.read_history(history), offer.context_row(context)])
     # Equal numbers must have equal bytes, and NaN and zero each have several forms.
     digest = hashlib.sha256((np.nan_to_num(known, nan=np.inf) + 0.0).tobytes()).digest()
     entropy = [*seed_sequence(random_seed).generate_state(4).tolist(), int.from_bytes(digest)]

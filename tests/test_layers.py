@@ -26,6 +26,7 @@ LAYERS = [
     {"model"},
     {"history"},
     {"actions", "decision", "seeds", "priors", "theory"},
+    {"options"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -1,8 +1,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
 from pmbandit.model import compile_model
@@ -112,7 +111,7 @@ class Tally:
     def condition(self, before, change, rng):
         assert before is None or self.total == Tally().start(None, before, rng).total
         weights, *columns = change.used()[0]
-        return Tally(self.total + weights @ columns[-1])
+        return Tally(self.total + round(weights @ columns[-1]))  # Pooling leaves round-off.
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -120,7 +119,7 @@ class Tally:
 def test_the_chain_has_seen_exactly_the_rows_of_the_window(size, batches):
     model = compile_model(normal_mean())
     outcomes = 2.0 ** np.arange(sum(batches))
-    rows = model.read_rows({"y": outcomes}, "the rows")
+    rows = model.rows.read({"y": outcomes}, "the rows")
     belief, end = WindowedBelief(model, Tally(), size), 0
     for batch in batches:
         end += batch

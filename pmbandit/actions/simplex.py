@@ -7,16 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pmbandit.actions.protocol import Choice
-from pmbandit.actions.values import (
-    TOLERANCE,
-    as_floats,
-    check_count,
-    check_keys,
-    check_name,
-    outside,
-    read_only,
-)
+from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
 from pmbandit.errors import DataError
+from pmbandit.options import require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +35,7 @@ class Simplex:
     def __post_init__(self) -> None:
         vars(self).update(
             column=check_name(self.column),
-            size=check_count(self.size, "The Simplex's size"),
+            size=require_count("The Simplex's size", self.size),
             total=float(as_floats(self.total, "The Simplex's total", ())),
         )
         if self.total <= 0:

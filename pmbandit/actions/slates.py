@@ -8,8 +8,9 @@ import numpy as np
 
 from pmbandit.actions.finite import Finite, matching_rows
 from pmbandit.actions.protocol import Choice
-from pmbandit.actions.values import check_count, check_keys, outside, read_only
+from pmbandit.actions.values import check_keys, outside, read_only
 from pmbandit.errors import DataError
+from pmbandit.options import require_count
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -30,7 +31,7 @@ class TopK:
 
     def __init__(self, actions: Any, k: int) -> None:
         rows = actions if isinstance(actions, Finite) else Finite(actions)
-        if check_count(k, "TopK's k") > len(rows):
+        if require_count("TopK's k", k) > len(rows):
             raise DataError(f"TopK cannot choose {k} of {len(rows)} rows. Lower k or add rows.")
         vars(self).update(rows=rows, k=int(k))
 

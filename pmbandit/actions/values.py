@@ -1,6 +1,5 @@
 """Checked, read-only copies of the values that users put in action sets."""
 
-import numbers
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -38,13 +37,6 @@ def check_name(name: Any) -> str:
             f"An action column is named {show(name)}. Name it with a string: that of its pm.Data."
         )
     return str(name)
-
-
-def check_count(value: Any, what: str) -> int:
-    """Return a whole number that is at least 1."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise DataError(f"{what} must be an integer of at least 1, not {show(value)}.")
-    return int(value)
 
 
 def check_keys(action: Any, names: Iterable[str]) -> None:

@@ -8,15 +8,17 @@ import numpy as np
 import xarray as xr
 
 from pmbandit.errors import DataError, SamplerWarning
-from pmbandit.evaluation.calibration import Calibration
 from pmbandit.evaluation.sources import ContextTable
+from pmbandit.evaluation.verdict import Calibration
 from pmbandit.evaluation.worlds import draw_truth
-from pmbandit.history.tables import check_complete
+from pmbandit.history.frames import check_complete
 from pmbandit.model import CompiledModel, compile_model
-from pmbandit.optimizers import Optimizer, maximize
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.default import maximize
+from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_count
 from pmbandit.samplers import Belief
-from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 _LIKELIHOODS = ("log likelihood of the history", "log likelihood of the newest row")
@@ -107,7 +109,7 @@ def _play(
         f = offer.objective(belief.draw(rng).theta, context)
         choice, _ = maximize(f, offer.actions, rng, optimizer=optimizer)
         rows = offer.rows(choice, context)
-        model.check_indices(rows, "the contexts")
+        model.rows.check_indices(rows, "the contexts")
         rows = model.draw_outcomes(truth, rows, rng)
         if number == 1:
             check_complete(model.schema, rows, "the contexts")
@@ -117,7 +119,7 @@ def _play(
             chain = belief.chain
             thetas = np.array([truth, *(belief.draw(rng).theta for _ in range(draws))])
             belief.chain = chain  # The bandit goes on as if nobody had looked.
-            by_row = model.log_likelihoods(thetas, np.concatenate(history))
+            by_row = model.likelihood.of_rows(thetas, np.concatenate(history))
             yield np.column_stack([thetas, by_row.sum(axis=1), by_row[:, -len(rows) :].sum(axis=1)])
 
 

@@ -9,8 +9,8 @@ import xarray as xr
 
 from pmbandit.actions import ActionSet
 from pmbandit.errors import DataError
-from pmbandit.evaluation.experiment import Experiment
 from pmbandit.evaluation.records import stack
+from pmbandit.evaluation.scenario import Scenario
 from pmbandit.evaluation.sources import ContextTable
 from pmbandit.evaluation.trial import Trial
 from pmbandit.model import CompiledModel
@@ -20,31 +20,31 @@ _BYTES_A_LOGGED_ROUND = 500
 """A running trial holds each round as Python objects."""
 
 
-def expected_bytes(experiment: Experiment) -> int:
+def expected_bytes(scenario: Scenario) -> int:
     """Estimate one trial's size before any is played, from the model's columns and the contexts."""
-    schema, record = experiment.model.schema, experiment.record
+    schema, record = scenario.model.schema, scenario.record
     outcomes = sum(column.width for column in schema.outcomes)
     actions, contexts = schema.width - outcomes, 0
-    if isinstance(experiment.actions, ActionSet):
-        actions = sum(values[0].size for values in experiment.actions.examples().values())
+    if isinstance(scenario.actions, ActionSet):
+        actions = sum(values[0].size for values in scenario.actions.examples().values())
         contexts = max(schema.width - outcomes - actions, 0)
-    if isinstance(experiment.contexts, ContextTable):
-        contexts = sum(np.size(values[0]) for values in experiment.contexts.columns.values())
+    if isinstance(scenario.contexts, ContextTable):
+        contexts = sum(np.size(values[0]) for values in scenario.contexts.columns.values())
     widths = {"actions": 1 + actions, "contexts": contexts, "outcomes": 1 + outcomes}
     numbers = 1 + sum(widths[group] for group in record)
-    return 8 * numbers * experiment.horizon * len(experiment.policies)
+    return 8 * numbers * scenario.horizon * len(scenario.policies)
 
 
 def bytes_of(trial: Trial) -> int:
     return sum(array.nbytes for run in trial.runs for array in run.rounds.values())
 
 
-def require_room(experiment: Experiment, bytes_a_trial: int) -> None:
+def require_room(scenario: Scenario, bytes_a_trial: int) -> None:
     """Refuse a result that needs over half the free memory, since gathering copies it."""
-    needed = bytes_a_trial * len(experiment.trials) + _BYTES_A_LOGGED_ROUND * experiment.horizon
+    needed = bytes_a_trial * len(scenario.trials) + _BYTES_A_LOGGED_ROUND * scenario.horizon
     free = psutil.virtual_memory().available
     if 2 * needed > free:
-        less = "Pass record=[] to keep only the regret, or run" if experiment.record else "Run"
+        less = "Pass record=[] to keep only the regret, or run" if scenario.record else "Run"
         raise DataError(
             f"The result would take {needed / 1e9:,.1f} GB, over half of the {free / 1e9:.1f} GB "
             f"of free memory. {less} fewer rounds, or the trials in parts, as in "
@@ -52,13 +52,13 @@ def require_room(experiment: Experiment, bytes_a_trial: int) -> None:
         )
 
 
-def as_dataset(experiment: Experiment, trials: Sequence[Trial]) -> xr.Dataset:
-    policies = list(experiment.policies)
+def as_dataset(scenario: Scenario, trials: Sequence[Trial]) -> xr.Dataset:
+    policies = list(scenario.policies)
     lead = (len(policies), len(trials))
     runs = [trial.runs[place] for place in range(len(policies)) for trial in trials]
     is_several = any(run.is_several for run in runs)
     variables: dict[str, Any] = {
-        "regret": (_OUR_DIMS[:3], np.broadcast_to(np.nan, (*lead, experiment.horizon)))
+        "regret": (_OUR_DIMS[:3], np.broadcast_to(np.nan, (*lead, scenario.horizon)))
     }
     for name in dict.fromkeys(name for run in runs for name in run.rounds):
         values = stack([run.rounds.get(name) for run in runs])
@@ -75,15 +75,15 @@ def as_dataset(experiment: Experiment, trials: Sequence[Trial]) -> xr.Dataset:
     coords: dict[str, Any] = {
         "policy": policies,
         "trial": [trial.number for trial in trials],
-        "round": np.arange(experiment.horizon),
+        "round": np.arange(scenario.horizon),
     }
     for name in dict.fromkeys(name for trial in trials for name in trial.truth):
         values = stack([trial.truth.get(name) for trial in trials])
-        named = _truth_dims(experiment.environment, name, values.shape[1:], variables)
+        named = _truth_dims(scenario.environment, name, values.shape[1:], variables)
         variables[f"truth_{name}"] = (("trial", *named), values)
         coords |= {dim: labels for dim, labels in named.items() if labels is not None}
     # A seed may be too large for NetCDF's integers.
-    return xr.Dataset(variables, coords, {"random_seed": str(experiment.seed)})
+    return xr.Dataset(variables, coords, {"random_seed": str(scenario.seed)})
 
 
 def _truth_dims(

@@ -8,8 +8,8 @@ from numbers import Real
 import numpy as np
 
 from pmbandit.errors import DataError
+from pmbandit.options import require_count
 from pmbandit.policies import Observation
-from pmbandit.samplers.protocol import require_count
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,8 @@ from pmbandit.actions import ActionSet, Choice, Finite
 from pmbandit.errors import DataError
 from pmbandit.evaluation.streams import Stream, Streams
 from pmbandit.evaluation.worlds import World
-from pmbandit.optimizers import Objective, Optimizer, maximize
+from pmbandit.optimizers import Objective, Optimizer
+from pmbandit.optimizers.regret import best_value
 from pmbandit.optimizers.scores import one_row, total
 
 _BLOCK = 256
@@ -62,10 +63,8 @@ class Referee:
             self._scores = f(actions.columns)
             best = float(self._scores.max())
         else:
-            self._scores, rng = None, self._search_rng
-            best = maximize(f, actions, rng, thorough=True)[1]
-            if self._optimizer is not None:  # The user's optimiser may know better still.
-                best = max(best, maximize(f, actions, rng, optimizer=self._optimizer)[1])
+            self._scores = None
+            best = best_value(f, actions, self._search_rng, self._optimizer)
         if not math.isfinite(best):
             raise DataError(
                 f"The best expected reward is {best}, so regret has no meaning. Make the "

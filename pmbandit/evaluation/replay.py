@@ -11,15 +11,16 @@ import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Choice, Finite
 from pmbandit.errors import DataError, ReplayWarning
+from pmbandit.evaluation.arguments import read_history, read_policies
 from pmbandit.evaluation.replay_log import LoggedRounds
-from pmbandit.evaluation.simulation import named_policies, read_history
 from pmbandit.evaluation.trial import as_choice
 from pmbandit.live.rewards import require_finite
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_rate
 from pmbandit.policies import Observation, Player, Policy, Setting
-from pmbandit.samplers.protocol import Sampler, require_rate
+from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 FEWEST_ROWS = 30
@@ -75,7 +76,7 @@ def replay(
         If too few rows or events count to conclude anything, or an action is never logged.
     """
     require_rate("probability", probability)
-    compiled, named = compile_model(model, reward), named_policies(policies, sampler)
+    compiled, named = compile_model(model, reward), read_policies(policies, sampler)
     offer = Offer(compiled, actions)
     table = require_finite(offer, "replay")
     rounds = LoggedRounds(offer, log, propensity, payoff or _default_payoff(compiled))

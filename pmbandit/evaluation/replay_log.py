@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError, near_match
+from pmbandit.history.frames import as_columns
 from pmbandit.history.schema import Column
-from pmbandit.history.tables import as_columns
 from pmbandit.history.values import decode, encode
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 
 _WHERE = "the log"
 
@@ -21,7 +21,7 @@ class LoggedRounds:
 
     def __init__(self, offer: Offer, table: Any, propensity: Any, payoff: str) -> None:
         schema = offer.model.schema
-        rows = offer.model.read_rows(table, _WHERE)
+        rows = offer.model.rows.read(table, _WHERE)
         if not len(rows):
             raise DataError("The log has no rows. Give a table with one past round a row.")
         given = as_columns(schema, table, _WHERE)

@@ -5,22 +5,29 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from pmbandit.errors import DataError, SamplerWarning, SimulationWarning
+from pmbandit.evaluation.arguments import (
+    read_environment,
+    read_history,
+    read_policies,
+    read_record,
+    read_seed,
+    read_trials,
+)
 from pmbandit.evaluation.dataset import as_dataset, expected_bytes, require_room
-from pmbandit.evaluation.experiment import Experiment
 from pmbandit.evaluation.feedback import Feedback
 from pmbandit.evaluation.records import GROUPS
+from pmbandit.evaluation.scenario import Scenario
 from pmbandit.evaluation.trial import Trial, play_trial
 from pmbandit.evaluation.workers import run_trials
-from pmbandit.history.tables import as_columns, to_frame
-from pmbandit.model import CompiledModel, compat, compile_model
+from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.policies import Policy, Thompson
-from pmbandit.samplers.protocol import Sampler, require_count
-from pmbandit.seeds import RandomSeed, seed_sequence
+from pmbandit.options import require_count
+from pmbandit.policies import Policy
+from pmbandit.samplers.protocol import Sampler
+from pmbandit.seeds import RandomSeed
 
 
 def simulate(
@@ -68,7 +75,7 @@ def simulate(
     contexts
         A table to draw rows from, a function ``(rng, history)``, or `per_trial` of either.
     environment
-        What gives rewards and outcomes, if not `model`: another model, a `LabelledTable`, or a
+        What gives rewards and outcomes, if not `model`: another model, a `LabeledTable`, or a
         function ``(columns, rng)`` that returns the expected rewards and the outcomes of a batch
         of rows. `per_trial` may draw either of the last two.
     feedback
@@ -103,12 +110,12 @@ def simulate(
     if not isinstance(feedback, Feedback | None):
         raise DataError(f"feedback must be a Feedback, as in Feedback(delay=5), not {feedback!r}.")
     compiled = compile_model(model, reward)
-    experiment = Experiment(
-        trials=_trial_numbers(trials),
-        policies=named_policies(policies, sampler),
-        record=_groups(record),
+    scenario = Scenario(
+        trials=read_trials(trials),
+        policies=read_policies(policies, sampler),
+        record=read_record(record),
         model=compiled,
-        environment=_environment(environment, compiled, reward),
+        environment=read_environment(environment, compiled, reward),
         actions=actions,
         contexts=contexts,
         truth=truth,
@@ -116,100 +123,27 @@ def simulate(
         optimizer=optimizer,
         feedback=feedback,
         horizon=horizon,
-        seed=_seed(random_seed),
+        seed=read_seed(random_seed),
     )
-    experiment = replace(
-        experiment,
-        actions=experiment.as_actions(actions),
-        contexts=experiment.as_contexts(contexts),
+    scenario = replace(
+        scenario,
+        actions=scenario.as_actions(actions),
+        contexts=scenario.as_contexts(contexts),
     )
-    require_room(experiment, expected_bytes(experiment))
-    finished = run_trials(experiment, cores, progressbar)
+    require_room(scenario, expected_bytes(scenario))
+    finished = run_trials(scenario, cores, progressbar)
     if all(run.error for trial in finished for run in trial.runs):
-        play_trial(experiment, finished[0].number, strict=True)  # For the original traceback.
-    result = as_dataset(experiment, finished)
-    _report(experiment, finished)
+        play_trial(scenario, finished[0].number, strict=True)  # For the original traceback.
+    result = as_dataset(scenario, finished)
+    _report(scenario, finished)
     return result
 
 
-def _trial_numbers(trials: Any) -> Sequence[int]:
-    if not isinstance(trials, range | list | tuple | np.ndarray):
-        require_count("trials", trials, 1)
-        return range(trials)
-    for number in trials:
-        require_count("Each of trials", number, 0)
-    if not 0 < len(trials) == len(set(trials)):
-        raise DataError(f"trials must name at least one trial, and none twice, not {trials!r}.")
-    return [int(number) for number in trials]
-
-
-def named_policies(policies: Any, sampler: Any) -> dict[str, Policy]:
-    if policies is None:
-        return {"thompson": Thompson(sampler=sampler)}
-    if not (isinstance(sampler, str) and sampler == "auto"):
-        raise DataError(
-            "sampler= and policies= were both given. Put the sampler among the policies, as in "
-            "policies={'thompson': 'smc', ...}."
-        )
-    is_named = isinstance(policies, Mapping) and all(isinstance(name, str) for name in policies)
-    if not is_named or not policies:
-        raise DataError(
-            "policies must map names to policies, as in {'thompson': 'auto', 'uniform': "
-            f"pb.policies.Uniform()}}, not {policies!r}."
-        )
-    checked = {}
-    for name, policy in policies.items():
-        if isinstance(policy, type) and policy.__module__.startswith("pmbandit."):
-            raise DataError(f"Policy {name!r} is a class. Call it, as in {policy.__name__}().")
-        if not callable(policy) and not isinstance(policy, str | Sampler):
-            raise DataError(
-                f"Policy {name!r} must be a sampler, a sampler's name, one of pb.policies, or a "
-                f"function (setting, rng) that returns a player; it is {type(policy).__name__}."
-            )
-        checked[name] = policy if callable(policy) else Thompson(sampler=policy)
-    return checked
-
-
-def _groups(record: Any) -> tuple[str, ...]:
-    names = [record] if isinstance(record, str) else record
-    if not isinstance(names, Collection) or not all(name in GROUPS for name in names):
-        raise DataError(f"record must be a list of some of {list(GROUPS)}, not {record!r}.")
-    return tuple(group for group in GROUPS if group in names)
-
-
-def _environment(environment: Any, model: CompiledModel, reward: Any) -> Any:
-    if not isinstance(environment, compat.MODEL_TYPE):
-        return model if environment is None else environment
-    if not isinstance(reward, str | None):
-        raise DataError(
-            "The reward is an expression of one model, so the environment cannot share it. "
-            "Make it a Deterministic with the same name in both, and pass that name."
-        )
-    return compile_model(environment, reward)
-
-
-def read_history(model: CompiledModel, history: Any) -> Mapping[str, Any]:
-    """Return the rows with all their columns, since a policy's own model may read others."""
-    rows = model.first_rows(history)
-    if not len(rows):
-        return {}
-    table = to_frame(model.schema, rows) if isinstance(history, str) else history
-    return dict(as_columns(model.schema, table, "the history"))
-
-
-def _seed(random_seed: RandomSeed) -> int:
-    """Return an int that gives the same results when passed as `random_seed`."""
-    sequence = seed_sequence(random_seed)
-    if isinstance(random_seed, int | np.integer):
-        return int(random_seed)
-    return int(sequence.generate_state(1, np.uint64)[0])
-
-
-def _report(experiment: Experiment, trials: Sequence[Trial]) -> None:
-    if len(trials) < len(experiment.trials):
+def _report(scenario: Scenario, trials: Sequence[Trial]) -> None:
+    if len(trials) < len(scenario.trials):
         message = (
-            f"Interrupted: the result has the {len(trials)} of {len(experiment.trials)} trials "
-            f"that were finished, with random_seed={experiment.seed}."
+            f"Interrupted: the result has the {len(trials)} of {len(scenario.trials)} trials "
+            f"that were finished, with random_seed={scenario.seed}."
         )
         warnings.warn(message, SimulationWarning, stacklevel=3)
     failures = [(trial.number, run.error) for trial in trials for run in trial.runs if run.error]
@@ -218,7 +152,7 @@ def _report(experiment: Experiment, trials: Sequence[Trial]) -> None:
         message = (
             f"{len(numbers)} of {len(trials)} trials failed, starting with {numbers[:10]}. Their "
             "regret is NaN, and result.error has the reasons. To repeat one, pass "
-            f"random_seed={experiment.seed}, trials=[{numbers[0]}]. It gave {failures[0][1]}"
+            f"random_seed={scenario.seed}, trials=[{numbers[0]}]. It gave {failures[0][1]}"
         )
         warnings.warn(message, SimulationWarning, stacklevel=3)
     doubts = [doubt for trial in trials for run in trial.runs for doubt in run.doubts]

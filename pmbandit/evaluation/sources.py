@@ -1,7 +1,7 @@
 """Where each round's action set and context come from."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ from pmbandit.actions.values import show
 from pmbandit.errors import DataError
 from pmbandit.history.schema import Schema
 from pmbandit.history.values import encode
-from pmbandit.policies import Observation
 
 
 @dataclass(frozen=True)
@@ -91,49 +90,3 @@ def as_array(values: Any) -> np.ndarray:
 
 def entry(column: np.ndarray, position: int) -> Any:
     return column.item(position) if column.ndim == 1 else column[position]
-
-
-class Past(Mapping[str, np.ndarray]):
-    """A trial's columns so far, as read-only arrays with an entry for each row.
-
-    Before the first round any name gives an empty array. A value that a round lacks is NaN.
-    """
-
-    def __init__(self, schema: Schema) -> None:
-        self._shapes = {name: column.shape for name, column in schema.by_name.items()}
-        self._names = [column.name for column in schema.columns]
-        self._buffers: dict[str, np.ndarray] = {}
-        self._count = 0
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name in self._buffers:
-            return as_array(self._buffers[name][: self._count])
-        if self._count and name not in self._shapes:
-            raise KeyError(f"{name!r} is not among the trial's columns, {list(self)}.")
-        return np.full((self._count, *self._shapes.get(name, ())), np.nan)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._buffers or self._names)
-
-    def __len__(self) -> int:
-        return len(self._buffers or self._names)
-
-    def add(self, observation: Observation) -> None:
-        actions, action, _, context, outcome = observation
-        values = {name: np.asarray(value)[None] for name, value in context.items()}
-        for name, value in (*action.items(), *outcome.items()):
-            values[name] = np.asarray(value) if actions.several else np.asarray(value)[None]
-        start, self._count = self._count, self._count + len(values[actions.names[0]])
-        for name in {**self._buffers, **values}:
-            new = values.get(name, np.array(np.nan))
-            buffer = self._buffers.get(name)
-            if buffer is None:
-                shape = (start, *new.shape[1:])
-                buffer = np.full(shape, np.nan) if start else np.empty(shape, new.dtype)
-            dtype = np.result_type(buffer, new)
-            if len(buffer) < self._count or dtype != buffer.dtype:
-                grown = np.empty((2 * self._count, *buffer.shape[1:]), dtype)
-                grown[:start] = buffer[:start]
-                buffer = grown
-            buffer[start : self._count] = new
-            self._buffers[name] = buffer

@@ -7,9 +7,10 @@ import numpy as np
 from pmbandit.errors import DataError
 from pmbandit.live.rewards import require_finite, reward_table
 from pmbandit.model import compile_model
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_count
 from pmbandit.samplers import Belief
-from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 from pmbandit.theory import PriorDraws
 

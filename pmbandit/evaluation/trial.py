@@ -10,15 +10,16 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice, Finite
 from pmbandit.errors import DataError, SamplerWarning
-from pmbandit.evaluation.experiment import Experiment
 from pmbandit.evaluation.feedback import Post
-from pmbandit.evaluation.labelled import TableWorld
+from pmbandit.evaluation.labeled import TableWorld
+from pmbandit.evaluation.past import Past
 from pmbandit.evaluation.records import as_arrays
 from pmbandit.evaluation.referee import Referee
-from pmbandit.evaluation.sources import ContextTable, Past, for_trial
+from pmbandit.evaluation.scenario import Scenario
+from pmbandit.evaluation.sources import ContextTable, for_trial
 from pmbandit.evaluation.streams import Stream, Streams
 from pmbandit.evaluation.worlds import World
-from pmbandit.optimizers.objective import read_context
+from pmbandit.optimizers.offer import read_context
 from pmbandit.policies import Observation, Policy, Setting
 
 
@@ -45,31 +46,31 @@ class _Progress:
     round: int = 0
 
 
-def play_trial(experiment: Experiment, number: int, *, strict: bool = False) -> Trial:
+def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Trial:
     """Play a trial, and keep what goes wrong as text unless `strict`.
 
     A failure in the very first round of the first trial is always raised: the call is at fault.
     """
-    streams, is_first = Streams(experiment.seed, number), number == experiment.trials[0]
+    streams, is_first = Streams(scenario.seed, number), number == scenario.trials[0]
     runs: list[Run] = []
 
     def failure(error: Exception, where: str, *, is_raised: bool) -> Run:
         if is_raised or strict:
-            error.add_note(f"In {where} of trial {number}, with random_seed={experiment.seed}.")
+            error.add_note(f"In {where} of trial {number}, with random_seed={scenario.seed}.")
             raise error
         return Run({}, error=f"{type(error).__name__} in {where}: {error}")
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SamplerWarning)  # They are counted, and given once.
         try:
-            world, doubt = experiment.world(streams(Stream.TRUTH))
+            world, doubt = scenario.world(streams(Stream.TRUTH))
         except Exception as error:
             run = failure(error, "the set-up", is_raised=is_first)
-            return Trial(number, {}, [run] * len(experiment.policies))
-        for name, policy in experiment.policies.items():
+            return Trial(number, {}, [run] * len(scenario.policies))
+        for name, policy in scenario.policies.items():
             progress = _Progress()
             try:
-                runs.append(_play(experiment, policy, world, streams, progress))
+                runs.append(_play(scenario, policy, world, streams, progress))
             except Exception as error:
                 where = f"round {progress.round} of policy {name!r}"
                 runs.append(failure(error, where, is_raised=is_first and not progress.round))
@@ -77,23 +78,23 @@ def play_trial(experiment: Experiment, number: int, *, strict: bool = False) -> 
 
 
 def _play(
-    experiment: Experiment, policy: Policy, world: World, streams: Streams, progress: _Progress
+    scenario: Scenario, policy: Policy, world: World, streams: Streams, progress: _Progress
 ) -> Run:
     action_rng, context_rng = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
-    offers = experiment.as_actions(for_trial(experiment.actions, action_rng))
-    contexts = experiment.as_contexts(for_trial(experiment.contexts, context_rng))
+    offers = scenario.as_actions(for_trial(scenario.actions, action_rng))
+    contexts = scenario.as_contexts(for_trial(scenario.contexts, context_rng))
     if isinstance(world, TableWorld):
         contexts = world.contexts
     is_changing = callable(offers)
-    past = Past(experiment.model.schema) if is_changing or callable(contexts) else None
+    past = Past(scenario.model.schema) if is_changing or callable(contexts) else None
     is_steady = contexts is None and not is_changing
-    referee = Referee(world, streams, experiment.optimizer, is_steady=is_steady)
-    post = Post(experiment.feedback, streams(Stream.FEEDBACK)) if experiment.feedback else None
+    referee = Referee(world, streams, scenario.optimizer, is_steady=is_steady)
+    post = Post(scenario.feedback, streams(Stream.FEEDBACK)) if scenario.feedback else None
     setting = Setting(
-        model=experiment.model,
-        history=experiment.history,
-        horizon=experiment.horizon,
-        optimizer=experiment.optimizer,
+        model=scenario.model,
+        history=scenario.history,
+        horizon=scenario.horizon,
+        optimizer=scenario.optimizer,
         truth=world.truth,
     )
 
@@ -102,7 +103,7 @@ def _play(
     seconds = perf_counter() - started
     actions, log = offers, []
     context: Mapping[str, Any] = {}
-    for progress.round in range(experiment.horizon):
+    for progress.round in range(scenario.horizon):
         if isinstance(contexts, ContextTable):
             position = int(context_rng.integers(contexts.length))
             context = contexts.row(position)
@@ -113,7 +114,7 @@ def _play(
             # The function may hand back the same dict or array, changed, in the next round.
             context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
         if is_changing:
-            actions = experiment.as_action_set(offers(action_rng, past))
+            actions = scenario.as_action_set(offers(action_rng, past))
 
         started = perf_counter()
         choice = player.choose(actions, context)
@@ -134,9 +135,9 @@ def _play(
             player.learn(observation)
         seconds += perf_counter() - started
 
-    rounds = as_arrays(log, experiment.record, experiment.model.schema)
+    rounds = as_arrays(log, scenario.record, scenario.model.schema)
     doubts = tuple(getattr(player, "doubts", ()))
-    return Run(rounds, seconds / experiment.horizon, doubts, actions.several)
+    return Run(rounds, seconds / scenario.horizon, doubts, actions.several)
 
 
 def as_choice(answer: Any, actions: ActionSet) -> Choice:

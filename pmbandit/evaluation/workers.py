@@ -9,29 +9,29 @@ import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 from pmbandit.evaluation.dataset import bytes_of, require_room
-from pmbandit.evaluation.experiment import Experiment
+from pmbandit.evaluation.scenario import Scenario
 from pmbandit.evaluation.trial import Trial, play_trial
 
 WORTH_WORKERS = 200_000
 """From this many decisions on, `cores=None` starts workers, which takes seconds."""
 
 
-def run_trials(experiment: Experiment, cores: int | None, progressbar: bool) -> list[Trial]:
+def run_trials(scenario: Scenario, cores: int | None, progressbar: bool) -> list[Trial]:
     """Return the trials in order. After Ctrl-C, return those that were finished, if any."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    task = bar.add_task("Trials", total=len(experiment.trials))
+    task = bar.add_task("Trials", total=len(scenario.trials))
     finished: dict[int, Trial] = {}
     try:
         if progressbar:
             bar.start()
-        with _started(experiment, cores) as trials:
+        with _started(scenario, cores) as trials:
             for trial in trials:
                 if not finished:
-                    require_room(experiment, bytes_of(trial))
+                    require_room(scenario, bytes_of(trial))
                 finished[trial.number] = trial
                 bar.advance(task)
     except KeyboardInterrupt:
@@ -40,24 +40,24 @@ def run_trials(experiment: Experiment, cores: int | None, progressbar: bool) -> 
     finally:
         if progressbar:
             bar.stop()
-    return [finished[number] for number in experiment.trials if number in finished]
+    return [finished[number] for number in scenario.trials if number in finished]
 
 
 @contextmanager
-def _started(experiment: Experiment, cores: int | None) -> Iterator[Iterator[Trial]]:
+def _started(scenario: Scenario, cores: int | None) -> Iterator[Iterator[Trial]]:
     import joblib
 
     jobs = joblib.effective_n_jobs(cores)
-    decisions = len(experiment.trials) * len(experiment.policies) * experiment.horizon
+    decisions = len(scenario.trials) * len(scenario.policies) * scenario.horizon
     if cores is None and jobs == 1 and decisions >= WORTH_WORKERS:
         jobs = joblib.cpu_count()
-    jobs = min(jobs, len(experiment.trials))
+    jobs = min(jobs, len(scenario.trials))
     if jobs == 1:
-        yield (_play_alone(experiment, number) for number in experiment.trials)
+        yield (_play_alone(scenario, number) for number in scenario.trials)
         return
-    packed = cloudpickle.dumps(experiment)
+    packed = cloudpickle.dumps(scenario)
     trials = joblib.Parallel(jobs, return_as="generator_unordered")(
-        joblib.delayed(_play_packed)(packed, number) for number in experiment.trials
+        joblib.delayed(_play_packed)(packed, number) for number in scenario.trials
     )
     try:
         yield trials
@@ -71,16 +71,18 @@ def _play_packed(packed: bytes, number: int) -> Trial:
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Experiment:
+def _unpacked(packed: bytes) -> Scenario:
     return cloudpickle.loads(packed)
 
 
-def _play_alone(experiment: Experiment, number: int) -> Trial:
+def _play_alone(scenario: Scenario, number: int) -> Trial:
     # One BLAS thread everywhere: workers do not fight, and sums do not depend on `cores`.
     with _thread_pools().limit(limits=1):
-        return play_trial(experiment, number)
+        return play_trial(scenario, number)
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  Numba calls SciPy's BLAS, which is found only once loaded.
+
     return ThreadpoolController()

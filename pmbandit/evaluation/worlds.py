@@ -42,7 +42,7 @@ def draw_truth(
                 return model.constrain(position), None
     belief = Belief(model, "auto")
     if history:
-        rows = model.read_rows(history, "the history")
+        rows = model.rows.read(history, "the history")
         belief.learn(belief.conditioned(rows, rng), rows)
     theta, _, doubt = belief.draw(rng)
     return theta, doubt
@@ -77,12 +77,10 @@ class ModelWorld:
                     f"Outcomes cannot be simulated without column {column.name!r}, which the "
                     "likelihood reads. Add it to the action set or to contexts=."
                 )
-        self._model.check_indices(rows, "this round")
+        self._model.rows.check_indices(rows, "this round")
         rows = self._model.draw_outcomes(self._theta, rows.repeat(repeats, axis=0), rng)
         return {
-            c.name: rows[:, c.span]
-            .reshape(len(rows), *c.shape)
-            .astype(int if c.is_integer else float)
+            c.name: c.of(rows).astype(int if c.is_integer else float)
             for c in self._model.schema.outcomes
         }
 

@@ -1,92 +1,20 @@
-"""Weighted rows, laid out for the compiled density, and their exact compression."""
+"""Turn rows into a `Table`, compressed without changing their likelihood."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pmbandit.history.schema import Block, Schema
+from pmbandit.history.table import Table, empty_table
 
 _FEW = 20
 
 
-class Table:
-    """Weighted rows for each block of the likelihood.
-
-    `arrays[b]` holds block b's weights and then its columns, of which the first `counts[b]` rows
-    are in use. After the schema's blocks comes one without columns, which weighs the prior's
-    Potentials, so that SMC can temper them in like a row. `addresses` is what compiled code
-    reads: for each block its count, and the address of each array.
-    """
-
-    __slots__ = ("_offsets", "addresses", "arrays", "counts")
-
-    def __init__(self, arrays: list[list[np.ndarray]], counts: Sequence[int]) -> None:
-        self.arrays = arrays
-        self.counts = list(counts)
-        self._offsets = []
-        addresses: list[int] = []
-        for block, count in zip(arrays, counts, strict=True):
-            self._offsets.append(len(addresses))
-            addresses += [count, *(array.ctypes.data for array in block)]
-        self.addresses = np.array(addresses, dtype=np.int64)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Addresses mean nothing in a copy.
-        return Table, (self.arrays, self.counts)
-
-    def __len__(self) -> int:
-        return sum(self.counts[:-1])
-
-    def weight(self) -> float:
-        """Return how many rows the table stands for."""
-        return max(float(block[0].sum()) for block in self.used()[:-1])
-
-    def set_count(self, block: int, count: int) -> None:
-        self.counts[block] = self.addresses[self._offsets[block]] = count
-
-    def used(self) -> list[list[np.ndarray]]:
-        pairs = zip(self.arrays, self.counts, strict=True)
-        return [[array[:count] for array in block] for block, count in pairs]
-
-    def joined(self, other: "Table", weight: float = 1.0) -> "Table":
-        """Return a copy of these rows followed by those of `other`, weighted by `weight`."""
-        arrays = [
-            [np.concatenate(pair) for pair in zip(ours, [weight * weights, *theirs], strict=True)]
-            for ours, (weights, *theirs) in zip(self.used(), other.used(), strict=True)
-        ]
-        return Table(arrays, [len(block[0]) for block in arrays])
-
-    def halves(self) -> tuple["Table", "Table"]:
-        """Split the rows between two tables, neither empty if there are two rows or more."""
-        remaining = sum(self.counts) // 2
-        cuts = []
-        for count in self.counts:
-            cuts.append(min(count, remaining))
-            remaining -= cuts[-1]
-        rest = [[a[cut:] for a in block] for block, cut in zip(self.used(), cuts, strict=True)]
-        return Table(self.arrays, cuts), Table(rest, [len(block[0]) for block in rest])
-
-
-def empty_table(schema: Schema, *, potentials: bool, capacity: int = 0) -> Table:
-    """Return a table without rows, which does or does not count the prior's Potentials."""
-    arrays = [
-        [np.empty(capacity), *(np.empty((capacity, *column.shape)) for column in block.columns)]
-        for block in schema.blocks
-    ]
-    return Table([*arrays, [np.ones(1)]], [0] * len(arrays) + [int(potentials)])
-
-
-def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the distinct rows as bytes, where each first is, which each row is, and counts."""
     keys = np.ascontiguousarray(rows).view(np.dtype((np.void, 8 * rows.shape[1]))).ravel()
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-
-
-def block_arrays(block: Block, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """Return weighted rows as a `Table` holds them for one block."""
-    return [weights, *(rows[:, c.span].reshape(len(rows), *c.shape).copy() for c in block.columns)]
 
 
 def _key_cells(block: Block) -> np.ndarray:
@@ -112,9 +40,10 @@ class Evidence:
         """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
         for number, block in enumerate(self.schema.blocks):
             start = block.outcomes[0].start
-            is_first = earlier is None and not self.table.counts[number]
-            if len(rows) > _FEW and is_first and self.schema.merges_rows:
+            if len(rows) > _FEW and not self.table.counts[number] and self.schema.merges_rows:
                 is_told = ~np.isnan(rows[:, start])
+                if earlier is not None:
+                    is_told &= np.isnan(earlier[:, start])
                 if is_told.any():
                     self._load(number, block, rows[is_told])
                 continue
@@ -128,7 +57,7 @@ class Evidence:
         """Fill an empty block as `_add` would, without a step in Python for each row."""
         cells = rows[:, self._key_cells[number]]
         # A block that reads only its outcome has one group, whose key is empty.
-        keys, first, group, counts = distinct_rows(
+        keys, first, group, counts = _distinct_rows(
             cells if cells.size else np.zeros((len(rows), 1))
         )
         weights, kept = counts.astype(float), rows[first]
@@ -148,7 +77,10 @@ class Evidence:
             zip(keys.tolist() if cells.size else [b""], entries, strict=True)
         )
         arrays, sizes = list(self.table.arrays), list(self.table.counts)
-        arrays[number], sizes[number] = block_arrays(block, kept, weights), len(kept)
+        arrays[number], sizes[number] = (
+            [weights, *(c.of(kept).copy() for c in block.columns)],
+            len(kept),
+        )
         self.table = Table(arrays, sizes)
 
     def _add(self, number: int, block: Block, row: np.ndarray) -> None:
@@ -193,6 +125,15 @@ class Evidence:
         return slot
 
 
+def compressed(
+    schema: Schema, rows: np.ndarray, earlier: np.ndarray | None = None, *, potentials: bool
+) -> Table:
+    """Return a table of the outcomes that `rows` has and `earlier` lacks."""
+    evidence = Evidence(schema, potentials=potentials)
+    evidence.add(rows, earlier)
+    return evidence.table
+
+
 class Arrivals:
     """Lays out newly arrived rows as a table of their own; one row costs no allocation."""
 
@@ -200,7 +141,7 @@ class Arrivals:
         self._schema = schema
         self._row = np.empty(schema.width)
         arrays = [
-            [np.ones(1), *(self._row[c.span].reshape(1, *c.shape) for c in block.columns)]
+            [np.ones(1), *(column.of(self._row[None]) for column in block.columns)]
             for block in schema.blocks
         ]
         self._table = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
@@ -212,9 +153,7 @@ class Arrivals:
     def table(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> Table:
         """Return a table that holds until the next call. The arguments are `Evidence.add`'s."""
         if len(rows) != 1 or earlier is not None:
-            evidence = Evidence(self._schema, potentials=False)
-            evidence.add(rows, earlier)
-            return evidence.table
+            return compressed(self._schema, rows, earlier, potentials=False)
         self._row[:] = rows
         for number, block in enumerate(self._schema.blocks):
             self._table.set_count(number, not math.isnan(self._row[block.outcomes[0].start]))

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError
+from pmbandit.history.frames import check_complete
 from pmbandit.history.schema import Schema
-from pmbandit.history.tables import check_complete
 from pmbandit.history.values import encode, encode_one
 
 _WHERE = "the outcome"

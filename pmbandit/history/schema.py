@@ -37,6 +37,10 @@ class Column:
     def span(self) -> slice:
         return slice(self.start, self.start + self.width)
 
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """Return a view of this column in flat rows, with the column's own shape a row."""
+        return rows[:, self.span].reshape(len(rows), *self.shape)
+
     @cached_property
     def is_any_number(self) -> bool:
         return not self.is_integer and self.domain is None
@@ -102,7 +106,7 @@ class Schema:
 
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
         """Return a view of `rows` for each column, in that column's shape."""
-        return [rows[:, c.span].reshape(len(rows), *c.shape) for c in self.columns]
+        return [column.of(rows) for column in self.columns]
 
     def find(self, name: str, where: str) -> Column:
         """Return the column called `name`; `where` says who asked, for the error."""

@@ -43,10 +43,9 @@ def encode_one(column: Column, value: Any, where: str, *, allow_missing: bool = 
 
 def decode(column: Column, rows: np.ndarray) -> Any:
     """Return a column of `rows` as a table shows it: labels, integers, floats or arrays."""
-    values = rows[:, column.span]
+    values = column.of(rows)
     if column.shape:
-        return pd.Series(list(values.reshape(len(rows), *column.shape).copy()), dtype=object)
-    values = values[:, 0]
+        return pd.Series(list(values.copy()), dtype=object)
     is_missing = np.isnan(values)
     if column.labels:
         labels = np.array([*column.labels, None], dtype=object)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
-from pmbandit.samplers.protocol import require_count
+from pmbandit.options import require_count
 
 LARGEST_BATCH = 1_000_000
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.live.rewards import MOST_DRAWS, require_finite, reward_table
-from pmbandit.optimizers.objective import Offer
-from pmbandit.samplers.protocol import require_count, require_rate
+from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_count, require_rate
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Experiment:
         if rows is record.rows:
             self.log.close(number)
             return None
-        self.model.check_indices(rows, "this decision")
+        self.model.rows.check_indices(rows, "this decision")
         return rows, self.log.tell(number, rows)
 
     def _joined(self, news: Sequence[News]) -> News:

@@ -18,11 +18,12 @@ from pmbandit.model import CompiledModel
 from pmbandit.model.means import named_reward
 from pmbandit.model.native import compiling
 from pmbandit.model.reward import Reward
-from pmbandit.optimizers import Optimizer, maximize
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.default import maximize
+from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.protocol import Objective
 from pmbandit.optimizers.scores import one_row
-from pmbandit.samplers.protocol import require_count, require_rate
+from pmbandit.options import require_count, require_rate
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ import numpy as np
 
 from pmbandit.actions import Finite
 from pmbandit.errors import DataError
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.protocol import Objective
+from pmbandit.optimizers.scores import best_rows
 
 MOST_DRAWS = 1_000_000
 LARGEST_TABLE = 50_000_000
@@ -35,13 +36,9 @@ def reward_table(objectives: Sequence[Objective], actions: Finite) -> np.ndarray
 
 
 def wins(objectives: Sequence[Objective], actions: Finite) -> np.ndarray:
-    """Count the draws under which each action is best. Ties are split as in `best_row`."""
+    """Count the draws under which each action is best. A tie is split evenly."""
     counts = np.zeros(len(actions))
     for f in objectives:
-        scores = f(actions.columns)
-        (best,) = (scores == scores[scores.argmax()]).nonzero()
-        if len(best) > 1 and f.predictor is not f:
-            finer = f.predictor(actions.columns)[best]
-            best = best[finer == finer.max()]
+        best, _ = best_rows(f, actions.columns)
         counts[best] += 1 / len(best)
     return counts

@@ -12,10 +12,12 @@ from pmbandit.history.log import Record
 from pmbandit.live.caution import Caution, as_caution, narrowed
 from pmbandit.live.rewards import MOST_DRAWS, require_finite, wins
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers import Optimizer, maximize
-from pmbandit.optimizers.objective import Offer, read_context
+from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.default import maximize
+from pmbandit.optimizers.offer import Offer, read_context
+from pmbandit.options import require_count
 from pmbandit.samplers import Belief
-from pmbandit.samplers.protocol import Draw, require_count
+from pmbandit.samplers.protocol import Draw
 
 PROPENSITY_DRAWS = 1000
 

@@ -12,12 +12,12 @@ import numpy as np
 from pmbandit.actions import ActionSet
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
+from pmbandit.history.frames import check_complete
 from pmbandit.history.log import Record
 from pmbandit.history.storage import codec
 from pmbandit.history.storage.database import Database, Event, Transaction
 from pmbandit.history.storage.reader import Reader
 from pmbandit.history.storage.writer import ask_event, outcome_event, row_events
-from pmbandit.history.tables import check_complete
 from pmbandit.live.experiment import Experiment, News
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import Belief
@@ -180,7 +180,7 @@ class StoredExperiment(Experiment):
         rows, earlier = self._joined(reader.news)
         where = f"the log {str(self.database.path)!r}"
         check_complete(self.model.schema, rows, where)
-        self.model.check_indices(rows, where)
+        self.model.rows.check_indices(rows, where)
         if reader.has_retracted:
             self._relearn()
         else:

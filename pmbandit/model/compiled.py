@@ -6,26 +6,25 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from pmbandit.errors import DataError, ModelError
-from pmbandit.history.evidence import Table, empty_table
+from pmbandit.errors import ModelError
 from pmbandit.history.schema import Schema
-from pmbandit.history.tables import read_rows
+from pmbandit.history.table import empty_table
 from pmbandit.model import native
-from pmbandit.model.checks import Probe
-from pmbandit.model.density import density_graph, group_terms, per_row
-from pmbandit.model.expressions import Expressions, find_parameters
+from pmbandit.model.density import density_graph, group_terms
+from pmbandit.model.expressions import Expressions
 from pmbandit.model.forward import OutcomeDraws, PriorDraws
-from pmbandit.model.graph import Interpreted, bare, reads
-from pmbandit.model.indexing import lookups
+from pmbandit.model.graph import reads
 from pmbandit.model.layout import join
+from pmbandit.model.likelihood import Likelihood
 from pmbandit.model.means import check_reward, default_reward
 from pmbandit.model.modes import Modes, judge_modes, signs_of
-from pmbandit.model.rebuild import possibility_test
+from pmbandit.model.parameters import find_parameters
+from pmbandit.model.probe import Probe
 from pmbandit.model.reward import Reward
 from pmbandit.model.roles import find_roles
+from pmbandit.model.rows import Rows
 
 
 class CompiledModel:
@@ -51,9 +50,9 @@ class CompiledModel:
         expression = self._per_row_expression(default_reward(model) if reward is None else reward)
 
         densities = {f"The likelihood {term.name!r}": term.log_density for term in terms}
-        self._outputs = [*densities.values(), expression]
+        outputs = [*densities.values(), expression]
         self._probe = Probe(expressions, self.parameters)
-        columns = self._probe.with_levels(list(self.roles.columns.values()), self._outputs)
+        columns = self._probe.with_levels(list(self.roles.columns.values()), outputs)
         latent = {expressions.natural[rv] for rv in self.parameters.per_row}
         plain = {name: term for name, term in densities.items() if not latent & reads([term])}
         self._probe.check_rows(columns, plain)
@@ -67,6 +66,8 @@ class CompiledModel:
         aliases = {term.name: term.outcomes[0] for term in terms}
         self.schema = Schema(tuple(columns), tuple(self.terms), aliases, not latent)
         self.reward = self._checked_reward(expression)
+        self.rows = Rows(self.schema, expressions, self._probe, outputs)
+        self.likelihood = Likelihood(expressions, self.parameters, self.schema, self.terms)
         self.prior = PriorDraws(expressions, self.parameters)
         self.no_rows = empty_table(self.schema, potentials=False)
 
@@ -144,71 +145,5 @@ class CompiledModel:
         return lambda position: function(position)[0]
 
     @cached_property
-    def allows(self) -> Callable[[np.ndarray, Table, np.random.Generator], bool]:
-        """Say whether a position can explain a table's rows. It is slow, but compiles nothing."""
-        return possibility_test(self)
-
-    @cached_property
     def draw_outcomes(self) -> OutcomeDraws:
         return OutcomeDraws(self.expressions, self.parameters, self.schema)
-
-    def log_likelihoods(self, thetas: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return the log likelihood of each complete row under each flat θ, uncompiled."""
-        arrays = self.schema.split(rows)
-        values = (self.layout.unpack(theta).values() for theta in thetas)
-        return np.array([self._log_likelihood(*theta, *arrays)[0] for theta in values])
-
-    @cached_property
-    def _log_likelihood(self) -> Interpreted:
-        for rv in self.parameters.per_row:
-            raise ModelError(
-                f"{rv.name!r} has one value a row, so θ alone gives the rows no likelihood. "
-                "Integrate it out, as pm.NegativeBinomial and pm.StudentT do."
-            )
-        expressions = self.expressions
-        theta = list(self.parameters.natural_values)
-        total = per_row([term for terms in self.terms.values() for term in terms])
-        return Interpreted([*theta, *expressions.inputs.values()], [total])
-
-    def read_rows(self, table: Any, where: str) -> np.ndarray:
-        """Return a user's table as flat rows that compiled code can safely take."""
-        rows = read_rows(self.schema, table, where)
-        self.check_indices(rows, where)
-        return rows
-
-    def first_rows(self, history: Any) -> np.ndarray:
-        """Return the rows that `history=` stands for."""
-        held = {data.name: data.get_value(borrow=True) for data in self.roles.columns}
-        if isinstance(history, str) and history == "model":
-            return self.read_rows(held, "the model's own rows")
-        if history is None and any(len(held[column.name]) for column in self.schema.outcomes):
-            raise DataError(
-                "The model holds rows, which may be real data or placeholders. Pass "
-                "history='model' to learn from them, history=[] to start without them, or a table."
-            )
-        return self.read_rows([] if history is None else history, "the history")
-
-    @cached_property
-    def _computed_indices(self) -> list[tuple[list[Any], Interpreted]]:
-        expressions, found = self.expressions, []
-        inputs = set(expressions.inputs.values())
-        for lookup in lookups(self._outputs):
-            if lookup.sources <= inputs and bare(lookup.index) not in inputs:
-                columns = expressions.columns_read([lookup.index], self.schema.columns)
-                function = self._probe.function([pt.as_tensor(lookup.index), lookup.length])
-                found.append((columns, function))
-        return found
-
-    def check_indices(self, rows: np.ndarray, where: str) -> None:
-        """Refuse rows from which the model computes an index that is out of range."""
-        for columns, function in self._computed_indices:
-            is_known = ~np.any([np.isnan(rows[:, c.span]).any(axis=1) for c in columns], axis=0)
-            arrays = self.schema.split(np.nan_to_num(rows[is_known]))
-            index, length = function(self.parameters.start, *arrays)
-            for first in np.argwhere((index < 0) | (index >= length))[:1]:
-                raise DataError(
-                    f"From {[column.name for column in columns]} in row "
-                    f"{np.flatnonzero(is_known)[first[0]]} of {where}, the model computes the "
-                    f"index {index[tuple(first)]}. It must lie between 0 and {length - 1}: "
-                    "correct the row."
-                )

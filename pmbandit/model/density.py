@@ -10,9 +10,10 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 
 from pmbandit.history.schema import Block, Column, Schema
-from pmbandit.model.expressions import Expressions, Parameters, Term
+from pmbandit.model.expressions import Expressions, Term
 from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
+from pmbandit.model.parameters import Parameters
 
 
 def group_terms(

@@ -17,9 +17,10 @@ from pytensor.graph.traversal import ancestors
 
 from pmbandit.errors import ModelError
 from pmbandit.history.schema import Column, Schema
-from pmbandit.model.expressions import Expressions, Parameters
+from pmbandit.model.expressions import Expressions
 from pmbandit.model.graph import Interpreted, bare, operation, substitute
 from pmbandit.model.layout import join
+from pmbandit.model.parameters import Parameters
 
 _INVERSES: dict[type, Callable[[Any], Any]] = {scalar.Log: pt.exp, scalar.Log1p: pt.expm1}
 

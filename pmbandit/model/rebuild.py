@@ -1,24 +1,20 @@
 """A PyMC model of the user's priors and a table's rows, for PyMC's own samplers."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
+from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.density import per_row
-from pmbandit.model.graph import Interpreted, substitute
+from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
 
-if TYPE_CHECKING:
-    from pmbandit.model.compiled import CompiledModel
 
-
-def rebuilt_model(compiled: "CompiledModel", table: Table) -> Any:
+def rebuilt_model(compiled: CompiledModel, table: Table) -> Any:
     """Return a new model with the same free variables, and the rows' likelihood as a Potential."""
     source, expressions = compiled.source, compiled.expressions
     blocks = []
@@ -59,27 +55,3 @@ def rebuilt_model(compiled: "CompiledModel", table: Table) -> Any:
                 )
                 pm.Potential(f"pmbandit_rows_{number}", weights * copied(safe, columns, weights)[0])
     return model
-
-
-def possibility_test(
-    compiled: "CompiledModel",
-) -> Callable[[np.ndarray, Table, np.random.Generator], bool]:
-    """Return a function that says, without compiling, whether a position can explain rows."""
-    expressions, parameters = compiled.expressions, compiled.parameters
-    functions = []
-    for block in compiled.schema.blocks:
-        columns = {column.name: expressions.inputs[column.name] for column in block.columns}
-        rows = substitute([per_row(compiled.terms[block])], expressions.latent_draws(parameters))
-        rows = expressions.on_rows(rows, columns, next(iter(columns.values())).shape[0])
-        total = parameters.log_prior + substitute(rows, parameters.natural_values)[0].sum()
-        total += (
-            pt.as_tensor(0.0) if parameters.log_potentials is None else parameters.log_potentials
-        )
-        inputs = [parameters.position, *columns.values()]
-        functions.append(Interpreted(inputs, guarded([total], inputs[1:], -np.inf)))
-
-    def allows(position: np.ndarray, table: Table, rng: np.random.Generator) -> bool:
-        blocks = zip(functions, table.used(), strict=False)
-        return all(np.isfinite(f(position, *arrays[1:], rng=rng)[0]) for f, arrays in blocks)
-
-    return allows

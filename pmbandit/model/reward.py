@@ -11,10 +11,11 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.history.schema import Column
 from pmbandit.model.density import gradient
-from pmbandit.model.expressions import Expressions, Parameters
+from pmbandit.model.expressions import Expressions
 from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
 from pmbandit.model.native import compiled, compiling
+from pmbandit.model.parameters import Parameters
 from pmbandit.model.structure import Signs, is_affine, strip_links
 
 

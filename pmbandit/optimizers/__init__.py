@@ -1,6 +1,5 @@
 """f_θ and an action set in, an action out."""
 
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.named import auto, global_search, gradient_search, linear_program, thorough
 from pmbandit.optimizers.protocol import Objective, Optimizer
 
@@ -11,6 +10,5 @@ __all__ = [
     "global_search",
     "gradient_search",
     "linear_program",
-    "maximize",
     "thorough",
 ]

@@ -29,7 +29,7 @@ from pmbandit.optimizers.multistart import (
 from pmbandit.optimizers.products import search_product
 from pmbandit.optimizers.protocol import Objective, Optimizer
 from pmbandit.optimizers.regions import as_region, intervals
-from pmbandit.optimizers.scores import best_row, one_row, total
+from pmbandit.optimizers.scores import any_of, best_rows, one_row, total
 from pmbandit.optimizers.several import best_path, best_slate
 
 Method = Literal["auto", "linear", "gradient", "evolution"]
@@ -57,8 +57,8 @@ def maximize(
     """
     if optimizer is None:
         if isinstance(actions, Finite):
-            position, value = best_row(f, actions.columns, rng)
-            return actions.row(position), value
+            positions, value = best_rows(f, actions.columns)
+            return actions.row(any_of(positions, rng)), value
         if isinstance(actions, TopK):
             return best_slate(f, actions, rng)
         if isinstance(actions, Paths):

@@ -4,35 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pmbandit.actions import ActionSet
 from pmbandit.history.log import Record
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers.default import maximize
-from pmbandit.optimizers.objective import Offer
-from pmbandit.optimizers.protocol import Optimizer
-
-
-def expected_rewards(model: CompiledModel, theta: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return f_θ at each row."""
-    reward = model.reward
-    arrays = [rows[:, c.span].reshape(len(rows), *c.shape).copy() for c in reward.columns]
-    return reward.function(theta, *arrays)[0]
+from pmbandit.optimizers.offer import Offer
+from pmbandit.optimizers.protocol import Objective, Optimizer
 
 
 def best_value(
-    offer: Offer,
-    theta: np.ndarray,
-    context: np.ndarray,
-    rng: np.random.Generator,
-    optimizer: Optimizer | None = None,
+    f: Objective, actions: ActionSet, rng: np.random.Generator, optimizer: Optimizer | None
 ) -> float:
-    """Return the most that f_θ offers, by a more thorough search than a decision makes.
+    """Return the most that `f` offers, by a more thorough search than a decision makes.
 
     A user's `optimizer` may know better still, so its answer counts too.
     """
-    f = offer.objective(theta, context)
-    _, value = maximize(f, offer.actions, rng, thorough=True)
+    _, value = maximize(f, actions, rng, thorough=True)
     if optimizer is not None:
-        value = max(value, maximize(f, offer.actions, rng, optimizer=optimizer)[1])
+        value = max(value, maximize(f, actions, rng, optimizer=optimizer)[1])
     return value
 
 
@@ -54,8 +43,10 @@ def regret_of(
             offer = Offer(model, first.actions)
         rows = np.concatenate([records[number].rows for number in numbers])
         starts = np.cumsum([0] + [len(records[number].rows) for number in numbers[:-1]])
+        columns = [column.of(rows).copy() for column in model.reward.columns]
         for draw, theta in enumerate(thetas):
-            earned = np.add.reduceat(expected_rewards(model, theta, rows), starts)
-            best = max(best_value(offer, theta, first.context, rng, optimizer), earned.max())
+            earned = np.add.reduceat(model.reward.function(theta, *columns)[0], starts)
+            f = offer.objective(theta, first.context)
+            best = max(best_value(f, offer.actions, rng, optimizer), earned.max())
             regret[draw, numbers] = best - earned
     return regret

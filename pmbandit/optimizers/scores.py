@@ -20,27 +20,28 @@ def total(scores: np.ndarray) -> float:
 
 def best_of(scores: np.ndarray, rng: np.random.Generator) -> int:
     """Give the position of the highest score, uniformly among equals."""
-    best = scores.argmax()
-    tied = scores == scores[best]
-    if np.count_nonzero(tied) > 1:
-        positions = tied.nonzero()[0]
-        best = positions[rng.integers(len(positions))]
-    return int(best)
+    return any_of(_highest(scores), rng)
 
 
-def best_row(
-    f: Objective, columns: Mapping[str, np.ndarray], rng: np.random.Generator
-) -> tuple[int, float]:
-    """Give the position and score of a batch's best candidate.
+def any_of(positions: np.ndarray, rng: np.random.Generator) -> int:
+    """Pick uniformly among tied positions."""
+    return positions.item(rng.integers(len(positions)) if len(positions) > 1 else 0)
 
-    A link that saturates makes false ties, so the predictor settles them before chance does.
+
+def best_rows(f: Objective, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, float]:
+    """Give the positions of a batch's best candidates, and their score.
+
+    A link that saturates makes false ties, which the predictor settles.
     """
     scores = f(columns)
-    best = int(scores.argmax())
-    value = scores[best]
-    tied = scores == value
-    if np.count_nonzero(tied) > 1:
-        positions = tied.nonzero()[0]
-        finer = scores if f.predictor is f else f.predictor(columns)
-        best = int(positions[best_of(finer[positions], rng)])
-    return best, float(value)
+    positions = _highest(scores)
+    if len(positions) > 1 and f.predictor is not f:
+        positions = positions[_highest(f.predictor(columns)[positions])]
+    return positions, scores.item(positions.item(0))
+
+
+def _highest(scores: np.ndarray) -> np.ndarray:
+    best = scores.argmax()
+    is_tied = scores == scores[best]
+    is_tied[best] = True  # Even if it is NaN.
+    return is_tied.nonzero()[0]

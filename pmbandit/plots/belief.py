@@ -7,7 +7,7 @@ import numpy as np
 
 from pmbandit.bandit import Bandit
 from pmbandit.errors import DataError
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
 from pmbandit.seeds import RandomSeed, seed_sequence

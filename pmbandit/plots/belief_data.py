@@ -8,8 +8,8 @@ import numpy as np
 from pmbandit.actions import Box, Finite
 from pmbandit.bandit import Bandit
 from pmbandit.errors import DataError
-from pmbandit.optimizers.objective import Offer
-from pmbandit.samplers.protocol import require_count, require_rate
+from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_count, require_rate
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
@@ -75,7 +75,7 @@ def belief_data(
     """Summarise a bandit's posterior, and leave the bandit as it was."""
     require_count("draws", draws, 2)
     require_rate("probability", probability)
-    rows, outcomes = bandit._model.read_rows(bandit.history, "the history"), None
+    rows, outcomes = bandit._model.rows.read(bandit.history, "the history"), None
     if outcome is not None:
         column = bandit._model.schema.find(outcome, "outcome=")
         if not column.is_outcome or column.shape or column.labels:

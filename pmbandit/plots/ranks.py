@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.evaluation.calibration import Calibration
+from pmbandit.evaluation.verdict import Calibration
+from pmbandit.options import require_rate
 from pmbandit.plots.canvas import axes_or_new, plain
-from pmbandit.samplers.protocol import require_rate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

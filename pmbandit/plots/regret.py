@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Literal
 import xarray as xr
 
 from pmbandit.errors import DataError
+from pmbandit.options import require_rate
 from pmbandit.plots.canvas import axes_or_new, plain
-from pmbandit.plots.regret_data import Band, overlay_curves, regret_curves, regret_of
-from pmbandit.samplers.protocol import require_rate
+from pmbandit.plots.regret_data import Band, overlay_curves, read_regret, regret_curves
 from pmbandit.theory import Rate, RegretBound
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def plot_regret(
         Bounds and rates from `pmbandit.theory`. A bound is dashed. A rate is dotted, and since its
         height means nothing, it is moved to meet the first policy's last point.
     """
-    regret = regret_of(result)
+    regret = read_regret(result)
     require_rate("probability", probability)
     if band not in ("auto", "mean", "spread", None):
         raise DataError(f"band must be 'auto', 'mean', 'spread' or None, not {band!r}.")

@@ -25,7 +25,7 @@ class RegretCurve:
     band: tuple[np.ndarray, np.ndarray] | None
 
 
-def regret_of(result: Any) -> xr.DataArray:
+def read_regret(result: Any) -> xr.DataArray:
     """Return the per-round regret that a result holds."""
     regret = result.get("regret") if isinstance(result, xr.Dataset) else result
     forms = [{"policy", "trial", "round"}, {"draw", "round"}]

@@ -11,8 +11,8 @@ from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.history.values import decode
+from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
-from pmbandit.samplers.protocol import require_count
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import expit
 
 from pmbandit.errors import DataError
-from pmbandit.policies.formula import FormulaPlayer, FormulaPolicy, OfColumns, Scorer
+from pmbandit.options import require_number
+from pmbandit.policies.formula import FormulaPlayer, FormulaPolicy, Scorer
 from pmbandit.policies.gaussian import ridge
-from pmbandit.policies.options import require_number
+from pmbandit.policies.payoffs import OfColumns
 from pmbandit.policies.protocol import Player, Setting
 
 # For each canonical link: the mean, its slope as a function of the mean, and the largest payoff.
@@ -47,7 +48,7 @@ class GLMUCB(FormulaPolicy):
     def __post_init__(self) -> None:
         if self.link not in _LINKS:
             raise DataError(f"link must be one of {list(_LINKS)}, not {self.link!r}.")
-        require_number("scale", self.scale, zero=True)
+        require_number("scale", self.scale, or_zero=True)
         require_number("regularization", self.regularization)
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:

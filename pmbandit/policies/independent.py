@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmbandit.errors import DataError
+from pmbandit.options import require_number
 from pmbandit.policies.formula import FiniteOnly, FormulaPlayer, FormulaPolicy, Scorer
-from pmbandit.policies.options import require_number
 from pmbandit.policies.protocol import Player, Setting
 
 
@@ -22,7 +22,7 @@ class IndependentUCB(FormulaPolicy):
     beta: float = math.sqrt(2)
 
     def __post_init__(self) -> None:
-        require_number("beta", self.beta, zero=True)
+        require_number("beta", self.beta, or_zero=True)
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         def scores(counts: np.ndarray, sums: np.ndarray, round: int) -> np.ndarray:

@@ -8,10 +8,11 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import ModelError
-from pmbandit.history.evidence import Evidence, Table
+from pmbandit.history.evidence import Evidence
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers import maximize
-from pmbandit.policies.options import require_number
+from pmbandit.optimizers.default import maximize
+from pmbandit.options import require_number
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader
 from pmbandit.policies.thompson import ModelPolicy
@@ -41,7 +42,7 @@ class Laplace(ModelPolicy):
     scale: float = 1.0
 
     def __post_init__(self) -> None:
-        require_number("scale", self.scale, zero=True)
+        require_number("scale", self.scale, or_zero=True)
         super().__post_init__()
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.policies.formula import FiniteOnly, FormulaPlayer, FormulaPolicy, OfColumns, Scorer
+from pmbandit.options import require_number
+from pmbandit.policies.formula import FiniteOnly, FormulaPlayer, FormulaPolicy, Scorer
 from pmbandit.policies.gaussian import Gaussian, ridge
-from pmbandit.policies.options import require_number
+from pmbandit.policies.payoffs import OfColumns
 from pmbandit.policies.protocol import Player, Setting
 
 
@@ -102,7 +103,7 @@ class TunedUCB(GaussianPolicy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("beta", self.beta, zero=True)
+        require_number("beta", self.beta, or_zero=True)
 
     def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         return lambda features: belief.upper_bounds(features, math.sqrt(self.beta))
@@ -119,7 +120,7 @@ class LinearGaussianUCB(GaussianPolicy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("beta", self.beta, zero=True)
+        require_number("beta", self.beta, or_zero=True)
 
     def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         return lambda features: belief.upper_bounds(features, self.beta * math.log(round))
@@ -177,7 +178,7 @@ class LinearUCB(FormulaPolicy):
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         norm = self.norm(setting.truth) if callable(self.norm) else self.norm
-        require_number("norm", norm, zero=True)
+        require_number("norm", norm, or_zero=True)
         return FormulaPlayer(
             self, self.features, lambda size: _RidgeRule(self, size, norm), setting, rng
         )

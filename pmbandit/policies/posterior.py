@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
-from pmbandit.optimizers import maximize
-from pmbandit.policies.options import require_number
+from pmbandit.optimizers.default import maximize
+from pmbandit.options import require_count, require_number
 from pmbandit.policies.protocol import Player, Setting
 from pmbandit.policies.score import Score
 from pmbandit.policies.thompson import ModelPolicy, ThompsonPlayer
-from pmbandit.samplers.protocol import Sampler, require_count
+from pmbandit.samplers.protocol import Sampler
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,7 +43,7 @@ class Greedy(SummaryPolicy):
     epsilon: float = 0.0
 
     def __post_init__(self) -> None:
-        require_number("epsilon", self.epsilon, most=1, zero=True)
+        require_number("epsilon", self.epsilon, most=1, or_zero=True)
         super().__post_init__()
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:

@@ -8,7 +8,7 @@ import numpy as np
 from pmbandit.actions import ActionSet, Choice
 from pmbandit.history.outcomes import with_outcome
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.policies.protocol import Observation
 
 
@@ -43,11 +43,11 @@ class RowReader:
         if len(outcome) > 1:
             outcome = self._known(outcome) or outcome  # With no known name, let it be refused.
         rows = with_outcome(self.model.schema, rows, outcome, several=actions.several)
-        self.model.check_indices(rows, "this round")
+        self.model.rows.check_indices(rows, "this round")
         return rows
 
     def history(self, table: Mapping[str, Any]) -> np.ndarray:
-        return self.model.read_rows(table, "the history")
+        return self.model.rows.read(table, "the history")
 
     def _known(self, values: Mapping[str, Any]) -> dict[str, Any]:
         known = self.model.schema.by_name

@@ -10,8 +10,9 @@ import numpy as np
 from pmbandit.actions import ActionSet, Box, Choice, Finite
 from pmbandit.errors import DataError
 from pmbandit.optimizers.scores import best_of
-from pmbandit.policies.formula import FormulaPolicy, Payoffs
-from pmbandit.policies.options import require_number
+from pmbandit.options import require_number
+from pmbandit.policies.formula import FormulaPolicy
+from pmbandit.policies.payoffs import Payoffs
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader
 

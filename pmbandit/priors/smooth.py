@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 from pmbandit.priors import arguments
 
 # Beyond these, rounding in the truncated power basis starts to show.
-MAX_DERIVATIVES = 4
-MAX_PIECES = 64
+MOST_SMOOTHNESS = 4
+MOST_PIECES = 64
 # The largest standard deviation of a bounded quantity before shrinking, as a share of its bound.
 SPREAD = 0.5
 # The order of the norm that stands in for the maximum. It must be even.
@@ -22,8 +22,8 @@ def smooth_function(
     name: str,
     x: Any,
     *,
-    bound: float,
-    derivatives: int,
+    ceiling: float,
+    smoothness: int,
     lipschitz: float,
     pieces: int = 12,
     dims: str | None = None,
@@ -36,10 +36,10 @@ def smooth_function(
     ----------
     name
         The name of the Deterministic. The one free variable is ``{name}_weights``: standard
-        normal, of length ``pieces + derivatives + 1``.
+        normal, of length ``pieces + smoothness + 1``.
     x
         A column of points in [0, 1].
-    bound, derivatives, lipschitz
+    ceiling, smoothness, lipschitz
         C, M (at most 4) and L.
     pieces
         The number of polynomial pieces, at most 64. It sets the finest detail of a draw.
@@ -58,13 +58,13 @@ def smooth_function(
     coefficients lies in the class. The coefficients start as the normal vector of greatest entropy
     that fits the polytope, and a smooth one-to-one map shrinks them into it.
     """
-    bound = arguments.positive(name, "bound", bound)
+    ceiling = arguments.positive(name, "ceiling", ceiling)
     lipschitz = arguments.positive(name, "lipschitz", lipschitz)
-    degree = arguments.whole(name, "derivatives", derivatives, 0, MAX_DERIVATIVES) + 1
-    pieces = arguments.whole(name, "pieces", pieces, 1, MAX_PIECES)
+    degree = arguments.whole(name, "smoothness", smoothness, 0, MOST_SMOOTHNESS) + 1
+    pieces = arguments.whole(name, "pieces", pieces, 1, MOST_PIECES)
     points = arguments.input_matrix(name, x, 1)
 
-    limits = _limits(bound, degree, lipschitz, pieces)
+    limits = _limits(ceiling, degree, lipschitz, pieces)
     factor = SPREAD * _widest_normal(limits)
     weights = pm.Normal(f"{name}_weights", shape=pieces + degree)
     usage = pt.dot(limits @ factor, weights)
@@ -72,14 +72,14 @@ def smooth_function(
 
     powers = pt.maximum(pieces * points - np.arange(-degree, pieces, dtype=float), 0) ** degree
     spline = pt.dot(powers, pt.dot(_to_truncated_powers(degree, pieces) @ factor, shrunk))
-    return pm.Deterministic(name, bound / 2 + spline + arguments.nan_outside(points), dims=dims)
+    return pm.Deterministic(name, ceiling / 2 + spline + arguments.nan_outside(points), dims=dims)
 
 
-def _limits(bound: float, degree: int, lipschitz: float, pieces: int) -> np.ndarray:
+def _limits(ceiling: float, degree: int, lipschitz: float, pieces: int) -> np.ndarray:
     """Return A such that C/2 plus the B-spline with coefficients c is in the class if |Ac| ≤ 1."""
     identity = np.eye(pieces + degree)
     slopes = [np.diff(identity, order, axis=0) * pieces**order for order in range(1, degree + 1)]
-    return np.vstack([identity / (bound / 2), np.vstack(slopes) / lipschitz])
+    return np.vstack([identity / (ceiling / 2), np.vstack(slopes) / lipschitz])
 
 
 def _widest_normal(limits: np.ndarray) -> np.ndarray:

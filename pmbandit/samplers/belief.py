@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError, ModelError, SamplerError, SamplerWarning
-from pmbandit.history.evidence import Arrivals, Evidence, Table
-from pmbandit.history.tables import to_frame
+from pmbandit.history.evidence import Arrivals, Evidence
+from pmbandit.history.frames import to_frame
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.choice import plan_for
 from pmbandit.samplers.handover import handed_over

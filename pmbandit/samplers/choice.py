@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.model.modes import Modes
 from pmbandit.samplers.guard import GuardedChain

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.errors import SamplerError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.samplers.nuts import NutsChain, warm_chain
 from pmbandit.samplers.protocol import Chain, Draw, Draws, Sampler
 from pmbandit.samplers.support import densities, jittered

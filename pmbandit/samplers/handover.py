@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.samplers.guard import GuardedChain
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Population

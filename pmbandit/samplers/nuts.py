@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.model.native import compiling
+from pmbandit.options import require_count, require_rate
 from pmbandit.samplers import metric
 from pmbandit.samplers.kernels.shock import add_pull
 from pmbandit.samplers.kernels.target import GRADIENT
 from pmbandit.samplers.kernels.trajectory import STATISTICS, advance
-from pmbandit.samplers.protocol import Draw, Draws, require_count, require_rate, seed_from
+from pmbandit.samplers.protocol import Draw, Draws, seed_from
 from pmbandit.samplers.stickiness import Stickiness
 from pmbandit.samplers.support import densities, find_start
 from pmbandit.samplers.warmup import first_factor, memory_length, warm_up

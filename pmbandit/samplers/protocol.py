@@ -1,13 +1,12 @@
 """What every sampler offers."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 
 
@@ -57,15 +56,3 @@ class ImpossibleRows(DataError):
 def seed_from(rng: np.random.Generator) -> int:
     """Return a seed that Numba always reads as an int64."""
     return int(rng.bit_generator.random_raw()) >> 1
-
-
-def require_count(name: str, value: Any, least: int, most: float = math.inf) -> None:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
-        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    if value > most:
-        raise DataError(f"{name} can be at most {most:,}, not {value:,}.")
-
-
-def require_rate(name: str, value: Any) -> None:
-    if not isinstance(value, float) or not 0 < value < 1:
-        raise DataError(f"{name} must lie strictly between 0 and 1, not {value!r}.")

@@ -10,12 +10,13 @@ import numpy as np
 import pymc as pm
 
 from pmbandit.errors import DataError, SamplerError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.model.graph import GRAPH_LOCK
 from pmbandit.model.rebuild import rebuilt_model
+from pmbandit.options import require_count, require_rate
 from pmbandit.samplers.nuts import NUTS
-from pmbandit.samplers.protocol import Draw, Draws, require_count, require_rate
+from pmbandit.samplers.protocol import Draw, Draws
 from pmbandit.samplers.support import candidates, impossible
 
 _STATISTICS = ("lp", "diverging", "acceptance_rate", "n_steps", "step_size", "energy", "tree_depth")
@@ -66,7 +67,7 @@ class Refit:
 def _allowed_position(model: CompiledModel, table: Table, rng: np.random.Generator) -> np.ndarray:
     for positions in candidates(model, rng):
         for position in positions:
-            if model.allows(position, table, rng):
+            if model.likelihood.allows(position, table, rng):
                 return position
     raise impossible(table)
 
@@ -78,7 +79,7 @@ class RefitChain(NamedTuple):
     """A position that explains every row, which shows that the rows are possible."""
 
     def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "RefitChain":
-        if self.model.allows(self.witness, change, rng):
+        if self.model.likelihood.allows(self.witness, change, rng):
             return self
         return self._replace(witness=_allowed_position(self.model, before.joined(change), rng))
 

@@ -8,10 +8,11 @@ import numpy as np
 import scipy  # It loads each subpackage at first use.
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.options import require_count
 from pmbandit.samplers.population import Population, Weights
-from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, require_count
+from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows
 from pmbandit.samplers.support import candidates, densities, impossible
 
 _REFRESH_BELOW = 0.5

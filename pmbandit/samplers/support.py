@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pmbandit.errors import ModelError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.kernels.target import GRADIENT, evaluate_each
 from pmbandit.samplers.protocol import ImpossibleRows

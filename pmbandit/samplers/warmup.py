@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.errors import SamplerError
-from pmbandit.history.evidence import Table
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import metric
 from pmbandit.samplers.kernels.trajectory import advance

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.evidence import Table, block_arrays, distinct_rows
-from pmbandit.history.schema import Schema
+from pmbandit.history.evidence import compressed
+from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.options import require_count
 from pmbandit.samplers.belief import Belief
 from pmbandit.samplers.guard import GuardedChain
 from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.protocol import Chain, ImpossibleRows, require_count
+from pmbandit.samplers.protocol import Chain, ImpossibleRows
 
 
 class Checkpoint(NamedTuple):
@@ -57,7 +58,7 @@ class WindowedBelief(Belief):
             grown = self._grown(kept, start, stride, rows, rng)
         except ImpossibleRows:
             old = max(len(rows) - (arrived or len(rows)), 0)
-            before = _table(self.model.schema, rows[:old], potentials=True)
+            before = compressed(self.model.schema, rows[:old], potentials=True)
             raise self._impossible(before, rows[old:], rng) from None
         self.checkpoints, self.chain = tuple(grown), grown[-1].chain
 
@@ -90,14 +91,14 @@ class WindowedBelief(Belief):
         rng: np.random.Generator,
     ) -> Checkpoint:
         schema = self.model.schema
-        table = _table(schema, rows, potentials=True)
+        table = compressed(schema, rows, potentials=True)
         try:
             if parent is None or parent.chain is None:
                 chain = self.plan.start(self.model, table, rng)
             else:
                 earlier = np.full_like(rows, np.nan)
                 earlier[parent.start - start :][: len(parent.rows)] = parent.rows
-                change = _table(schema, rows, earlier, potentials=False)
+                change = compressed(schema, rows, earlier, potentials=False)
                 chain = parent.chain.condition(parent.table, change, rng)
             if not is_whole and isinstance(chain, NutsChain | GuardedChain):
                 chain, _ = chain.draw(table, rng)  # NUTS moves and adapts only as it draws.
@@ -106,22 +107,3 @@ class WindowedBelief(Belief):
                 raise
             return Checkpoint(start, rows, table, None)  # More rows may make it proper.
         return Checkpoint(start, rows, table, chain)
-
-
-def _table(
-    schema: Schema, rows: np.ndarray, earlier: np.ndarray | None = None, *, potentials: bool
-) -> Table:
-    """Lay out the outcomes that `rows` has and `earlier` lacks, with equal rows merged."""
-    arrays = []
-    for block in schema.blocks:
-        cell = block.outcomes[0].start
-        is_new = ~np.isnan(rows[:, cell])
-        if earlier is not None:
-            is_new &= np.isnan(earlier[:, cell])
-        used = rows[is_new]
-        weights = np.ones(len(used))
-        if schema.merges_rows and len(used) > 8:
-            _, first, _, counts = distinct_rows(used)
-            used, weights = used[first], counts.astype(float)
-        arrays.append(block_arrays(block, used, weights))
-    return Table([*arrays, [np.ones(1)]], [len(block[0]) for block in arrays] + [int(potentials)])

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, positive, round_counts, whole
+from pmbandit.options import require_count, require_number
+from pmbandit.theory.checks import Floats, round_counts
 from pmbandit.theory.classes import FiniteClass, FunctionClass, as_class
 from pmbandit.theory.confidence import sub_exponential_beta, sub_gaussian_beta
 from pmbandit.theory.information import Spectrum
@@ -50,7 +51,7 @@ def finite_action_bound(actions: int, *, reward_range: tuple[float, float] = (0,
             "noise use gaussian_process_bound or eluder_bound."
         )
     span = reward_range[1] - reward_range[0]
-    formula = partial(_proposition_2, whole("actions", actions), span)
+    formula = partial(_proposition_2, require_count("actions", actions), span)
     return RegretBound("finite-action bound", formula)
 
 
@@ -66,7 +67,7 @@ def gaussian_process_bound(covariance: ArrayLike, *, sigma: float) -> RegretBoun
             f"This bound needs prior variances of at most 1; the largest is {variance:.10g}. "
             "Divide covariance by that and sigma by its root, then multiply the bound by the root."
         )
-    formula = partial(_proposition_5, spectrum, positive("sigma", sigma))
+    formula = partial(_proposition_5, spectrum, require_number("sigma", sigma))
     return RegretBound("Gaussian-process bound", formula)
 
 
@@ -75,7 +76,7 @@ def eluder_bound(functions: FunctionClass | ArrayLike, *, sigma: float) -> Regre
 
     At each horizon it takes δ = 1/(2T), the best that is allowed, and the best α on a grid.
     """
-    formula = partial(_proposition_9, as_class(functions), positive("sigma", sigma))
+    formula = partial(_proposition_9, as_class(functions), require_number("sigma", sigma))
     return RegretBound("eluder bound", formula)
 
 
@@ -84,7 +85,7 @@ def finite_class_bound(functions: FiniteClass | ArrayLike, *, sigma: float) -> R
     checked = as_class(functions)
     if not isinstance(checked, FiniteClass):
         raise DataError("This bound needs a finite class. Use eluder_bound for an infinite one.")
-    formula = partial(_proposition_10, checked, positive("sigma", sigma))
+    formula = partial(_proposition_10, checked, require_number("sigma", sigma))
     return RegretBound("finite-class bound", formula)
 
 
@@ -95,7 +96,9 @@ def sub_exponential_bound(
 
     At each horizon it takes δ = 1/(2T), the best λ, and the best α and κ on a grid.
     """
-    formula = partial(_theorem_1, as_class(functions), positive("sigma", sigma), positive("b", b))
+    formula = partial(
+        _theorem_1, as_class(functions), require_number("sigma", sigma), require_number("b", b)
+    )
     return RegretBound("sub-exponential eluder bound", formula)
 
 

@@ -1,7 +1,5 @@
-"""Checks of the arguments that the formulas share."""
+"""Checks on the arrays that the formulas take."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,23 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from pmbandit.errors import DataError
 
 Floats = NDArray[np.float64]
-
-
-def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
-    """Return `value` as a finite float above zero, or at it if that is allowed."""
-    if not (isinstance(value, Real) and math.isfinite(value)) or (
-        value < 0 if or_zero else value <= 0
-    ):
-        limit = "0 or more" if or_zero else "above 0"
-        raise DataError(f"{name} must be a finite number, {limit}; got {value!r}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, *, least: int = 1) -> int:
-    """Return `value` as an int of at least `least`."""
-    if not (isinstance(value, Real) and float(value).is_integer()) or value < least:
-        raise DataError(f"{name} must be a whole number, {least} or more; got {value!r}.")
-    return int(float(value))
 
 
 def finite(name: str, values: Any) -> Floats:

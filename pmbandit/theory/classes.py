@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, finite, positive, whole
+from pmbandit.options import require_count, require_number
+from pmbandit.theory.checks import Floats, finite
 from pmbandit.theory.eluder import EluderDimension, is_searchable, longest_sequences
 from pmbandit.theory.tables import PriorDraws, as_table
 
@@ -74,9 +75,9 @@ class GeneralizedLinearClass:
     greatest_slope: float
 
     def __post_init__(self) -> None:
-        whole("dimension", self.dimension)
+        require_count("dimension", self.dimension)
         for name in ("parameter_norm", "feature_norm", "least_slope", "greatest_slope"):
-            positive(name, getattr(self, name))
+            require_number(name, getattr(self, name))
         if self.least_slope > self.greatest_slope:
             raise DataError("least_slope is above greatest_slope. Swap them.")
 

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import dawsn, gammaln
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, finite, positions, positive, round_counts
+from pmbandit.options import require_number, require_rate
+from pmbandit.theory.checks import Floats, finite, positions, round_counts
 from pmbandit.theory.classes import FunctionClass, as_class
 from pmbandit.theory.tables import PriorDraws, as_table
 
@@ -54,7 +55,7 @@ def confidence_set(
     counts = np.bincount(played, minlength=table.shape[1])
     means = np.bincount(played, observed, minlength=table.shape[1]) / np.maximum(counts, 1)
     estimate = int(((table - means) ** 2 @ counts).argmin())
-    members = (table - table[estimate]) ** 2 @ counts <= positive("beta", beta, or_zero=True)
+    members = (table - table[estimate]) ** 2 @ counts <= require_number("beta", beta, or_zero=True)
     return ConfidenceSet(estimate, members, table[members].min(0), table[members].max(0))
 
 
@@ -74,7 +75,7 @@ def sub_gaussian_radius(
     functions = as_class(functions)
     _check_levels(functions, delta, alpha)
     return sub_gaussian_beta(
-        functions, round_counts("rounds", rounds), positive("sigma", sigma), delta, alpha
+        functions, round_counts("rounds", rounds), require_number("sigma", sigma), delta, alpha
     )
 
 
@@ -96,9 +97,10 @@ def sub_exponential_radius(
     """
     functions = as_class(functions)
     _check_levels(functions, delta, alpha)
-    sigma, b = positive("sigma", sigma), positive("b", b)
+    sigma, b = require_number("sigma", sigma), require_number("b", b)
     if lambda_ is not None and (
-        2 * positive("lambda_", lambda_) * sigma**2 >= 1 or 2 * lambda_ * functions.span * b > 1
+        2 * require_number("lambda_", lambda_) * sigma**2 >= 1
+        or 2 * lambda_ * functions.span * b > 1
     ):
         raise DataError(
             f"lambda_ must be below 1/(2σ²) and at most 1/(2Cb), with σ = {sigma:g}, "
@@ -164,7 +166,6 @@ def _noise_envelope(rounds: Floats, sigma: float, b: float, delta: Floats | floa
 
 
 def _check_levels(functions: FunctionClass, delta: float, alpha: float) -> None:
-    if positive("delta", delta) >= 1:
-        raise DataError(f"delta is a probability of failure and must be below 1; got {delta:g}.")
-    if np.isinf(functions.log_covering_number(positive("alpha", alpha, or_zero=True))):
+    require_rate("delta", delta)
+    if np.isinf(functions.log_covering_number(require_number("alpha", alpha, or_zero=True))):
         raise DataError("An infinite class has no cover at alpha = 0. Try alpha = 1 / horizon².")

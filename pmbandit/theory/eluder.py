@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, positions, positive
+from pmbandit.options import require_number
+from pmbandit.theory.checks import Floats, positions
 from pmbandit.theory.tables import PriorDraws, as_table
 
 MOST_ACTIONS = 12
@@ -53,7 +54,7 @@ def is_dependent(
     also within ε at `action`. Actions are column positions in the (functions × actions) `values`.
     """
     table = as_table(values)
-    limit = positive("epsilon", epsilon) + _rounding(table)
+    limit = require_number("epsilon", epsilon) + _rounding(table)
     seen = table[:, positions("previous", previous, table.shape[1])]
     target = table[:, positions("action", action, table.shape[1]).item()]
     return not any(
@@ -72,7 +73,7 @@ def eluder_dimension(values: ArrayLike | PriorDraws, epsilon: float) -> EluderDi
     epsilon : float
         Distances that differ by under 10⁻¹³ of the largest value count as equal.
     """
-    table, epsilon = as_table(values), positive("epsilon", epsilon)
+    table, epsilon = as_table(values), require_number("epsilon", epsilon)
     if not is_searchable(table):
         raise DataError(
             f"{table.shape[0]} functions on {table.shape[1]} actions are too many for the exact "
@@ -92,7 +93,7 @@ def greedy_eluder_dimension(values: ArrayLike | PriorDraws, epsilon: float) -> E
     fewest pairs of functions. In a large table it looks at only some of the pairs, which can
     shorten the sequence but cannot invalidate it.
     """
-    table, epsilon = as_table(values), positive("epsilon", epsilon)
+    table, epsilon = as_table(values), require_number("epsilon", epsilon)
     gaps = _gaps(table, most_pairs=MOST_GREEDY_GAPS // table.shape[1])
     scales = np.geomspace(epsilon, gaps.max(initial=epsilon), GREEDY_SCALES, endpoint=False)
     tries = [

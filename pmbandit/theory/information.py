@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, finite, positive, round_counts
+from pmbandit.options import require_number
+from pmbandit.theory.checks import Floats, finite, round_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,5 +51,5 @@ def information_gain_bound(covariance: ArrayLike, horizons: ArrayLike, *, sigma:
     eigenvectors in turn and takes the best split.
     """
     return Spectrum.of(covariance).information_gain(
-        round_counts("horizons", horizons), positive("sigma", sigma)
+        round_counts("horizons", horizons), require_number("sigma", sigma)
     )

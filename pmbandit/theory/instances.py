@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
-from pmbandit.theory.checks import Floats, finite, positive, whole
+from pmbandit.options import require_count, require_number
+from pmbandit.theory.checks import Floats, finite
 
 MOST_SMOOTHNESS = 20
 
@@ -68,13 +69,13 @@ def hard_instance(
     maximizer : float
         Where the bump is. Draw it afresh for each trial, so that no policy can favour it.
     """
-    order = whole("smoothness", smoothness, least=0) + 1
-    if smoothness > MOST_SMOOTHNESS:
-        raise DataError(f"smoothness must be at most {MOST_SMOOTHNESS}; got {smoothness}.")
-    if positive("maximizer", maximizer, or_zero=True) > 1:
-        raise DataError(f"maximizer must lie in [0, 1]; got {maximizer}.")
-    lipschitz, baseline = positive("lipschitz", lipschitz), positive("ceiling", ceiling) / 2
-    error = positive("sigma", sigma) / math.sqrt(2 * whole("horizon", horizon))
+    order = require_count("smoothness", smoothness, 0, MOST_SMOOTHNESS) + 1
+    maximizer = require_number("maximizer", maximizer, most=1, or_zero=True)
+    lipschitz, baseline = (
+        require_number("lipschitz", lipschitz),
+        require_number("ceiling", ceiling) / 2,
+    )
+    error = require_number("sigma", sigma) / math.sqrt(2 * require_count("horizon", horizon))
 
     # The highest derivative is the one that binds, since the peaks rise and the width is below 1.
     allowance = lipschitz / _peak_derivative(order)
@@ -86,7 +87,7 @@ def hard_instance(
         baseline=baseline,
         height=min(allowance * half_width**order, baseline),
         half_width=half_width,
-        maximizer=float(maximizer),
+        maximizer=maximizer,
     )
 
 

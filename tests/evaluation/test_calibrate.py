@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import pmbandit as pb
-from pmbandit.evaluation.calibration import Calibration
+from pmbandit.evaluation.verdict import Calibration
 from tests import models
 from tests.zoo import ZOO
 

@@ -48,7 +48,7 @@ def test_a_nan_outcome_reveals_nothing():
 
 
 def test_labels_pay_one_for_a_match():
-    table = pb.LabelledTable(ROWS, labels=CLASSES)
+    table = pb.LabeledTable(ROWS, labels=CLASSES)
     result = arms(CHOICES, environment=table, horizon=60, policies=UNIFORM).squeeze()
     is_right = CLASSES.to_numpy(str)[result["context_row"]] == result["action_arm"].values
     np.testing.assert_array_equal(result["outcome_converted"], is_right)
@@ -56,13 +56,13 @@ def test_labels_pay_one_for_a_match():
 
 
 def test_thompson_sampling_learns_the_commonest_label():
-    result = arms(CHOICES, environment=pb.LabelledTable(ROWS, labels=CLASSES), horizon=300)
+    result = arms(CHOICES, environment=pb.LabeledTable(ROWS, labels=CLASSES), horizon=300)
     assert (result["action_arm"].isel(round=slice(200, None)) == "blue").mean() > 0.8
 
 
 def test_a_table_reveals_only_what_it_lists():
     is_good, spy = np.array([1, 0, 1, 1, 0, 0]), Spy()
-    table = pb.LabelledTable(
+    table = pb.LabeledTable(
         ROWS, rewards={0: 0, 1: 20 * is_good - 15}, outcomes={1: {"converted": is_good}}
     )
     result = arms([0, 1], environment=table, horizon=50, policies={"spy": spy}).squeeze()
@@ -99,11 +99,11 @@ def test_a_policy_believes_its_own_model_and_the_truth_comes_from_the_other():
         ({"environment": lambda columns, rng: (RATES[columns["arm"]], 1)}, "each row"),
         ({"environment": lambda columns, rng: (np.nan * columns["arm"], 1)}, "finite"),
         ({"environment": coins, "truth": {"p": RATES}}, "has none"),
-        ({"environment": pb.LabelledTable(ROWS, labels=CLASSES)}, "0 is not among"),
-        ({"environment": pb.LabelledTable(ROWS, labels=LABELS)}, "5 labels for 6"),
-        ({"environment": pb.LabelledTable(ROWS, labels=[0, 1, 2, 3, 4, None])}, "missing"),
-        ({"environment": pb.LabelledTable(ROWS, rewards={0: "high"})}, "must be numbers"),
-        ({"environment": pb.LabelledTable(ROWS, labels=CLASSES), "contexts": ROWS}, "its own"),
+        ({"environment": pb.LabeledTable(ROWS, labels=CLASSES)}, "0 is not among"),
+        ({"environment": pb.LabeledTable(ROWS, labels=LABELS)}, "5 labels for 6"),
+        ({"environment": pb.LabeledTable(ROWS, labels=[0, 1, 2, 3, 4, None])}, "missing"),
+        ({"environment": pb.LabeledTable(ROWS, rewards={0: "high"})}, "must be numbers"),
+        ({"environment": pb.LabeledTable(ROWS, labels=CLASSES), "contexts": ROWS}, "its own"),
     ],
 )
 def test_bad_environments_are_refused(options, message):
@@ -113,4 +113,4 @@ def test_bad_environments_are_refused(options, message):
 
 def test_a_table_needs_labels_or_rewards():
     with pytest.raises(pb.DataError, match="either labels= or rewards="):
-        pb.LabelledTable(ROWS)
+        pb.LabeledTable(ROWS)

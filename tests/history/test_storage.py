@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
 from pmbandit.history.evidence import Evidence
@@ -344,7 +343,7 @@ def test_an_interruption_before_the_commit_counts_once(path, monkeypatch):
 
 def test_a_long_log_is_compressed_as_its_rows_would_be_one_by_one():
     model, rng = compile_model(beta_arms()), np.random.default_rng(1)
-    rows = model.read_rows(
+    rows = model.rows.read(
         {"arm": rng.integers(3, size=300), "sold": rng.integers(2, size=300)}, ""
     )
     at_once, singly = Evidence(model.schema), Evidence(model.schema)

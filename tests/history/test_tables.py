@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
+from pmbandit.history.frames import read_rows, to_frame
 from pmbandit.history.schema import Block, Column, Schema
-from pmbandit.history.tables import read_rows, to_frame
 
 ARM = Column("arm", 0, is_integer=True, levels=2, labels=("old", "né"))
 DESIGN = Column("design", 1, (2,), part_names=("price", "age"))

@@ -7,7 +7,7 @@ import pytest
 
 from pmbandit import optimizers
 from pmbandit.errors import DataError, ModelError
-from pmbandit.optimizers import maximize
+from pmbandit.optimizers.default import maximize
 from tests.actions.sets import SETS, holds
 from tests.optimizers.objectives import Function, bowl, linear, saturated
 

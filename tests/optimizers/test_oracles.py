@@ -5,13 +5,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 from scipy.optimize import linprog
 
 from pmbandit.actions import Box, Finite, Paths, Polytope, Product, Simplex, TopK
-from pmbandit.optimizers import maximize
+from pmbandit.optimizers.default import maximize
 from tests.actions.sets import SETS, holds
 from tests.optimizers.objectives import Function, bowl, linear, saturated, wiggly
 

@@ -4,7 +4,7 @@ import xarray as xr
 from scipy import stats
 
 import pmbandit as pb
-from pmbandit.evaluation.calibration import Calibration
+from pmbandit.evaluation.verdict import Calibration
 from pmbandit.plots.ranks import rank_curves
 
 

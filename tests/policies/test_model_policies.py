@@ -76,7 +76,7 @@ def test_policies_find_the_best_price_on_a_box_given_a_long_history(policy):
 def fitted(model, history):
     model, rng = compile_model(model), np.random.default_rng(0)
     evidence = Evidence(model.schema)
-    evidence.add(model.read_rows(history, "the history"))
+    evidence.add(model.rows.read(history, "the history"))
     size = model.layout.size
     mode, factor, is_mode = fit_normal(model, evidence.table, np.full(size, 3.0), np.eye(size), rng)
     assert is_mode

@@ -4,8 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist
 

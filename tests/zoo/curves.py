@@ -116,7 +116,7 @@ def smooth_class():
     with pm.Model() as model:
         x = pm.Data("x", np.zeros(0))
         y = pm.Data("y", np.zeros(0))
-        f = priors.smooth_function("f", x, bound=1, derivatives=1, lipschitz=40, pieces=8)
+        f = priors.smooth_function("f", x, ceiling=1, smoothness=1, lipschitz=40, pieces=8)
         pm.Laplace("response", f, 0.2, observed=y)
     return Problem(
         model=model,

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pmbandit as pb
-from pmbandit.history.tables import to_frame
+from pmbandit.history.frames import to_frame
 from pmbandit.model import compile_model
 
 

@@ -39,7 +39,7 @@ def write_rows(schema: Schema, rows: np.ndarray) -> str:
     """Give a list of values for each column that has any."""
     columns = {}
     for column in schema.flat_columns:
-        values = rows[:, column.span].reshape(len(rows), *column.shape)
+        values = column.of(rows)
         if not np.isnan(values).all():
             columns[column.name] = _plain(column, values)
     return dumps(columns)

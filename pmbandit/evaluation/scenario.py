@@ -9,17 +9,17 @@ import numpy as np
 from pmbandit.actions import ActionSet, as_action_set
 from pmbandit.errors import DataError
 from pmbandit.evaluation.feedback import Feedback
-from pmbandit.evaluation.labelled import LabelledTable, TableWorld
+from pmbandit.evaluation.labeled import LabeledTable, TableWorld
 from pmbandit.evaluation.sources import ContextTable, PerTrial, for_trial, require_each_round
 from pmbandit.evaluation.worlds import FunctionWorld, ModelWorld, World, draw_truth
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.objective import Offer
+from pmbandit.optimizers.offer import Offer
 from pmbandit.policies import Policy
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Experiment:
+class Scenario:
     model: CompiledModel
     environment: Any
     actions: Any
@@ -64,13 +64,13 @@ class Experiment:
             return ModelWorld(environment, theta), None
         if self.truth is not None:
             raise DataError("truth= sets a model's θ, and this environment has none. Leave it out.")
-        if isinstance(environment, LabelledTable):
+        if isinstance(environment, LabeledTable):
             if self.contexts is not None:
-                raise DataError("A LabelledTable brings its own contexts. Leave out contexts=.")
+                raise DataError("A LabeledTable brings its own contexts. Leave out contexts=.")
             return TableWorld(environment, self.model), None
         if callable(environment):
             return FunctionWorld(environment, self.model), None
         raise DataError(
-            "environment must be a pm.Model, a function (columns, rng) or a LabelledTable, and "
+            "environment must be a pm.Model, a function (columns, rng) or a LabeledTable, and "
             f"per_trial may give one of the last two; it is {type(environment).__name__}."
         )

@@ -8,9 +8,10 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
 from pmbandit.history.schema import Column
-from pmbandit.model.expressions import PINNED_ROWS, Expressions, Parameters
+from pmbandit.model.expressions import PINNED_ROWS, Expressions
 from pmbandit.model.graph import Interpreted, bare, substitute
 from pmbandit.model.indexing import guarded, lookups
+from pmbandit.model.parameters import Parameters
 from pmbandit.model.roles import COUPLED_ROWS
 
 _PROBE_ROWS = 5
@@ -23,6 +24,7 @@ class Probe:
     def __init__(self, expressions: Expressions, parameters: Parameters) -> None:
         self._expressions = expressions
         self._parameters = parameters
+        self.start = parameters.start
         self._rng = np.random.default_rng(0)
 
     def with_levels(self, columns: Sequence[Column], outputs: Sequence[Variable]) -> list[Column]:
@@ -31,11 +33,11 @@ class Probe:
         direct = [lookup for lookup in lookups(outputs) if bare(lookup.index) in names]
         if not direct:
             return list(columns)
-        latent = self._expressions.latent_draws(self._parameters)
+        latent = self._expressions.latent_draws(self._parameters.per_row)
         lengths = self.function(substitute([lookup.length for lookup in direct], latent))
         try:
             zeros = [np.zeros((_PROBE_ROWS, *column.shape)) for column in columns]
-            found = lengths(self._parameters.start, *zeros)
+            found = lengths(self.start, *zeros)
         except _EVALUATION_ERRORS as error:
             raise _pinned("The model", error) from error
         levels: dict[str, int] = {}
@@ -57,7 +59,7 @@ class Probe:
             function = self.function(guarded([output], inputs, np.nan))
             for scale in (1.0, 10.0):
                 # Jitter, since a coefficient of zero would hide what it multiplies.
-                position = self._parameters.start.copy()
+                position = self.start.copy()
                 size = self._parameters.position_layout.continuous_size
                 position[:size] += self._rng.uniform(-0.5, 0.5, size)
                 rows = [self._made_up(column, scale) for column in columns]

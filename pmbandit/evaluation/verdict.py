@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 import xarray as xr
-from scipy import special
 
 FALSE_ALARM = 0.01
 """The chance, at most, that a right sampler fails, over all rounds and quantities together."""
@@ -72,7 +72,7 @@ def _uniformity(ranks: np.ndarray, draws: int) -> np.ndarray:
     p_values = []
     for score in (levels, np.abs(levels - draws / 2)):
         z = (score[ranks].mean(axis=-1) - score.mean()) / score.std() * np.sqrt(trials)
-        p_values.append(2 * special.ndtr(-np.abs(z)))
+        p_values.append(2 * scipy.special.ndtr(-np.abs(z)))
     extremes = np.isin(ranks, (0, draws)).sum(axis=-1)
-    p_values.append(special.bdtrc(extremes - 1, trials, 2 / (draws + 1)))
+    p_values.append(scipy.special.bdtrc(extremes - 1, trials, 2 / (draws + 1)))
     return len(p_values) * np.min(p_values, axis=0)

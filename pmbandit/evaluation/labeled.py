@@ -15,7 +15,7 @@ from pmbandit.optimizers import Objective
 from pmbandit.policies.score import Score
 
 
-class LabelledTable:
+class LabeledTable:
     """An environment for `simulate` in which each round shows a random row of a data set.
 
     The action set must have a single column, whose values are the labels or the keys below.
@@ -43,7 +43,7 @@ class LabelledTable:
         outcomes: Mapping[Any, Mapping[str, Any]] | None = None,
     ) -> None:
         if (labels is None) == (rewards is None):
-            raise DataError("A LabelledTable takes either labels= or rewards=. Give one of them.")
+            raise DataError("A LabeledTable takes either labels= or rewards=. Give one of them.")
         if rewards is not None and not isinstance(rewards, Mapping | pd.DataFrame):
             raise DataError("rewards must map each action to its rewards, as in {'eat': values}.")
         is_nested = isinstance(outcomes, Mapping) and all(
@@ -56,9 +56,9 @@ class LabelledTable:
 
 
 class TableWorld:
-    """A checked `LabelledTable`. Whoever draws a context from `contexts` sets `position`."""
+    """A checked `LabeledTable`. Whoever draws a context from `contexts` sets `position`."""
 
-    def __init__(self, table: LabelledTable, model: CompiledModel) -> None:
+    def __init__(self, table: LabeledTable, model: CompiledModel) -> None:
         self.truth: Mapping[str, Any] = {}
         self.contexts = ContextTable(table._contexts, model.schema)
         self.position = 0
@@ -85,7 +85,7 @@ class TableWorld:
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         if len(actions.names) > 1:
             raise DataError(
-                f"A LabelledTable needs actions with one column, but these have {actions.names}."
+                f"A LabeledTable needs actions with one column, but these have {actions.names}."
             )
         return Score(lambda columns: self._pay(columns[actions.names[0]]))
 

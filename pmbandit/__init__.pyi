@@ -1,0 +1,44 @@
+from . import (
+    optimizers as optimizers,
+    plots as plots,
+    policies as policies,
+    priors as priors,
+    theory as theory,
+)
+from .actions import (
+    Box as Box,
+    Ellipsoid as Ellipsoid,
+    Finite as Finite,
+    Paths as Paths,
+    Polytope as Polytope,
+    Product as Product,
+    Simplex as Simplex,
+    TopK as TopK,
+)
+from .bandit import Bandit as Bandit
+from .decision import Decision as Decision
+from .errors import (
+    DataError as DataError,
+    ModelError as ModelError,
+    PMBanditError as PMBanditError,
+    ReplayWarning as ReplayWarning,
+    SamplerError as SamplerError,
+    SamplerWarning as SamplerWarning,
+    SimulationWarning as SimulationWarning,
+    StorageError as StorageError,
+)
+from .evaluation.calibrate import calibrate as calibrate
+from .evaluation.feedback import Feedback as Feedback
+from .evaluation.instances import hard_environment as hard_environment
+from .evaluation.labeled import LabeledTable as LabeledTable
+from .evaluation.replay import replay as replay
+from .evaluation.simulation import simulate as simulate
+from .evaluation.sources import per_trial as per_trial
+from .evaluation.summary import summarize as summarize
+from .evaluation.tabulate import tabulate_prior as tabulate_prior
+from .evaluation.verdict import Calibration as Calibration
+from .live.caution import Caution as Caution
+from .live.reports import Recommendation as Recommendation
+from .plots import plot_regret as plot_regret
+from .samplers import NUTS as NUTS, SMC as SMC, Refit as Refit
+from .step import thompson_step as thompson_step
