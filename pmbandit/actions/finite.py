@@ -13,10 +13,10 @@ from pmbandit.actions.values import (
     TOLERANCE,
     as_column,
     as_floats,
+    as_value,
     check_keys,
     check_name,
     outside,
-    read_only,
     show,
 )
 from pmbandit.errors import DataError
@@ -40,6 +40,7 @@ class Finite:
 
     columns: Mapping[str, np.ndarray]
     names: tuple[str, ...]
+    _chosen: dict[int, dict[str, Any]]
     several: ClassVar[bool] = False
 
     def __init__(self, table: "pd.DataFrame | Mapping[str, Any] | Finite") -> None:
@@ -63,7 +64,7 @@ class Finite:
             )
         if not columns or not all(column.size for column in columns.values()):
             raise DataError("The action set is empty. Give at least one column and one row.")
-        vars(self).update(columns=MappingProxyType(columns), names=tuple(columns))
+        vars(self).update(columns=MappingProxyType(columns), names=tuple(columns), _chosen={})
 
     def __len__(self) -> int:
         return len(self.columns[self.names[0]])
@@ -77,13 +78,12 @@ class Finite:
 
     def row(self, position: int) -> Choice:
         """Give the action at a position."""
-        position = int(position)
-        action = {
+        position, chosen = int(position), self._chosen
+        if position not in chosen:
             # A view would keep the whole table alive for as long as the decision is logged.
-            name: column.item(position) if column.ndim == 1 else read_only(column[position].copy())
-            for name, column in self.columns.items()
-        }
-        return Choice(action, position if position >= 0 else position + len(self))
+            columns = self.columns.items()
+            chosen[position] = {name: as_value(column[position, ...]) for name, column in columns}
+        return Choice(chosen[position].copy(), position if position >= 0 else position + len(self))
 
     def take(self, positions: Any) -> "Finite":
         """Give the set of the rows at these positions, or of those that a boolean mask keeps."""

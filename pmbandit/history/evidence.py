@@ -48,10 +48,9 @@ class Evidence:
                     self._load(number, block, rows[is_told])
                 continue
             for position in range(len(rows)):
-                row = rows[position]
-                is_new = earlier is None or math.isnan(earlier[position, start])
-                if is_new and not math.isnan(row[start]):
-                    self._add(number, block, row)
+                is_new = earlier is None or math.isnan(earlier.item(position, start))
+                if is_new and not math.isnan(rows.item(position, start)):
+                    self._add(number, block, rows[position])
 
     def _load(self, number: int, block: Block, rows: np.ndarray) -> None:
         """Fill an empty block as `_add` would, without a step in Python for each row."""
@@ -88,7 +87,7 @@ class Evidence:
             self._append(number, block, row)
             return
         groups = self._groups[number]
-        key = row[self._key_cells[number]].tobytes()
+        key = row.take(self._key_cells[number]).tobytes()
         group = groups.get(key)
         if group is None:
             groups[key] = self._append(number, block, row)
@@ -139,9 +138,9 @@ class Arrivals:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._row = np.empty(schema.width)
+        self._rows = np.empty((1, schema.width))
         arrays = [
-            [np.ones(1), *(column.of(self._row[None]) for column in block.columns)]
+            [np.ones(1), *(column.of(self._rows) for column in block.columns)]
             for block in schema.blocks
         ]
         self._table = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
@@ -154,7 +153,9 @@ class Arrivals:
         """Return a table that holds until the next call. The arguments are `Evidence.add`'s."""
         if len(rows) != 1 or earlier is not None:
             return compressed(self._schema, rows, earlier, potentials=False)
-        self._row[:] = rows
+        self._rows[...] = rows
         for number, block in enumerate(self._schema.blocks):
-            self._table.set_count(number, not math.isnan(self._row[block.outcomes[0].start]))
+            is_told = not math.isnan(rows.item(block.outcomes[0].start))
+            if is_told != self._table.counts[number]:
+                self._table.set_count(number, is_told)
         return self._table

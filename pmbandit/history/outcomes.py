@@ -19,19 +19,19 @@ _NUMBER = float | int | np.generic
 def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
     """Return a checked copy of `rows` that holds `outcome`; for an empty mapping, `rows` itself."""
     told = rows.copy()
-    values = _as_mapping(schema, outcome)
+    values = outcome if type(outcome) is dict else _as_mapping(schema, outcome)
     if not values:
         return rows
     for name, value in values.items():
         column = schema.find(name, _WHERE)
-        if not math.isnan(told[0, column.start]):
+        if not math.isnan(told.item(column.start)):
             raise DataError(
                 f"Column {name!r} of this decision already has its value. Each column is given "
                 "once: leave it out of the outcome."
             )
-        may_lack = column.is_outcome and len(values) > 1 and not several
         if not several:
-            told[0, column.span] = encode_one(column, value, _WHERE, allow_missing=may_lack)
+            may_lack = len(values) > 1 and column.is_outcome
+            told[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=may_lack)
             continue
         encoded = encode(column, value, _WHERE)
         if len(encoded) != len(rows):

@@ -37,6 +37,11 @@ class Column:
     def span(self) -> slice:
         return slice(self.start, self.start + self.width)
 
+    @cached_property
+    def cells(self) -> int | slice:
+        """The quickest index to this column in one row."""
+        return self.span if self.shape else self.start
+
     def of(self, rows: np.ndarray) -> np.ndarray:
         """Return a view of this column in flat rows, with the column's own shape a row."""
         return rows[:, self.span].reshape(len(rows), *self.shape)

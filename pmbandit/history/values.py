@@ -31,14 +31,15 @@ def encode(column: Column, values: Any, where: str, *, allow_missing: bool = Fal
 
 
 def encode_one(column: Column, value: Any, where: str, *, allow_missing: bool = False) -> Any:
-    """Return one row's value, flat, ready to be assigned to `row[column.span]`."""
+    """Return one row's value, flat, ready to be assigned to `row[column.cells]`."""
     if type(value) in _PLAIN_NUMBERS and not column.shape and column.domain is None:
         number = float(value)
         is_small = abs(number) <= LARGEST_INTEGER
         is_whole = not column.is_integer or number.is_integer()
         if is_small and is_whole and (column.levels is None or 0 <= number < column.levels):
             return number
-    return encode(column, [value], where, allow_missing=allow_missing).ravel()
+    numbers = encode(column, [value], where, allow_missing=allow_missing)
+    return numbers.ravel() if column.shape else numbers.item()
 
 
 def decode(column: Column, rows: np.ndarray) -> Any:

@@ -139,7 +139,7 @@ class CompiledModel:
     def constrain(self) -> Callable[[np.ndarray], np.ndarray]:
         """The map from a position to natural theta."""
         if all(self.source.rvs_to_transforms[rv] is None for rv in self.parameters.variables):
-            return np.copy
+            return np.ndarray.copy
         outputs = [join(list(self.parameters.natural_values.values()))]
         function = native.compiled([self.parameters.position], outputs)
         return lambda position: function(position)[0]

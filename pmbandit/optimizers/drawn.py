@@ -28,7 +28,9 @@ class DrawnReward:
     def __call__(self, columns: Mapping[str, Any], /) -> np.ndarray:
         encoded = self._offer.encode(columns)
         (scores,) = self._reward.function(self._theta, *self._arrays(encoded))
-        if len(scores) and math.isnan(scores[scores.argmax()]):  # argmax stops at the first NaN.
+        if len(scores) and math.isnan(
+            scores.item(scores.argmax())
+        ):  # argmax stops at the first NaN.
             raise self._undefined(encoded, int(scores.argmax()))
         return scores
 

@@ -42,6 +42,7 @@ class Offer:
         self.inputs = tuple(c for c in schema.columns if self._is_filled[c.span].any())
         """The model's columns that an action fills, wholly or in part."""
         self._blank = np.full(schema.width, np.nan)
+        self._table_rows: dict[Any, np.ndarray] = {}
         self._needs = {model.reward: self._context_columns(model.reward)}
 
     def context_row(self, context: Any, reward: Reward | None = None) -> np.ndarray:
@@ -57,7 +58,7 @@ class Offer:
             if column.is_outcome or self._is_filled[column.span].any():
                 role = "an outcome" if column.is_outcome else "filled by the action set"
                 raise DataError(f"Column {name!r} is {role}. Leave it out of the context.")
-            row[column.span] = encode_one(column, value, "the context")
+            row[column.cells] = encode_one(column, value, "the context")
         missing = [c.name for c in self._needs[reward] if math.isnan(row[c.start])]
         if missing:
             raise DataError(
@@ -72,17 +73,19 @@ class Offer:
         return DrawnReward(self, reward or self.model.reward, theta, context)
 
     def rows(self, choice: Choice, context: np.ndarray) -> np.ndarray:
-        """Return the rows that a choice makes, with their outcomes still NaN."""
+        """Return the rows that a choice makes, with NaN outcomes. They must not be changed."""
         if self.actions.several:
             return self.fill(self.encode(choice.action), context)
-        row = context.copy()
-        for name, column in self.columns.items():
-            if self.table is not None and choice.index is not None:
-                value = self.encoded[name][choice.index]
-                row[column.span] = value.ravel() if value.ndim > 1 else value
-            else:
-                row[column.span] = encode_one(column, choice.action[name], "the action")
-        return row[None]
+        if self.table is None or choice.index is None:
+            row = context.copy()
+            for name, column in self.columns.items():
+                row[column.cells] = encode_one(column, choice.action[name], "the action")
+            return row[None]
+        if context is not self._blank:
+            return self._table_row(choice.index, context)
+        if choice.index not in self._table_rows:
+            self._table_rows[choice.index] = self._table_row(choice.index, context)
+        return self._table_rows[choice.index]
 
     def fill(self, encoded: Mapping[str, np.ndarray], context: np.ndarray) -> np.ndarray:
         """Return a whole row for each candidate."""
@@ -108,6 +111,13 @@ class Offer:
         if len(encoded) > 1 and len({len(values) for values in encoded.values()}) > 1:
             raise DataError("The candidates' columns differ in length. Give one entry a candidate.")
         return encoded
+
+    def _table_row(self, index: Any, context: np.ndarray) -> np.ndarray:
+        row = context.copy()
+        for name, column in self.columns.items():
+            value = self.encoded[name][index]
+            row[column.span] = value.ravel() if value.ndim > 1 else value
+        return row[None]
 
     def _encode_table(self) -> Mapping[str, np.ndarray]:
         return {} if self.table is None else self.encode(dict(self.table))

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from pmbandit.optimizers.protocol import Objective
+
+Positions = list[int] | np.ndarray
 
 
 def one_row(action: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -23,12 +26,12 @@ def best_of(scores: np.ndarray, rng: np.random.Generator) -> int:
     return any_of(_highest(scores), rng)
 
 
-def any_of(positions: np.ndarray, rng: np.random.Generator) -> int:
+def any_of(positions: Positions, rng: np.random.Generator) -> int:
     """Pick uniformly among tied positions."""
-    return positions.item(rng.integers(len(positions)) if len(positions) > 1 else 0)
+    return int(positions[rng.integers(len(positions)) if len(positions) > 1 else 0])
 
 
-def best_rows(f: Objective, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, float]:
+def best_rows(f: Objective, columns: Mapping[str, np.ndarray]) -> tuple[Positions, float]:
     """Give the positions of a batch's best candidates, and their score.
 
     A link that saturates makes false ties, which the predictor settles.
@@ -36,12 +39,21 @@ def best_rows(f: Objective, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarr
     scores = f(columns)
     positions = _highest(scores)
     if len(positions) > 1 and f.predictor is not f:
-        positions = positions[_highest(f.predictor(columns)[positions])]
-    return positions, scores.item(positions.item(0))
+        positions = np.take(positions, _highest(f.predictor(columns)[positions]))
+    return positions, scores.item(positions[0])
 
 
-def _highest(scores: np.ndarray) -> np.ndarray:
-    best = scores.argmax()
-    is_tied = scores == scores[best]
-    is_tied[best] = True  # Even if it is NaN.
-    return is_tied.nonzero()[0]
+def _highest(scores: np.ndarray) -> Positions:
+    best, is_tied = _last_highest(scores)
+    return np.flatnonzero(scores == scores[best]) if is_tied else [best]
+
+
+@njit(cache=True, _nrt=False)
+def _last_highest(scores: np.ndarray) -> tuple[int, bool]:
+    """Find the maximum and any tie in one call, where NumPy takes three."""
+    best, highest, is_tied = 0, scores[0], False
+    for position in range(1, len(scores)):
+        if scores[position] >= highest:
+            is_tied = scores[position] == highest
+            best, highest = position, scores[position]
+    return best, is_tied

@@ -39,31 +39,31 @@ class GuardedChain(NamedTuple):
         if self.rows >= self.next_check:
             is_split = has_other_mode(chain, table, rng)
             if is_split and self.fallback is not None:
-                return self.fallback.start(chain.tuning.model, table, rng).draw(table, rng)
+                return self.fallback.start(chain.model, table, rng).draw(table, rng)
             guarded = guarded._replace(next_check=max(self.rows * _GROWTH, 1), is_split=is_split)
         return guarded, draw._replace(doubt=_DOUBT) if guarded.is_split else draw
 
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
         chain, draw = self.draw(table, rng)
-        sampled = (chain.chain if isinstance(chain, GuardedChain) else chain).sample(
-            table, draws, rng
-        )
+        sampled = unguarded(chain).sample(table, draws, rng)
         return sampled._replace(doubt=_DOUBT) if draw.doubt == _DOUBT else sampled
+
+
+def unguarded(chain: Chain) -> Chain:
+    return chain.chain if isinstance(chain, GuardedChain) else chain
 
 
 def has_other_mode(chain: NutsChain, table: Table, rng: np.random.Generator) -> bool:
     """Say whether a restart settles apart from the chain, at a density that matters."""
-    settings, model = chain.tuning.settings, chain.tuning.model
-    ours = chain.recent()
+    settings, model = chain.settings, chain.model
+    ours = chain.trail.transitions()
     our_densities, _ = densities(model, table, ours)
-    ours, our_densities = (
-        ours[np.isfinite(our_densities)],
-        our_densities[np.isfinite(our_densities)],
-    )
+    is_allowed = np.isfinite(our_densities)
+    ours, our_densities = ours[is_allowed], our_densities[is_allowed]
     starts = np.concatenate([model.prior.positions(8, rng), jittered(model, 8, 2.0, rng)])
     for start in starts[np.isfinite(densities(model, table, starts)[0])][:_RESTARTS]:
         try:
-            theirs = warm_chain(settings, model, table, start, rng).recent()
+            theirs = warm_chain(settings, model, table, start, rng).trail.transitions()
         except SamplerError:  # A start far out in the prior proves nothing either way.
             continue
         spread = np.sqrt(ours.var(axis=0) + theirs.var(axis=0))

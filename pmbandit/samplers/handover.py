@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from pmbandit.history.table import Table
-from pmbandit.samplers.guard import GuardedChain
+from pmbandit.samplers.guard import unguarded
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Population
 from pmbandit.samplers.protocol import Chain
@@ -28,12 +28,12 @@ def long_history(size: int) -> int:
 
 def handed_over(chain: Chain, settings: SMC, table: Table, rng: np.random.Generator) -> Chain:
     """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
-    nuts = chain.chain if isinstance(chain, GuardedChain) else chain
-    if not isinstance(nuts, NutsChain) or len(nuts.traces) < _FEWEST_DRAWS or not nuts.shock:
+    nuts = unguarded(chain)
+    if not isinstance(nuts, NutsChain) or nuts.trail.length < _FEWEST_DRAWS or not nuts.shock:
         return chain
-    particles = np.empty((settings.particles, len(nuts.position)))
+    particles = np.empty((settings.particles, len(nuts.trail.position)))
     for particle in particles:
         nuts, _ = nuts.draw(table, rng)
-        particle[:] = nuts.position
-    population = Population.of(nuts.tuning.model, particles)._replace(factor=nuts.tuning.factor)
+        particle[:] = nuts.trail.position
+    population = Population.of(nuts.model, particles)._replace(factor=nuts.tuning.factor)
     return SmcChain(settings, population, log_evidence=math.nan)

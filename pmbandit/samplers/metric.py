@@ -20,8 +20,19 @@ class Fit(NamedTuple):
     factor: np.ndarray
     change: float
     """The largest ratio by which the fit rescaled any direction."""
-    misfit: float
-    """0 on a Gaussian, and towards 1 where gradients are no linear function of positions."""
+    whitened: np.ndarray
+    forces: np.ndarray
+    """The centred positions and gradients, in the coordinates of the old factor."""
+    rescaling: np.ndarray | None
+    """The symmetric map from a dense factor's old coordinates to its new ones."""
+
+    def misfit(self) -> float:
+        """Return 0 on a Gaussian, and up to 1 where gradients are not linear in positions."""
+        whitened, forces = self.whitened, self.forces
+        if self.rescaling is not None:
+            whitened, forces = whitened @ np.linalg.inv(self.rescaling), forces @ self.rescaling
+        norms = np.sqrt(np.vecdot(whitened.T, whitened.T) * np.vecdot(forces.T, forces.T)) + _TINY
+        return min(1 + float((np.vecdot(whitened.T, forces.T) / norms).max()), 1.0)
 
 
 def diagonal_factor(scales: np.ndarray) -> np.ndarray:
@@ -41,31 +52,27 @@ def refit(factor: np.ndarray, positions: np.ndarray, gradients: np.ndarray, iner
     is_dense = len(factor) == factor.shape[1]
     forces = gradients @ factor.T if is_dense else gradients * factor
     # A point stranded by new rows, or deep in a funnel, would decide the fit alone.
-    strengths = np.einsum("ij,ij->i", forces, forces)
-    limit = 400 * max(np.sort(strengths)[len(strengths) // 2], factor.shape[1] ** 0.5)
-    if strengths.max() > limit:
+    strengths = np.vecdot(forces, forces)
+    ordered = np.sort(strengths)
+    limit = 400 * max(ordered[len(ordered) // 2], factor.shape[1] ** 0.5)
+    if ordered[-1] > limit:
         positions, forces = positions[strengths <= limit], forces[strengths <= limit]
     shares = np.full(len(forces), 1 / len(forces))
     centred, forces = positions - shares @ positions, forces - shares @ forces
-    if is_dense:
-        whitened = centred @ np.linalg.inv(factor)
-        scales, directions = _dense_fit(whitened, forces, inertia)
-        rescaling = (directions * scales) @ directions.T
-        new_factor = rescaling @ factor
-        whitened, forces = whitened @ (directions / scales) @ directions.T, forces @ rescaling
-    else:
+    if not is_dense:
         whitened = centred / factor
         scales = ((shares @ whitened**2 + inertia) / (shares @ forces**2 + inertia)) ** 0.25
-        new_factor = factor * scales
-    norms = np.sqrt((shares @ whitened**2) * (shares @ forces**2)) + _TINY
-    misfit = 1 + float((shares @ (whitened * forces) / norms).max())
-    return Fit(new_factor, max(scales.max(), 1 / scales.min()), min(misfit, 1.0))
+        return Fit(factor * scales, max(scales.max(), 1 / scales.min()), whitened, forces, None)
+    whitened = centred @ np.linalg.inv(factor)
+    scales, directions = _dense_fit(whitened, forces, inertia)
+    rescaling = (directions * scales) @ directions.T
+    return Fit(rescaling @ factor, max(scales[-1], 1 / scales[0]), whitened, forces, rescaling)
 
 
 def _dense_fit(
     whitened: np.ndarray, forces: np.ndarray, inertia: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sds of Σ along its axes, and those axes as columns."""
+    """Return the sds of Σ along its axes, smallest first, and those axes as columns."""
     count, size = whitened.shape
     variances, axes = np.linalg.eigh(forces.T @ forces / count)
     sds = np.sqrt(np.maximum(variances, 0) + inertia)

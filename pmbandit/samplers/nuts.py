@@ -12,14 +12,14 @@ from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.model.native import compiling
 from pmbandit.options import require_count, require_rate
-from pmbandit.samplers import metric
 from pmbandit.samplers.kernels.shock import add_pull
 from pmbandit.samplers.kernels.target import GRADIENT
-from pmbandit.samplers.kernels.trajectory import STATISTICS, advance
+from pmbandit.samplers.kernels.trajectory import STATISTICS, advance, new_trace
 from pmbandit.samplers.protocol import Draw, Draws, seed_from
-from pmbandit.samplers.stickiness import Stickiness
 from pmbandit.samplers.support import densities, find_start
-from pmbandit.samplers.warmup import first_factor, memory_length, warm_up
+from pmbandit.samplers.trail import Trail
+from pmbandit.samplers.tuning import Tuning, first_tuning, retuned
+from pmbandit.samplers.warmup import first_factor, warm_up
 
 # Shocks are in squared posterior sds: see `kernels.shock`.
 _MILD_SHOCK = 2.0
@@ -33,8 +33,8 @@ _REPAIRS = 4
 _LEAST_DARING = 1 / 32
 _RECOVERY = 0.001
 """What a transition wins back, which leaves about one divergence in 700 transitions."""
-_KEPT_DRAWS = 127
 _CHAINS = 4
+_REMEDY = "Reparametrise the model (non-centre hierarchies, rescale columns), or use sampler='smc'."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,20 +67,6 @@ class NUTS:
             return warm_chain(self, model, table, find_start(model, table, rng), rng)
 
 
-class Tuning(NamedTuple):
-    """The slowly changing part of a chain."""
-
-    settings: NUTS
-    model: CompiledModel
-    factor: np.ndarray
-    stickiness: Stickiness
-    transitions: int
-    """How many transitions make one draw."""
-    interval: int
-    """How many draws may pass before the next fit, if no rows bring it forward."""
-    no_pull: np.ndarray
-
-
 def warm_chain(
     settings: NUTS,
     model: CompiledModel,
@@ -94,24 +80,19 @@ def warm_chain(
     trace, factor, step = warm_up(
         model, table, position, factor, settings.target_accept, settings.max_treedepth, rng
     )
-    size = len(position)
-    positions = trace[:, :size]
-    fit = metric.refit(factor, positions, densities(model, table, positions)[1], size / len(trace))
-    stickiness = Stickiness().after_transitions(positions, trace[:, size])
-    stickiness = stickiness.after_fit(fit.misfit, has_moved=False)
-    no_pull = np.zeros((2, GRADIENT + size))
-    tuning = Tuning(settings, model, fit.factor, stickiness, stickiness.transitions(), 16, no_pull)
-    return NutsChain(tuning, (trace,), step, no_pull)
+    trail = Trail([trace], 1, trace[-1, : len(position)])
+    return NutsChain(settings, model, first_tuning(model, table, factor, trace), trail, step)
 
 
 class NutsChain(NamedTuple):
+    settings: NUTS
+    model: CompiledModel
     tuning: Tuning
-    traces: tuple[np.ndarray, ...]
-    """The latest transitions. The last row begins with the current position."""
+    trail: Trail
     step: float
-    pull: np.ndarray
+    pull: np.ndarray | None = None
+    """Of the rows since the last draw, as `shock` is."""
     shock: float = 0.0
-    """Of the rows since the last draw."""
     drift: float = 0.0
     """The sum of the shocks since the last fit."""
     age: int = 0
@@ -121,79 +102,73 @@ class NutsChain(NamedTuple):
     trouble: float = 0.0
     """The recent share of draws that needed a repair."""
 
-    @property
-    def position(self) -> np.ndarray:
-        return self.traces[-1][-1, : self.tuning.factor.shape[1]]
-
     def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "NutsChain":
-        tuning, traces, step = self[:3]
-        model = tuning.model
-        tables = (change.addresses, model.no_rows.addresses)
-        pull, shock = add_pull(model.density.address, *tables, traces[-1], tuning.factor, self.pull)
+        settings, model, tuning, trail, step, pull, _, drift, age, daring, trouble = self
+        pull = np.zeros((2, GRADIENT + len(trail.position))) if pull is None else pull.copy()
+        trace, no_rows = trail.traces[trail.length - 1], model.no_rows.addresses
+        shock = add_pull(
+            model.density.address, change.addresses, no_rows, trace, tuning.factor, pull
+        )
         if shock <= _LARGE_SHOCK:
-            return NutsChain(tuning, traces, step, pull, shock, *self[5:])
-        table = before.joined(change)
-        recent = self.recent()
+            return NutsChain(
+                settings, model, tuning, trail, step, pull, shock, drift, age, daring, trouble
+            )
+        table, recent = before.joined(change), trail.transitions()
         log_densities, _ = densities(model, table, recent)
         if not np.isfinite(log_densities).any():
-            return tuning.settings.start(model, table, rng)
+            return settings.start(model, table, rng)
         factor = tuning.factor if shock < 1e6 else None
-        return warm_chain(
-            tuning.settings, model, table, recent[np.argmax(log_densities)], rng, factor
-        )
+        return warm_chain(settings, model, table, recent[np.argmax(log_densities)], rng, factor)
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["NutsChain", Draw]:
-        chain = self
-        size = self.tuning.factor.shape[1]
-        is_stale = self.drift + self.shock > 2 + size / 5 or self.age >= self.tuning.interval
-        if is_stale or self.shock > _MILD_SHOCK:
-            chain = self._refitted(table)
-        rounds = 2 if self.shock > _MILD_SHOCK else 1
-        chain, diagnostics = chain._advanced(table, rounds, rng)
-        repairs = 0
-        while _is_faulty(diagnostics) and repairs < _REPAIRS:
-            chain, diagnostics = chain._repaired(table, repairs, rng)._advanced(table, 2, rng)
-            repairs += 1
-        if repairs:
-            chain = chain._replace(trouble=chain.trouble + 0.02)
-        diagnostics["repairs"] = repairs
-        theta = chain.tuning.model.constrain(chain.position)
-        return chain, Draw(theta, diagnostics, chain._doubt(diagnostics))
+        is_shaken = self.shock > _MILD_SHOCK
+        has_drifted = self.drift + self.shock > 2 + len(self.trail.position) / 5
+        is_stale = is_shaken or has_drifted or self.age >= self.tuning.interval
+        chain = self._retuned(table) if is_stale else self
+        chain, diagnostics = chain._advanced(table, 2 if is_shaken else 1, rng)
+        doubt = None
+        if _is_faulty(diagnostics) or diagnostics["reached_max_treedepth"]:
+            chain, diagnostics = chain._repaired(table, diagnostics, rng)
+            doubt = chain._doubt(diagnostics)
+        return chain, Draw(self.model.constrain(chain.trail.position), diagnostics, doubt)
 
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
-        chain, traces = self, []
-        model, size = self.tuning.model, len(self.position)
-        for _ in range(_CHAINS):
+        chain, size = self, len(self.trail.position)
+        traces = np.empty((_CHAINS, draws, size + len(STATISTICS)))
+        for trace in traces:
             for _ in range(10):
                 chain, _ = chain.draw(table, rng)
-            traces.append(chain._run(table, draws, rng)[0])
-        trace = np.array(traces)
-        statistics = dict(zip(STATISTICS, np.moveaxis(trace[..., size:], -1, 0), strict=True))
+            chain._run(table, trace, rng)
+        statistics = dict(zip(STATISTICS, np.moveaxis(traces[..., size:], -1, 0), strict=True))
         for name, kind in (("diverging", bool), ("n_steps", int), ("tree_depth", int)):
             statistics[name] = statistics[name].astype(kind)
-        theta = [[model.constrain(row[:size]) for row in rows] for rows in trace]
+        theta = [[self.model.constrain(row[:size]) for row in trace] for trace in traces]
         share = statistics["diverging"].mean()
         doubt = f"{share:.0%} of the transitions diverged. {_REMEDY}" if share > 0.01 else None
         return Draws(np.array(theta), statistics, doubt)
 
-    def recent(self) -> np.ndarray:
-        """Return the latest positions, oldest first."""
-        size = self.tuning.factor.shape[1]
-        length = memory_length(size)
-        return np.concatenate(self.traces[-1 - length // 3 :])[-length:, :size].copy()
-
-    def _run(self, table: Table, count: int, rng: np.random.Generator) -> tuple[Any, ...]:
-        tuning = self.tuning
-        function, depth = tuning.model.density.address, tuning.settings.max_treedepth
-        state = (self.position, tuning.factor, self.step)
-        return advance(function, table.addresses, *state, count, depth, 0.0, 0.0, seed_from(rng))
+    def _run(self, table: Table, trace: np.ndarray, rng: np.random.Generator) -> tuple[Any, ...]:
+        """Fill `trace` with transitions at a fixed step size."""
+        return advance(
+            self.model.density.address,
+            table.addresses,
+            self.trail.position,
+            self.tuning.factor,
+            self.step,
+            self.settings.max_treedepth,
+            0.0,
+            0.0,
+            seed_from(rng),
+            trace,
+        )
 
     def _advanced(
         self, table: Table, rounds: int, rng: np.random.Generator
     ) -> tuple["NutsChain", dict[str, Any]]:
-        tuning, traces, step, _, shock, drift, age, daring, trouble = self
-        count, size = rounds * tuning.transitions, tuning.factor.shape[1]
-        trace, _, acceptance, steps, divergences, saturated = self._run(table, count, rng)
+        settings, model, tuning, trail, step, _, shock, drift, age, daring, trouble = self
+        count, size = rounds * tuning.transitions, len(trail.position)
+        trace = new_trace(count, size)
+        _, acceptance, steps, divergences, saturated = self._run(table, trace, rng)
         diagnostics = {
             "lp": trace.item(count - 1, size),
             "diverging": divergences > 0,
@@ -202,13 +177,16 @@ class NutsChain(NamedTuple):
             "step_size": step,
             "reached_max_treedepth": 2 * saturated > count,
             "transitions": count,
+            "repairs": 0,
         }
-        excess = acceptance - 1 + (1 - tuning.settings.target_accept) * daring
+        excess = acceptance - 1 + (1 - settings.target_accept) * daring
         chain = NutsChain(
+            settings,
+            model,
             tuning,
-            (*traces[-_KEPT_DRAWS:], trace),
+            trail.extended(trace),
             step * math.exp(_GAIN * excess / math.sqrt(daring)),
-            tuning.no_pull,
+            None,
             0.0,
             drift + shock,
             age + 1,
@@ -217,45 +195,28 @@ class NutsChain(NamedTuple):
         )
         return chain, diagnostics
 
-    def _refitted(self, table: Table) -> "NutsChain":
-        tuning, size = self.tuning, len(self.position)
-        stickiness, interval, recent = tuning.stickiness, tuning.interval, self.recent()
-        log_densities, gradients = densities(tuning.model, table, recent)
-        if np.isfinite(log_densities).all() and self.age * tuning.transitions >= len(recent) / 2:
-            stickiness = stickiness.after_transitions(recent, log_densities)
-        is_steady = self.age >= interval
-        if is_steady:
-            # Fits grow rare on a steady target, so that they leave no bias, and see more of it.
-            is_gaussian = stickiness.misfit.value < 0.02
-            interval = min(4 * interval, 1024) if is_gaussian else min(interval * 3 // 2, 256)
-            draws = np.array([trace[-1, :size] for trace in self.traces[-self.age :]])
-            of_draws = densities(tuning.model, table, draws)
-            if np.isfinite(of_draws[0]).all():
-                stickiness = stickiness.after_draws(draws, of_draws[0])
-            recent = np.concatenate([recent, draws])
-            pairs = zip((log_densities, gradients), of_draws, strict=True)
-            log_densities, gradients = map(np.concatenate, pairs)
-        kept = np.isfinite(log_densities)
-        fit = metric.refit(tuning.factor, recent[kept], gradients[kept], size / len(recent))
-        stickiness = stickiness.after_fit(fit.misfit, has_moved=not is_steady)
-        tuning = tuning._replace(
-            factor=fit.factor,
-            stickiness=stickiness,
-            transitions=stickiness.transitions(),
-            interval=interval,
-        )
+    def _retuned(self, table: Table) -> "NutsChain":
+        tuning = retuned(self.model, table, self.tuning, self.trail, self.age)
         return self._replace(tuning=tuning, shock=0.0, drift=0.0, age=0)
 
-    def _repaired(self, table: Table, attempt: int, rng: np.random.Generator) -> "NutsChain":
-        """Take smaller steps; if that was not enough, adapt again as well."""
-        tuning, daring = self.tuning, max(self.daring / 2, _LEAST_DARING)
-        chain = self._refitted(table) if attempt == 1 else self
-        if attempt == 2:
-            chain = warm_chain(
-                tuning.settings, tuning.model, table, self.position, rng, tuning.factor
-            )
-        step = 0.7 * min(chain.step, 2 * self.step)
-        return chain._replace(step=step, daring=daring, trouble=self.trouble)
+    def _repaired(
+        self, table: Table, diagnostics: dict[str, Any], rng: np.random.Generator
+    ) -> tuple["NutsChain", dict[str, Any]]:
+        """Draw anew with smaller steps; if that is not enough, adapt again as well."""
+        chain, repairs = self, 0
+        while _is_faulty(diagnostics) and repairs < _REPAIRS:
+            adapted = chain._retuned(table) if repairs == 1 else chain
+            if repairs == 2:
+                position, factor = chain.trail.position, chain.tuning.factor
+                adapted = warm_chain(self.settings, self.model, table, position, rng, factor)
+            chain, diagnostics = adapted._replace(
+                step=0.7 * min(adapted.step, 2 * chain.step),
+                daring=max(chain.daring / 2, _LEAST_DARING),
+                trouble=chain.trouble,
+            )._advanced(table, 2, rng)
+            repairs += 1
+        trouble = chain.trouble + 0.02 * (repairs > 0)
+        return chain._replace(trouble=trouble), diagnostics | {"repairs": repairs}
 
     def _doubt(self, diagnostics: dict[str, Any]) -> str | None:
         if _is_faulty(diagnostics):
@@ -265,9 +226,6 @@ class NutsChain(NamedTuple):
         if diagnostics["reached_max_treedepth"]:
             return f"NUTS reached max_treedepth, so draws may be correlated. {_REMEDY}"
         return None
-
-
-_REMEDY = "Reparametrise the model (non-centre hierarchies, rescale columns), or use sampler='smc'."
 
 
 def _is_faulty(diagnostics: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Adapt NUTS to a target from scratch, or after a large shock."""
 
 import math
+import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from pmbandit.errors import SamplerError
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import metric
-from pmbandit.samplers.kernels.trajectory import advance
+from pmbandit.samplers.kernels.trajectory import advance, new_trace
 from pmbandit.samplers.protocol import seed_from
 from pmbandit.samplers.support import check_proper, densities
 
@@ -50,8 +51,9 @@ def warm_up(
     step, level, calm = usual_step, -math.inf, 0
 
     def run(count: int, depth: int, gain: float) -> tuple[np.ndarray, float]:
-        arguments = (position, factor, step, count, depth, target_accept, gain, seed_from(rng))
-        return advance(function, table.addresses, *arguments)[:2]
+        trace = new_trace(count, size)
+        arguments = (position, factor, step, depth, target_accept, gain, seed_from(rng), trace)
+        return trace, advance(function, table.addresses, *arguments)[0]
 
     for window in range(_MOST_WINDOWS):
         # Early trees are kept short: a better metric is cheaper than a long trajectory.
@@ -62,10 +64,10 @@ def warm_up(
         inertia = max(0.01, 0.1 * size / len(settled)) if calm == 0 else size / len(settled)
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):
-                factor, change, _ = metric.refit(factor, settled[:, :size], gradients, inertia)
+                factor, change, *_ = metric.refit(factor, settled[:, :size], gradients, inertia)
         except (FloatingPointError, np.linalg.LinAlgError):
             break
-        previous, level = level, float(np.median(settled[:, size]))
+        previous, level = level, statistics.median(settled[:, size].tolist())
         is_level = abs(level - previous) < 3 + 1.5 * math.sqrt(size)
         is_steady = change < 2.5 + window / 8 and step > _SMALLEST_STEP
         calm = calm + 1 if is_level and is_steady else 0

@@ -26,7 +26,7 @@ class BuggyChain(NamedTuple):
     withheld: object
 
     def condition(self, before, change, rng):
-        nothing = self.chain.tuning.model.no_rows
+        nothing = self.chain.model.no_rows
         newest = nothing.joined(change)
         shown = {"ignored data": nothing, "dropped newest row": self.withheld}.get(self.bug, newest)
         shown = nothing.joined(shown, 2.0 if self.bug == "doubled row" else 1.0)

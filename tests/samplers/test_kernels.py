@@ -8,7 +8,7 @@ from scipy import stats
 from pmbandit.model import compile_model
 from pmbandit.samplers import metric
 from pmbandit.samplers.kernels.streams import fill_normal, new_stream
-from pmbandit.samplers.kernels.trajectory import advance
+from pmbandit.samplers.kernels.trajectory import advance, new_trace
 from tests import models
 from tests.statistics import FALSE_ALARM, assert_moments, lag_one
 
@@ -21,22 +21,18 @@ def test_on_a_gaussian_the_metric_is_the_covariance_wherever_the_points_lie(size
     covariance = root @ root.T + np.eye(size)
     positions = 5 + rng.exponential(size=(50, size))
     gradients = -np.linalg.solve(covariance, positions.T).T
-    factor, _, misfit = metric.refit(
-        np.diag(rng.uniform(0.5, 2, size)), positions, gradients, 1e-12
-    )
-    np.testing.assert_allclose(factor.T @ factor, covariance, atol=1e-4)
-    assert misfit < 1e-6
+    fit = metric.refit(np.diag(rng.uniform(0.5, 2, size)), positions, gradients, 1e-12)
+    np.testing.assert_allclose(fit.factor.T @ fit.factor, covariance, atol=1e-4)
+    assert fit.misfit() < 1e-6
 
 
 def test_a_diagonal_metric_finds_each_scale():
     rng = np.random.default_rng(0)
     scales = rng.uniform(0.5, 3, metric.LARGEST_DENSE + 1)
     positions = rng.normal(size=(30, len(scales)))
-    factor, _, misfit = metric.refit(
-        np.ones((1, len(scales))), positions, -positions / scales**2, 0.0
-    )
-    np.testing.assert_allclose(factor[0], scales)
-    assert misfit < 1e-6
+    fit = metric.refit(np.ones((1, len(scales))), positions, -positions / scales**2, 0.0)
+    np.testing.assert_allclose(fit.factor[0], scales)
+    assert fit.misfit() < 1e-6
 
 
 def test_the_kernels_normal_draws():
@@ -53,11 +49,9 @@ def test_one_transition_keeps_exact_draws_exact(step, depth, rows):
     starts = np.random.default_rng(0).logistic(size=(30_000, 3))
     factor = np.array([[1.0, 0.5, 0], [0, 2, 0], [0.3, 0, 1]]) if rows == 3 else np.ones((1, 3))
     target = (model.density.address, model.no_rows.addresses)
-    ends = np.array(
-        [
-            advance(*target, x, factor, step, 1, depth, 0.0, 0.0, seed)[0][0, :3]
-            for seed, x in enumerate(starts)
-        ]
-    )
+    trace = new_trace(*starts.shape)
+    for seed, start in enumerate(starts):
+        advance(*target, start, factor, step, depth, 0.0, 0.0, seed, trace[seed : seed + 1])
+    ends = trace[:, :3]
     assert np.mean(ends != starts) > 0.7
     assert_moments(ends, 0, np.pi / np.sqrt(3))

@@ -53,7 +53,7 @@ def read_rows(schema: Schema, text: str) -> np.ndarray:
         column = schema.by_name[name]
         if len(rows) == 1 and not column.shape:
             value = column.positions.get(values[0], values[0])
-            rows[0, column.span] = encode_one(column, value, _WHERE, allow_missing=True)
+            rows[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=True)
         else:
             numbers = encode(column, values, _WHERE, allow_missing=True)
             rows[:, column.span] = numbers.reshape(len(rows), column.width)

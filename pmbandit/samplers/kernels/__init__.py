@@ -3,7 +3,8 @@
 A kernel is handed its target as two things: the address of a model's C function, and the
 addresses of a `Table`. It adapts nothing but the step size that it returns.
 
-Inner functions allocate nothing, and `_nrt=False` spares them the counting of references.
+Inner functions allocate nothing, and `_nrt=False` spares them the counting of references. Kernels
+that run every round fill an array that they are given, since returning one calls back into Python.
 
 Numba's cache notices a change to a kernel's own file only. After editing a file that other
 kernels import, delete `__pycache__` in this folder.

@@ -15,8 +15,8 @@ def add_pull(
     trace: np.ndarray,
     factor: np.ndarray,
     pull: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Add the rows in `change` to `pull`, and return it with the shock that it amounts to.
+) -> float:
+    """Add the rows in `change` to `pull`, and return the shock that it amounts to.
 
     `pull` holds the log likelihood and its gradient, of all rows since the last transition, at
     the first and the last point of `trace`. The shock is the mean squared whitened gradient plus
@@ -25,7 +25,6 @@ def add_pull(
     is not finite if the rows rule either point out.
     """
     size = factor.shape[1]
-    total = np.empty_like(pull)
     with_rows, without = np.empty(GRADIENT + size), np.empty(GRADIENT + size)
     force = np.empty(size)
     shock = 0.0
@@ -34,7 +33,7 @@ def add_pull(
         evaluate(function, change, position, with_rows)
         evaluate(function, no_rows, position, without)
         for index in range(GRADIENT + size):
-            total[probe, index] = pull[probe, index] + (with_rows[index] - without[index])
-        whiten_gradient(factor, total[probe], force)
+            pull[probe, index] += with_rows[index] - without[index]
+        whiten_gradient(factor, pull[probe], force)
         shock += 0.5 * dot(force, force)
-    return total, shock + 0.5 * (total[0, LOG_LIKELIHOOD] - total[1, LOG_LIKELIHOOD]) ** 2
+    return shock + 0.5 * (pull[0, LOG_LIKELIHOOD] - pull[1, LOG_LIKELIHOOD]) ** 2

@@ -134,6 +134,11 @@ def _transition(
     return log_density, energy, accepted / steps, steps, depth, is_divergent
 
 
+def new_trace(count: int, size: int) -> np.ndarray:
+    """Return room for `count` transitions of `size` coordinates."""
+    return np.empty((count, size + len(STATISTICS)))
+
+
 @njit(cache=True, error_model="numpy", nogil=True)
 def advance(
     function: int,
@@ -141,24 +146,23 @@ def advance(
     start: np.ndarray,
     factor: np.ndarray,
     step: float,
-    count: int,
     max_depth: int,
     target_accept: float,
     gain: float,
     seed: int,
-) -> tuple[np.ndarray, float, float, int, int, int]:
-    """Make `count` transitions from `start`, whose density must be finite.
+    trace: np.ndarray,
+) -> tuple[float, float, int, int, int]:
+    """Fill `trace` with transitions from `start`, whose density must be finite.
 
     After each, the log step size moves by `gain` times the acceptance rate's excess over its
-    target; the gain falls as transitions go by. Returns the trace, the last step size, the mean
+    target; the gain falls as transitions go by. Returns the last step size, the mean
     acceptance rate, and the numbers of steps, divergences and trees that reached `max_depth`.
     """
-    size = len(start)
+    size, count = len(start), len(trace)
     stream = new_stream(seed)
     points = np.empty((4, 3, size))
     stretches = np.empty((max_depth + 2, 3, size))
     out = np.empty(GRADIENT + size)
-    trace = np.empty((count, size + len(STATISTICS)))
     assign(points[0, _POSITION], start)
     log_density = evaluate(function, table, start, out)
     whiten_gradient(factor, out, points[0, _FORCE])
@@ -170,15 +174,11 @@ def advance(
         row = trace[number]
         assign(row[:size], points[0, _POSITION])
         row[size], row[size + 1], row[size + 2] = log_density, energy, acceptance
-        row[size + 3], row[size + 4], row[size + 5], row[size + 6] = (
-            steps,
-            depth,
-            is_divergent,
-            step,
-        )
+        row[size + 3], row[size + 4] = steps, depth
+        row[size + 5], row[size + 6] = is_divergent, step
         accepted += acceptance
         all_steps += steps
         divergences += is_divergent
         saturated += depth == max_depth
         step *= math.exp(gain * (acceptance - target_accept) / (1 + number / 4))
-    return trace, step, accepted / count, all_steps, divergences, saturated
+    return step, accepted / count, all_steps, divergences, saturated
