@@ -35,6 +35,8 @@ class Problem:
     trials: int
     tuning_trials: int
     options: dict = field(default_factory=dict)
+    laplace_trials: int | None = None
+    """Fewer tuning trials for Laplace, where it is slow."""
 
 
 def linear(**options):
@@ -57,7 +59,7 @@ def sparse(_):
     actions = pb.per_trial(lambda rng: {"x": rng.uniform(-0.5, 0.5, (200, 50))})
     options = {"environment": pb.per_trial(draw_environment)}
     grid = (0.1, 0.2, 0.4, 0.8, 1.6), (0.125, 0.25, 0.5, 1, 2)
-    return Problem(model, actions, linear(), *grid, 300, 20, 60, options)
+    return Problem(model, actions, linear(), *grid, 300, 20, 60, options, laplace_trials=8)
 
 
 def heavy_tailed(_):
@@ -165,11 +167,14 @@ def compare(problem, options):
         )
         return pb.summarize(result)
 
-    def on_other_trials(policies):
-        return summary(policies, problem.tuning_trials, options.seed + 1)
+    def tuned(make, axes, trials):
+        return tune(make, axes, lambda policies: summary(policies, trials, options.seed + 1))
 
-    prior, noise = tune(problem.conjugate, (problem.prior_sds, problem.noise_sds), on_other_trials)
-    [scale] = tune(lambda scale: Laplace(scale=scale), [LAPLACE_SCALES], on_other_trials)
+    prior, noise = tuned(
+        problem.conjugate, (problem.prior_sds, problem.noise_sds), problem.tuning_trials
+    )
+    trials = problem.laplace_trials or problem.tuning_trials
+    [scale] = tuned(lambda scale: Laplace(scale=scale), [LAPLACE_SCALES], trials)
     policies = {
         "exact": "auto",
         f"conjugate, prior sd {prior}, noise sd {noise}": problem.conjugate(prior, noise),
