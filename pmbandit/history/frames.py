@@ -70,6 +70,9 @@ def as_columns(schema: Schema, table: Any, where: str) -> Mapping[str, Any]:
             raise DataError(
                 f"Columns {sorted(repeated)} appear twice in {where}. Keep one of each."
             )
+        for name, values in table.items():
+            if name in schema.by_name and schema.by_name[name].labels:
+                _refuse_parsed_labels(schema.by_name[name], values, where)
         return dict(table.items())
     if isinstance(table, pd.Series):
         table = table.to_dict()
@@ -93,6 +96,20 @@ def as_columns(schema: Schema, table: Any, where: str) -> Mapping[str, Any]:
         f"Expected a DataFrame, a mapping of columns or a list of mappings for {where}, but got "
         f"{type(table).__name__}. Read a file with pandas first."
     )
+
+
+def _refuse_parsed_labels(column: Column, values: pd.Series, where: str) -> None:
+    """Catch labels such as "1" and "2" that reading a file has turned into numbers."""
+    if values.dtype.kind not in "iuf":
+        return
+    spelled = pd.to_numeric(pd.Series(column.labels), errors="coerce")
+    found = spelled[spelled.isin(values.dropna())]
+    if values.dropna().isin(found).all() and (found != found.index).any():
+        raise DataError(
+            f"Column {column.name!r} in {where} holds numbers, which are positions, but they all "
+            f"look like its labels {list(column.labels[:20])}. For labels, read the file with "
+            f"dtype={{{column.name!r}: str}}. For positions, pass dict(frame)."
+        )
 
 
 def _transpose(schema: Schema, records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:

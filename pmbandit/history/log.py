@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError
+from pmbandit.history.outcomes import is_known
 from pmbandit.history.schema import Schema
 from pmbandit.history.values import decode
 
@@ -78,7 +79,7 @@ class Log:
         record = self.records[number]
         status: Status = "told"
         for column in self.schema.outcomes:
-            if math.isnan(rows.item(column.start)):
+            if not is_known(rows, column):
                 status = "partial"
         self._replace(number, rows, status)
         if record.status == "partial":

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmbandit.errors import DataError
 from pmbandit.history.frames import check_complete
-from pmbandit.history.schema import Schema
+from pmbandit.history.schema import Column, Schema
 from pmbandit.history.values import encode, encode_one
 
 _WHERE = "the outcome"
@@ -24,7 +24,7 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
         return rows
     for name, value in values.items():
         column = schema.find(name, _WHERE)
-        if not math.isnan(told.item(column.start)):
+        if is_known(told, column):
             raise DataError(
                 f"Column {name!r} of this decision already has its value. Each column is given "
                 "once: leave it out of the outcome."
@@ -33,7 +33,7 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
             may_lack = len(values) > 1 and column.is_outcome
             told[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=may_lack)
             continue
-        encoded = encode(column, value, _WHERE)
+        encoded = encode(column, value, _WHERE, allow_missing=column.is_outcome)
         if len(encoded) != len(rows):
             raise DataError(
                 f"The decision chose {len(rows)} rows, but the outcome has {len(encoded)} values "
@@ -43,6 +43,13 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
     if math.isnan(told.item(told.argmax())):  # argmax stops at the first NaN.
         check_complete(schema, told, "this decision")
     return told
+
+
+def is_known(rows: np.ndarray, column: Column) -> bool:
+    """Say whether any of a decision's rows has a value in a column."""
+    if len(rows) == 1:
+        return not math.isnan(rows.item(column.start))
+    return not np.isnan(rows[:, column.start]).all()
 
 
 def _as_mapping(schema: Schema, outcome: Any) -> Mapping[str, Any]:

@@ -12,6 +12,9 @@ import numpy as np
 
 from pmbandit.errors import DataError, near_match
 
+Domain = tuple[tuple[float, ...], tuple[float, ...]]
+"""The least and the greatest value of each cell."""
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -22,11 +25,13 @@ class Column:
     shape: tuple[int, ...] = ()
     is_outcome: bool = False
     is_integer: bool = False
+    is_flag: bool = False
+    """Whether the model takes it as a boolean."""
     levels: int | None = None
     """The length of the axis that this column indexes."""
     labels: tuple[str, ...] = ()
     part_names: tuple[str, ...] = ()
-    domain: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    domain: Domain | None = None
     """The range outside which a frozen HSGP basis is wrong."""
 
     @cached_property
@@ -49,6 +54,12 @@ class Column:
     @cached_property
     def is_any_number(self) -> bool:
         return not self.is_integer and self.domain is None
+
+    @cached_property
+    def integer_range(self) -> tuple[float, float]:
+        """The least whole number allowed, and one more than the greatest."""
+        count = 2 if self.is_flag else self.levels
+        return (-math.inf, math.inf) if count is None else (0, count)
 
     @cached_property
     def positions(self) -> dict[str, int]:

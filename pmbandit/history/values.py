@@ -36,7 +36,8 @@ def encode_one(column: Column, value: Any, where: str, *, allow_missing: bool = 
         number = float(value)
         is_small = abs(number) <= LARGEST_INTEGER
         is_whole = not column.is_integer or number.is_integer()
-        if is_small and is_whole and (column.levels is None or 0 <= number < column.levels):
+        least, stop = column.integer_range
+        if is_small and is_whole and least <= number < stop:
             return number
     numbers = encode(column, [value], where, allow_missing=allow_missing)
     return numbers.ravel() if column.shape else numbers.item()
@@ -123,10 +124,11 @@ def _check(column: Column, numbers: np.ndarray, where: str, allow_missing: bool)
     if column.is_integer:
         refuse(np.floor(numbers) < numbers, "The model needs a whole number there.")
         refuse(np.abs(numbers) > LARGEST_INTEGER, "Whole numbers must stay below 2**53: rescale.")
-    if column.levels is not None:
+        least, stop = column.integer_range
+        kind = "a boolean in the model" if column.is_flag else "an index"
         refuse(
-            (numbers < 0) | (numbers >= column.levels),
-            f"It is an index, so it must lie between 0 and {column.levels - 1}.",
+            (numbers < least) | (numbers >= stop),
+            f"It is {kind}, so it must lie between 0 and {stop - 1}.",
         )
     if column.domain is not None:
         lower, upper = (np.reshape(edge, column.shape) for edge in column.domain)

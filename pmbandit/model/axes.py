@@ -4,17 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.basic import Alloc, ARange, Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 from pmbandit.model import compat
+from pmbandit.model.graph import bare, operation
 
 _KEEP_AXES = Elemwise | SpecifyShape | ViewOp | CheckAndRaise | Join | Softmax | LogSoftmax
 
@@ -32,13 +33,19 @@ class Trail:
     """The variables that index the axis."""
 
 
-def follow(variable: Variable, axis: int, order: Iterable[Apply]) -> Trail:
-    """Follow an axis through nodes that are in topological order."""
+def follow(
+    variable: Variable, axis: int, order: Iterable[Apply], *, in_place: bool = False
+) -> Trail:
+    """Follow an axis through nodes that are in topological order.
+
+    With `in_place`, stop where entries may move along the axis, as in a slice or a concatenation.
+    """
     trail = Trail({(variable, axis)}, {(variable, axis)})
     for node in order:
         for position, source in enumerate(node.inputs):
             for source_axis in range(getattr(source.type, "ndim", 0)):
-                if (source, source_axis) in trail.possible:
+                is_reached = (source, source_axis) in trail.possible
+                if is_reached and not (in_place and _shifts(node, position, source_axis)):
                     _step(trail, node, position, source_axis)
     return trail
 
@@ -51,6 +58,15 @@ def indexed_axes(node: Apply) -> list[tuple[int, Variable]]:
         for axis, entry in enumerate(entries)
         if isinstance(entry, Variable) and entry.type.dtype != "bool"
     ]
+
+
+def _shifts(node: Apply, position: int, axis: int) -> bool:
+    if isinstance(node.op, Join):
+        return compat.joined_axis(node) in (axis, None)
+    if not isinstance(node.op, compat.READS) or position > 0:
+        return False
+    entries = [entry for entry in compat.indices(node) if entry is not None]
+    return axis < len(entries) and isinstance(entries[axis], slice) and entries[axis] != slice(None)
 
 
 def _step(trail: Trail, node: Apply, position: int, axis: int) -> None:
@@ -122,6 +138,16 @@ def _through_indexing(node: Apply, position: int, axis: int) -> list[int] | None
     if position > 0:
         return [start + width - node.inputs[position].type.ndim + axis]
     if axis in picks:
-        return []
+        return [start + width - entries[axis].type.ndim + a for a in _counting_axes(entries[axis])]
     kept = axis - sum(place < axis for place in picks)
     return [kept if kept < start else kept + width]
+
+
+def _counting_axes(index: Variable) -> list[int]:
+    """Return the axis along which an index counts up to a length, as `arange(x.shape[0])` does."""
+    source = bare(index)
+    if isinstance(operation(source), Reshape):
+        source = bare(source.owner.inputs[0])
+    if not isinstance(operation(source), ARange) or isinstance(source.owner.inputs[1], Constant):
+        return []
+    return [axis for axis, length in enumerate(index.type.shape) if length != 1][:1]

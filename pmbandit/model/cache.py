@@ -35,7 +35,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
         )
     variable = named_reward(model, reward)
     for entry in list(_recent):
-        if entry.compiled.source is model and _is_current(entry, variable):
+        if entry.compiled.given_model is model and _is_current(entry, variable):
             return entry.compiled
     with compiling():
         return _remember(CompiledModel(model, variable))
@@ -43,7 +43,8 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
 
 def pickled(compiled: CompiledModel) -> tuple[Any, ...]:
     """Reduce a compiled model to its source, which each process checks and compiles once."""
-    source = (compiled.source, compiled.given_reward, compiled.expressions.static_values)
+    static_values = compiled.expressions.static_values
+    source = (compiled.source, compiled.given_reward, compiled.roles, static_values)
     return _unpickle, (compiled.token, cloudpickle.dumps(source))
 
 
@@ -63,7 +64,7 @@ def _remember(compiled: CompiledModel) -> CompiledModel:
 
 
 def _outline(compiled: CompiledModel) -> tuple[Any, ...]:
-    model, roles = compiled.source, compiled.roles
+    model, roles = compiled.given_model, compiled.roles
     return (
         list(model.named_vars.values()),
         {dim: coords for dim, coords in model.coords.items() if dim not in roles.row_dims},

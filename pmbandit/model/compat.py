@@ -5,7 +5,7 @@ from typing import Any
 
 import pymc as pm
 import xarray as xr
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor import subtensor
 from pytensor.tensor.type_other import NoneTypeT, SliceType
 
@@ -25,8 +25,19 @@ def indices(node: Apply) -> list[Any]:
     inputs = node.inputs[1 if isinstance(node.op, READS) else 2 :]
     if hasattr(node.op, "idx_list"):
         return list(subtensor.indices_from_subtensor(inputs, node.op.idx_list))
-    plain = {SliceType: slice(None), NoneTypeT: None}
-    return [plain.get(type(index.type), index) for index in inputs]
+    return [_entry(index) for index in inputs]
+
+
+def _entry(index: Variable) -> Any:
+    if isinstance(index.type, SliceType):
+        return slice(*map(_entry, index.owner.inputs)) if index.owner else index.data
+    return None if isinstance(index.type, NoneTypeT) else index
+
+
+def joined_axis(node: Apply) -> int | None:
+    """Return the axis along which a `Join` concatenates, or None if it is not fixed."""
+    axis = getattr(node.inputs[0], "data", None) if IS_PYMC_5 else node.op.axis
+    return None if axis is None else int(axis) % node.outputs[0].ndim
 
 
 def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:

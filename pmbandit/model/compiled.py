@@ -19,12 +19,13 @@ from pmbandit.model.graph import reads
 from pmbandit.model.layout import join
 from pmbandit.model.likelihood import Likelihood
 from pmbandit.model.means import check_reward, default_reward
-from pmbandit.model.modes import Modes, judge_modes, signs_of
+from pmbandit.model.modes import Modes, judge_modes
 from pmbandit.model.parameters import find_parameters
 from pmbandit.model.probe import Probe
 from pmbandit.model.reward import Reward
-from pmbandit.model.roles import find_roles
+from pmbandit.model.roles import Roles, find_roles
 from pmbandit.model.rows import Rows
+from pmbandit.model.signs import signs_of
 
 
 class CompiledModel:
@@ -38,11 +39,14 @@ class CompiledModel:
         self,
         model: Any,
         reward: Variable | None,
+        roles: Roles | None = None,
         static_values: dict[Variable, np.ndarray] | None = None,
     ) -> None:
+        """`roles` and `static_values` are for a copy, since the model's data may have changed."""
         self.token = uuid.uuid4().hex
-        self.source, self.given_reward = model, reward
-        self.roles = find_roles(model, [] if reward is None else [reward])
+        self.given_model, self.given_reward = model, reward
+        self.source = model = _snapshot(model)
+        self.roles = roles or find_roles(model, [] if reward is None else [reward])
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
         self.parameters = find_parameters(expressions)
         self.layout = self.parameters.theta_layout
@@ -147,3 +151,15 @@ class CompiledModel:
     @cached_property
     def draw_outcomes(self) -> OutcomeDraws:
         return OutcomeDraws(self.expressions, self.parameters, self.schema)
+
+
+def _snapshot(model: Any) -> Any:
+    """Copy a model's registers of variables, so that what the user adds later is not seen.
+
+    `Model.copy` would clone the variables, and refuses those with an initval.
+    """
+    snapshot = object.__new__(type(model))
+    for name, value in vars(model).items():
+        kind = next((kind for kind in (list, dict) if isinstance(value, kind)), None)
+        vars(snapshot)[name] = kind(value) if kind else value
+    return snapshot

@@ -56,7 +56,7 @@ class Expressions:
         }
         self._shapes = {column.name: column.shape for column in self.roles.columns.values()}
         self._data: dict[Variable, Variable] = {
-            data: self.inputs[column.name].astype("int64" if column.is_integer else "float64")
+            data: self.inputs[column.name].astype(_dtype(column))
             for data, column in self.roles.columns.items()
         }
         any_input = next(iter(self.inputs.values()))
@@ -126,3 +126,7 @@ class Expressions:
             names = tuple(name for name in outcomes.values() if self.inputs[name] in read)
             terms.append(Term(potential.name, density, names or tuple(outcomes.values())[:1]))
         return terms
+
+
+def _dtype(column: Column) -> str:
+    return "bool" if column.is_flag else "int64" if column.is_integer else "float64"

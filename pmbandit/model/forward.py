@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def _only_restricts(rv: Variable, transform: Any) -> bool:
 
 
 class OutcomeDraws:
-    """Draws every outcome column, one observed variable after another."""
+    """Draws every outcome column, each after those that its distribution reads."""
 
     def __init__(self, expressions: Expressions, parameters: Parameters, schema: Schema) -> None:
         model = expressions.model
@@ -91,13 +92,16 @@ class OutcomeDraws:
         pieces = parameters.theta_layout.split(theta)
         known = dict(zip(parameters.variables, pieces, strict=True))
         self._schema = schema
-        self._steps: list[tuple[Column, Interpreted]] = []
+        steps: dict[Column, Interpreted] = {}
+        needs: dict[Column, list[Column]] = {}
         for rv in model.observed_RVs:
             data, draw = _invert(rv, model.rvs_to_values[rv])
+            column = schema.by_name[data.name]
             outputs = expressions.detach(substitute([draw], known))
-            function = Interpreted([theta, *expressions.inputs.values()], outputs)
-            self._steps.append((schema.by_name[data.name], function))
+            steps[column] = Interpreted([theta, *expressions.inputs.values()], outputs)
+            needs[column] = expressions.columns_read(outputs, schema.outcomes)
             known[rv] = model.rvs_to_values[rv]
+        self._steps = [(column, steps[column]) for column in _in_order(needs)]
 
     def __call__(self, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a copy of `rows` with outcomes drawn under flat natural `theta`."""
@@ -116,6 +120,18 @@ class OutcomeDraws:
                 ) from error
             rows[:, column.span] = values.reshape(len(rows), column.width)
         return rows
+
+
+def _in_order(needs: dict[Column, list[Column]]) -> list[Column]:
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        name = error.args[1][0].name
+        raise ModelError(
+            f"Outcomes cannot be simulated, because the distribution of {name!r} depends on "
+            f"{name!r} itself, as with n=counts.sum(-1). Hold that number in a pm.Data of its "
+            "own, and give it in the action set or the contexts."
+        ) from None
 
 
 def _invert(rv: Variable, value: Variable) -> tuple[Variable, Variable]:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from pymc.pytensorf import collect_default_updates
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort, walk
+from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar import Cast, Identity
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
@@ -22,6 +25,10 @@ INVALID_IS_IMPOSSIBLE = "local_check_parameter_to_ninf_switch"
 
 GRAPH_LOCK = threading.RLock()
 """PyTensor's settings are global, and its functions keep their arguments in shared storage."""
+
+_IS_LOSSLESS = CheckAndRaise(
+    ValueError, "a value does not fit the dtype of its pm.Data, so give that a float placeholder"
+)
 
 
 def without_c() -> Any:
@@ -68,10 +75,20 @@ def substitute(
     for node in toposort(list(outputs), blockers=list(replacements)):
         inputs = [done.get(variable, variable) for variable in node.inputs]
         if any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
+            if isinstance(node.op, OpFromGraph):
+                inputs = list(map(_as_before, inputs, node.inputs))
             rebuilt = node.clone_with_new_inputs(inputs, strict=False)
             for old, new in zip(node.outputs, rebuilt.outputs, strict=True):
                 done.setdefault(old, new)
     return [done.get(output, output) for output in outputs]
+
+
+def _as_before(new: Variable, old: Variable) -> Variable:
+    """Give an op with an inner graph, such as pm.Censored, the dtype that it was built on."""
+    if getattr(new.type, "dtype", None) == getattr(old.type, "dtype", None):
+        return new
+    cast = new.astype(old.dtype)
+    return _IS_LOSSLESS(cast, pt.eq(cast, new).all())
 
 
 class Interpreted:

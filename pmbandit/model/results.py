@@ -100,7 +100,8 @@ def _dataset(
         named = source.named_vars_to_dims.get(name) or (None,) * len(shape)
         dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
         for dim, length in zip(dims, shape, strict=True):
-            labels = source.coords.get(dim)
+            # pm.set_data may have given the rows new coords since the model was read.
+            labels = (model.given_model if dim in model.roles.row_dims else source).coords.get(dim)
             is_labelled = labels is not None and len(labels) == length
             coords[dim] = np.array(labels) if is_labelled else np.arange(length)
         variables[name] = ([*leading, *dims], array)

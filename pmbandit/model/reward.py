@@ -16,7 +16,8 @@ from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
 from pmbandit.model.native import compiled, compiling
 from pmbandit.model.parameters import Parameters
-from pmbandit.model.structure import Signs, is_affine, strip_links
+from pmbandit.model.signs import Signs
+from pmbandit.model.structure import is_affine, strip_links
 
 
 class Reward:

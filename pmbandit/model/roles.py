@@ -1,15 +1,13 @@
 """Work out which `pm.Data` are columns, and what each column may hold."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor import scalar
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
@@ -19,6 +17,7 @@ from pmbandit.history.schema import Column
 from pmbandit.model import compat
 from pmbandit.model.axes import Trail, follow, indexed_axes
 from pmbandit.model.graph import bare, nodes, operation, reads
+from pmbandit.model.hsgp import frozen_domains
 
 COUPLED_ROWS = (
     "{name} couples the rows: one row's value depends on the others, as with x - x.mean(), "
@@ -77,16 +76,18 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     _refuse_reductions(model, {d: trails[d] for d in found}, [*targets, *per_row.values()])
 
     columns: dict[Variable, Column] = {}
-    labels = _labels(model, order)
+    labels, domains = _labels(model, order), frozen_domains(found, order, model.basic_RVs)
     for data in (data for data in model.data_vars if data in found):
+        is_flag = data.dtype == "bool" and data not in outcomes
         column = Column(
             data.name,
             start=sum(column.width for column in columns.values()),
             shape=data.get_value(borrow=True).shape[1:],
             is_outcome=data in outcomes,
-            is_integer=_needs_integers(model, data, order),
+            is_integer=is_flag or _needs_integers(model, data, order),
+            is_flag=is_flag,
             labels=labels.get(data, ()),
-            domain=_hsgp_domain(data, order),
+            domain=domains.get(data),
         )
         names = _string_coords(model, data, 1) if data.ndim == 2 else ()
         taken = {other.name for other in found}.union(*(c.part_names for c in columns.values()))
@@ -170,27 +171,6 @@ def _labels(model: Any, order: list[Apply]) -> dict[Variable, tuple[str, ...]]:
     for variable in model.named_vars.values():
         for axis in range(variable.ndim):
             if coords := _string_coords(model, variable, axis):
-                for index in follow(variable, axis, order).indices:
+                for index in follow(variable, axis, order, in_place=True).indices:
                     found.setdefault(bare(index), set()).add(coords)
     return {data: options.pop() for data, options in found.items() if len(options) == 1}
-
-
-def _hsgp_domain(data: Variable, order: list[Apply]) -> Any:
-    """Return the placeholder's range if a basis of waves is centred on it, as HSGP's is."""
-    values = data.get_value(borrow=True)
-    if not values.size:
-        return None
-    values = values.reshape(len(values), math.prod(values.shape[1:])).astype(float)
-    lower, upper = values.min(axis=0), values.max(axis=0)
-    waves = [
-        node.outputs[0]
-        for node in order
-        if isinstance(operation(node.outputs[0]), scalar.Sin) and node.outputs[0].ndim == 2
-    ]
-    for variable in reads(waves):
-        if isinstance(operation(variable), scalar.Sub):
-            source, centre = map(bare, variable.owner.inputs)
-            is_shift = source is data and isinstance(centre, Constant)
-            if is_shift and np.array_equal(centre.data, (lower + upper) / 2):
-                return tuple(lower), tuple(upper)
-    return None

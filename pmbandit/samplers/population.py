@@ -16,6 +16,9 @@ from pmbandit.samplers.support import densities
 _TARGET_ACCEPT = 0.7
 _DECORRELATED = 0.3
 _MOST_SWEEPS = 30
+_PARTICLES_A_LEVEL = 20
+"""With fewer than this, a population may lack a level that later rows favour."""
+_MOST_LEVELS = 10_000
 
 
 class Weights(NamedTuple):
@@ -79,6 +82,22 @@ class Population(NamedTuple):
         functions = (self.model.density.address, self.model.density_value.address)
         state = (self.particles, self.factor, self.levels, self.step)
         return sweep(*functions, table.addresses, particles, *state, count, seed_from(rng))
+
+    def redraw_levels(self, particles: np.ndarray, table: Table, rng: np.random.Generator) -> None:
+        """Give each coordinate that has many levels a Gibbs step, in place."""
+        function = self.model.density_value.address
+        for index, (lowest, highest) in enumerate(self.levels.T.tolist(), self.factor.shape[1]):
+            if not len(self.particles) / _PARTICLES_A_LEVEL < highest - lowest <= _MOST_LEVELS:
+                continue
+            # The prior's draws may have missed the ends of the range too.
+            margin = math.ceil(_PARTICLES_A_LEVEL * (highest - lowest) / len(self.particles))
+            levels = np.arange(lowest - margin, highest + margin + 1)
+            for particle in (p for p in particles if levels[0] <= p[index] <= levels[-1]):
+                options = np.tile(particle, (len(levels), 1))
+                options[:, index] = levels
+                parts = evaluate_each(function, table.addresses, options, GRADIENT)
+                weights, _ = Weights.equal(len(levels)).times(parts.sum(axis=1))
+                particle[index] = levels[weights.pick(rng.random())]
 
     def refreshed(self, table: Table, count: int, rng: np.random.Generator) -> "Population":
         """Resample `count` particles, and move them until they have forgotten where they were."""

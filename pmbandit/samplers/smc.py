@@ -102,6 +102,7 @@ class SmcChain(NamedTuple):
             "log_marginal_likelihood": self.log_evidence,
             "effective_particles": population.weights.effective_size,
         }
+        population.redraw_levels(particle, table, rng)
         # A move reads every row. Skipping it keeps a round's cost flat on a long history.
         if self.has_drawn or len(table) <= _LONG_HISTORY:
             population.moved(particle, table, population.sweeps + 1, rng)
@@ -111,6 +112,7 @@ class SmcChain(NamedTuple):
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
         population = self.population
         particles = population.particles[population.weights.pick(rng.random(_CHAINS * draws))]
+        population.redraw_levels(particles, table, rng)
         log_densities, _ = population.moved(particles, table, population.sweeps + 1, rng)
         theta = np.array([population.model.constrain(particle) for particle in particles])
         statistics = {

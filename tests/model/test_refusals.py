@@ -124,19 +124,46 @@ def test_wrong_arguments_are_named():
         compile_model({"model": model})
 
 
-@pytest.mark.parametrize("linearised", [False, True])
-def test_hsgp_is_refused_outside_the_rows_that_it_was_built_on(linearised):
+def hsgp_regression(inputs, is_linearised=False):
     def write(x, y, beta):
-        gp = pm.gp.HSGP(m=[5], c=1.5, cov_func=pm.gp.cov.ExpQuad(1, 1.0))
-        if not linearised:
-            return observe(beta + gp.prior("f", X=x[:, None]), y)
-        basis, scales = gp.prior_linearized(x[:, None])
-        return observe(beta + basis @ (scales * pm.Normal("weights", shape=5)), y)
+        width = inputs(x).eval(mode="FAST_COMPILE").shape[1]
+        gp = pm.gp.HSGP(m=[3] * width, c=1.5, cov_func=pm.gp.cov.ExpQuad(width, 1.0))
+        if not is_linearised:
+            return observe(beta + gp.prior("f", X=inputs(x)), y)
+        basis, scales = gp.prior_linearized(inputs(x))
+        return observe(beta + basis @ (scales * pm.Normal("weights", shape=3)), y)
 
-    model, _ = regression(write, x=np.array([4.0, 4.5, 5.0]))
+    return regression(write, x=np.array([4.0, 4.5, 5.0]))[0]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "is_linearised"),
+    [
+        (lambda x: x[:, None], False),
+        (lambda x: x[:, None], True),
+        (lambda x: (x[:, None] - np.ones(1)) / 2, False),
+        (lambda x: pt.stack([x, pt.log(x)], axis=1), False),
+    ],
+)
+def test_hsgp_is_refused_outside_the_rows_that_it_was_built_on(inputs, is_linearised):
+    model = hsgp_regression(inputs, is_linearised)
     pb.Bandit(model, pb.Box(x=(4, 5)), [])
     with pytest.raises(pb.ModelError, match="span the whole domain"):
         pb.Bandit(model, pb.Box(x=(0, 10)), [])
+
+
+def test_hsgp_is_refused_once_its_rows_were_replaced():
+    model = hsgp_regression(lambda x: x[:, None])
+    pm.set_data({"x": [0.0, 5.0, 10.0]}, model=model)
+    with pytest.raises(pb.ModelError, match="other rows than 'x' now holds"):
+        pb.Bandit(model, pb.Box(x=(0, 10)), [])
+
+
+def test_other_waves_have_no_domain():
+    def write(x, y, beta):
+        return observe(pt.sin((x[:, None] - np.full(1, 0.5)) * np.arange(3)).sum(1) * beta, y)
+
+    assert compile_model(regression(write)[0]).schema.columns[0].domain is None
 
 
 def test_a_computed_index_is_checked_in_rows():

@@ -4,11 +4,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 
+import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.model.modes import Modes
-from tests import models
-from tests.zoo import ZOO
 
 
 def names(model, reward=None):
@@ -85,11 +84,58 @@ def test_a_compiled_model_is_reused_until_the_model_changes():
     assert compile_model(model, -cost) is not second
 
 
-def test_modes_are_judged_from_the_form():
-    def modes(name):
-        return compile_model(ZOO[name]().model, ZOO[name]().reward).modes
+def with_control(lift):
+    return pt.concatenate([pt.zeros(1), lift])
 
-    assert compile_model(models.linear()).modes is Modes.ONE
-    assert [modes("hierarchical"), modes("zero_inflated")] == [Modes.ONE] * 2
-    assert modes("student_t") is Modes.DOUBTFUL
-    assert [modes("bump"), modes("mixture")] == [Modes.SEVERAL] * 2
+
+@pytest.mark.parametrize(
+    ("effects", "labels"),
+    [
+        (lambda lift: lift[:], ("B", "C")),
+        (with_control, ()),
+        (lambda lift: lift[::-1], ()),
+        (lambda lift: lift[1:], ()),
+        (lambda lift: lift[::-1, None][:, [0]][:, 0], ()),
+        (lambda lift: pt.stack([lift, -lift], axis=1)[:, 1], ("B", "C")),
+        (lambda lift: pm.Normal("z", dims="one") + np.arange(2), ()),
+        (lambda lift: pm.Deterministic("f", with_control(lift), dims="all"), ("A", "B", "C")),
+    ],
+)
+def test_labels_do_not_follow_an_axis_whose_positions_move(effects, labels):
+    coords = {"treated": ["B", "C"], "all": ["A", "B", "C"], "one": ["Z"]}
+    with pm.Model(coords=coords) as model:
+        mean = effects(pm.Normal("lift", dims="treated"))[pm.Data("arm", np.zeros(0, int))]
+        pm.Normal("obs", mean, 1, observed=pm.Data("y", np.zeros(0)))
+    assert compile_model(model).schema.columns[0].labels == labels
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda means, arm: means[pt.arange(means.shape[0]), arm],
+        lambda means, arm: pt.take_along_axis(means, arm[:, None], 1)[:, 0],
+    ],
+)
+def test_each_row_may_pick_its_own_arm_from_a_matrix(pick, rows):
+    with pm.Model() as model:
+        x, arm = pm.Data("x", np.ones((rows, 2))), pm.Data("arm", np.zeros(rows, int))
+        mean = pick(x @ pm.Normal("weights", shape=(2, 3)), arm)
+        pm.Normal("obs", mean, 1, observed=pm.Data("y", np.zeros(rows)))
+    compiled = compile_model(model)
+    assert [(c.name, c.levels) for c in compiled.schema.columns[:2]] == [("x", None), ("arm", 3)]
+    table = compiled.rows.read({"x": [[1, 0], [1, 2]], "arm": [2, 0], "y": [0, 0]}, "the rows")
+    (found,) = compiled.likelihood.of_rows(np.arange(6.0)[None], table)
+    np.testing.assert_allclose(found, stats.norm.logpdf(0, [2, 6]))
+
+
+def test_a_boolean_column_stays_boolean():
+    with pm.Model() as model:
+        is_new, beta = pm.Data("is_new", np.zeros(0, bool)), pm.Normal("beta", shape=2)
+        pm.Normal("obs", beta[0] * is_new + beta[1] * ~is_new, observed=pm.Data("y", np.zeros(0)))
+    compiled = compile_model(model)
+    table = compiled.rows.read({"is_new": [True, 0], "y": [0, 0]}, "the rows")
+    (found,) = compiled.likelihood.of_rows(np.array([[1.0, 3.0]]), table)
+    np.testing.assert_allclose(found, stats.norm.logpdf(0, [1, 3]))
+    with pytest.raises(pb.DataError, match="boolean in the model"):
+        compiled.rows.read({"is_new": [2], "y": [0]}, "the rows")

@@ -1,6 +1,7 @@
 """Posteriors with separate modes: SMC weighs them rightly, and NUTS is not trusted alone."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
@@ -58,3 +59,16 @@ def test_auto_leaves_nuts_when_restarts_disagree(monkeypatch):
     assert largest_error([bandit.ask() for _ in range(2000)]) < 0.05
     assert isinstance(bandit.sampler, pb.SMC)
     assert "restarts" in bandit.sampler_reason
+
+
+@pytest.mark.slow
+def test_a_peak_made_of_a_rise_and_a_fall_is_weighed_rightly():
+    with pm.Model() as model:
+        ratio = pm.Data("x", np.zeros(0)) / pm.LogNormal("peak", 0, 1.5)
+        pm.Normal("obs", ratio * pm.math.exp(1 - ratio), 0.1, observed=pm.Data("y", np.zeros(0)))
+    logs = np.linspace(-6, 6, 20001)
+    errors = np.exp(1 - np.exp(-logs) - logs) - 0.5
+    exact = special.softmax(stats.norm.logpdf(logs, 0, 1.5) + 10 * stats.norm.logpdf(errors / 0.1))
+    bandit = pb.Bandit(model, [1.0], {"x": [1.0] * 10, "y": [0.5] * 10}, random_seed=1)
+    share = np.mean([bandit.ask().theta["peak"] > 1 for _ in range(2000)])
+    assert share == pytest.approx(exact[logs > 0].sum(), abs=0.06)

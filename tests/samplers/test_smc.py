@@ -8,6 +8,7 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.samplers import choice
+from pmbandit.samplers.population import Population
 from tests import models
 from tests.models import ONE_ARM
 from tests.statistics import assert_moments, assert_shares, limit
@@ -130,3 +131,25 @@ def test_auto_hands_a_long_history_over_to_smc_and_stays_exact(monkeypatch):
         exact.add(x[row], y[row])
     assert "history this long" in bandit.sampler_reason
     assert_moments(whitened[300::2], 0, 1)
+
+
+def needle_shares():
+    """Ask after rows that single out the last of more levels than there are particles."""
+    with pm.Model() as model:
+        arm, best = pm.Data("arm", np.zeros(0, int)), pm.DiscreteUniform("best", 0, 1999)
+        chance = pt.switch(pt.eq(arm, best), 0.9, 0.1)
+        pm.Bernoulli("hit", chance, observed=pm.Data("y", np.zeros(0, int)))
+    history = {"arm": [1999] * 4, "y": [1] * 4}
+    found = [
+        pb.thompson_step(model, ONE_ARM, history, random_seed=seed).theta["best"] == 1999
+        for seed in range(200)
+    ]
+    return np.array(found, int), np.array([1999, 9**4]) / (1999 + 9**4)
+
+
+@pytest.mark.slow
+def test_a_level_that_no_particle_holds_is_still_drawn(monkeypatch):
+    assert_shares(*needle_shares())
+    monkeypatch.setattr(Population, "redraw_levels", lambda *arguments: None)
+    with pytest.raises(AssertionError):
+        assert_shares(*needle_shares())

@@ -1,5 +1,7 @@
 """Tables as users have them give the clean rows, or an error that names the cause."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,3 +86,19 @@ NUMBER = st.floats(allow_nan=False, allow_infinity=False)
 def test_a_shown_table_reads_back_exactly(rows):
     rows = np.array(rows, dtype=float).reshape(-1, 5)
     np.testing.assert_array_equal(read_rows(SCHEMA, to_frame(SCHEMA, rows), "the history"), rows)
+
+
+def test_labels_that_a_csv_file_turned_into_numbers_are_not_taken_for_positions():
+    arm = Column("arm", 0, is_integer=True, levels=3, labels=("1", "2", "3"))
+    click = Column("click", 1, is_outcome=True)
+    schema, text = Schema((arm, click), (Block((arm, click), (click,)),)), "arm,click\n1,0\n2,0"
+
+    def positions(table):
+        return read_rows(schema, table, "the history")[:, 0].tolist()
+
+    frame = pd.read_csv(io.StringIO(text))
+    with pytest.raises(pb.DataError, match="look like its labels"):
+        positions(frame)
+    assert positions(pd.read_csv(io.StringIO(text), dtype={"arm": str})) == [0, 1]
+    assert positions(dict(frame)) == [1, 2]
+    assert positions(frame.assign(arm=[0, 1])) == [0, 1]

@@ -25,9 +25,7 @@ def arms(history=None, **options):
     return pb.Bandit(beta_arms(), ARMS, history, random_seed=1, **options)
 
 
-@pytest.mark.parametrize("sampler", ["nuts", pytest.param("smc", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", CASES)
-def test_propensities_match_the_closed_form_and_the_frequencies(case, sampler):
+def check_propensities(case, sampler):
     model, actions, history, chances = CASES[case]
     bandit = pb.Bandit(model(), actions, history, sampler=sampler, propensities=3000, random_seed=1)
     bandit.ask_batch(2000)
@@ -36,6 +34,21 @@ def test_propensities_match_the_closed_form_and_the_frequencies(case, sampler):
     assert_shares(chosen, chances, slack=0.002)
     assert made["propensity"].to_numpy() == pytest.approx(np.take(chances, chosen), abs=tolerance)
     assert bandit.probability_best(draws=3000).to_numpy() == pytest.approx(chances, abs=tolerance)
+
+
+@pytest.mark.parametrize("sampler", ["nuts", pytest.param("smc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", CASES)
+def test_propensities_match_the_closed_form_and_the_frequencies(case, sampler):
+    check_propensities(case, sampler)
+
+
+def test_propensities_that_give_a_tie_to_the_first_action_are_caught(monkeypatch):
+    def first_wins(objectives, actions):
+        return np.bincount([f(actions.columns).argmax() for f in objectives], None, len(actions))
+
+    monkeypatch.setattr("pmbandit.live.situation.wins", first_wins)
+    with pytest.raises(AssertionError):
+        check_propensities("ties", "nuts")
 
 
 def test_a_propensity_is_never_zero():
@@ -200,3 +213,20 @@ def test_looking_changes_no_decision():
     bandit, twin = arms(WIDE_C), arms(WIDE_C)
     bandit.summary(draws=10), bandit.recommend(draws=10), bandit.probability_best(draws=10)
     assert bandit.ask().value == twin.ask().value
+
+
+def test_a_slate_reports_spend_for_its_clicked_rows_alone(tmp_path):
+    problem = ZOO["click_and_spend"]()
+    options = {"reward": problem.reward, "storage": tmp_path / "run.db", "random_seed": 1}
+    bandit = pb.Bandit(problem.model, pb.TopK(problem.actions, 2), **options)
+    click, spend = (column.name for column in bandit._model.schema.outcomes)
+    first, second = bandit.ask_batch(2)
+    with pytest.raises(pb.DataError, match=r"Row 0 .* has no value"):
+        bandit.tell(first, {click: [np.nan, 1]})
+    bandit.tell(first, {click: [0, 1], spend: [np.nan, 2.0]})
+    bandit.tell(second, {click: [0, 1]})
+    bandit.tell(second, {spend: [None, 3.0]})
+    for each in (bandit, pb.Bandit(problem.model, **options)):
+        assert set(each.decisions["status"]) == {"told"}
+        np.testing.assert_array_equal(each.history[spend], [np.nan, 2, np.nan, 3])
+        assert [block[0].sum() for block in each._belief.table.used()[:-1]] == [4, 2]

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
+import pymc as pm
 import pytest
 
 import pmbandit as pb
+from pmbandit.model import cache
+from pmbandit.model.rebuild import rebuilt_model
 from tests.models import beta_arms, counts
 
 ARMS = {"arm": ["A", "B", "C"]}
@@ -136,3 +139,15 @@ def test_an_interruption_at_any_line_leaves_no_trace(call, window):
     assert bandit.decisions.equals(twin.decisions)
     assert bandit.history.equals(twin.history)
     assert play(bandit) == play(twin)
+
+
+def test_what_is_added_to_the_model_later_reaches_no_copy_of_a_bandit():
+    model = beta_arms.__wrapped__()
+    bandit = pb.Bandit(model, ARMS, random_seed=1)
+    bandit.ask()
+    with model:
+        pm.Potential("later", -100 * pm.Normal("extra", model["p"]).sum())
+    pickled = pickle.dumps(bandit)
+    cache._recent.popleft()  # As in another process, which compiles the model for itself.
+    assert play(pickle.loads(pickled)) == play(bandit)
+    assert rebuilt_model(bandit._model, bandit._model.no_rows).potentials == []
