@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import cloudpickle
 import numpy as np
@@ -13,7 +13,6 @@ import xarray as xr
 
 from pmbandit.decision import Decision
 from pmbandit.history.frames import to_frame
-from pmbandit.history.log import Log
 from pmbandit.live.batches import read_contexts, read_outcomes
 from pmbandit.live.caution import Caution
 from pmbandit.live.experiment import Experiment
@@ -21,7 +20,7 @@ from pmbandit.live.recall import recalled
 from pmbandit.live.reports import Recommendation, Report
 from pmbandit.live.situation import Rules
 from pmbandit.live.stored import StoredExperiment
-from pmbandit.model import compile_model
+from pmbandit.model import CompiledModel, compile_model
 from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.offer import Offer
@@ -217,9 +216,8 @@ class Bandit:
     ) -> pd.Series:
         """Give each action of a table its chance of being the best. See `summary` for arguments."""
         offer = self._rules.offer(actions)
-        return Report(
-            self._experiment, offer, context, quantity, minimize, draws
-        ).probability_best()
+        report = Report(self._experiment, offer, context, quantity, minimize, draws)
+        return report.probability_best()
 
     @_atomic
     def summary(
@@ -254,9 +252,8 @@ class Bandit:
             under the latest decision's θ, which shows why that decision left the best mean.
         """
         offer = self._rules.offer(actions)
-        return Report(self._experiment, offer, context, quantity, minimize, draws).summary(
-            probability
-        )
+        report = Report(self._experiment, offer, context, quantity, minimize, draws)
+        return report.summary(probability)
 
     @_atomic
     def recommend(
@@ -298,7 +295,7 @@ class Bandit:
         Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
         """
         require_count("draws", draws, 1)
-        rng, records = self._experiment.report_rng, self._log.records
+        rng, records = self._experiment.report_rng, self._experiment.log.records
         if truth is None:
             thetas = self._belief.thetas(draws, rng)
         else:
@@ -323,7 +320,8 @@ class Bandit:
     @_atomic
     def decisions(self) -> pd.DataFrame:
         """Every decision by id, pending ones too. A choice of several rows has a line for each."""
-        return self._log.frame(self._offer.actions.names if self._offer else ())
+        actions = self._rules.actions
+        return self._experiment.log.frame(actions.names if actions else ())
 
     @property
     def sampler(self) -> Sampler:
@@ -335,16 +333,8 @@ class Bandit:
         """Why that sampler is the one in use."""
         return self._belief.sampler[1]
 
-    @property
-    def _log(self) -> Log:
-        return self._experiment.log
-
-    @property
-    def _offer(self) -> Offer | None:
-        return self._rules.default
-
     def __repr__(self) -> str:
-        records = self._log.records
+        records = self._experiment.log.records
         waiting = sum(record.status in ("pending", "partial") for record in records)
         return (
             f"Bandit\n"
@@ -364,3 +354,19 @@ class Bandit:
         self._lock = threading.RLock()
         self._rules, self._experiment = cloudpickle.loads(state)
         self._model, self._belief = self._experiment.model, self._experiment.belief
+
+
+class Glimpse(NamedTuple):
+    """What the plots need of a bandit."""
+
+    model: CompiledModel
+    offer: Offer | None
+    rows: np.ndarray
+    thetas: np.ndarray
+
+
+@_atomic
+def glimpse(bandit: Bandit, draws: int, rng: np.random.Generator) -> Glimpse:
+    """Return a bandit's own actions, its rows and posterior draws, and leave it as it was."""
+    rows, thetas = bandit._experiment.rows(), bandit._belief.thetas(draws, rng)
+    return Glimpse(bandit._model, bandit._rules.default, rows, thetas)

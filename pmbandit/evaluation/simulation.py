@@ -24,6 +24,7 @@ from pmbandit.evaluation.trial import Trial, play_trial
 from pmbandit.evaluation.workers import run_trials
 from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
+from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.options import require_count
 from pmbandit.policies import Policy
 from pmbandit.samplers.protocol import Sampler
@@ -105,8 +106,7 @@ def simulate(
     require_count("horizon", horizon, 1)
     if cores is not None:
         require_count("cores", cores, 1)
-    if optimizer is not None and not callable(optimizer):
-        raise DataError(f"optimizer must be a function (f, actions, rng), not {optimizer!r}.")
+    require_optimizer(optimizer)
     if not isinstance(feedback, Feedback | None):
         raise DataError(f"feedback must be a Feedback, as in Feedback(delay=5), not {feedback!r}.")
     compiled = compile_model(model, reward)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice, Finite
-from pmbandit.errors import DataError, SamplerWarning
+from pmbandit.errors import SamplerWarning
 from pmbandit.evaluation.feedback import Post
 from pmbandit.evaluation.labeled import TableWorld
 from pmbandit.evaluation.past import Past
@@ -21,6 +20,7 @@ from pmbandit.evaluation.streams import Stream, Streams
 from pmbandit.evaluation.worlds import World
 from pmbandit.optimizers.offer import read_context
 from pmbandit.policies import Observation, Policy, Setting
+from pmbandit.policies.protocol import as_choice
 
 
 class Run(NamedTuple):
@@ -117,10 +117,9 @@ def _play(
             actions = scenario.as_action_set(offers(action_rng, past))
 
         started = perf_counter()
-        choice = player.choose(actions, context)
+        answer = player.choose(actions, context)
         seconds += perf_counter() - started
-        if type(choice) is not Choice:
-            choice = as_choice(choice, actions)
+        choice = as_choice(answer, actions)
         best, earned, outcome = referee.judge(actions, context, choice)
         observation = Observation(actions, choice.action, choice.index, context, outcome)
         log.append((best, earned, choice.index, choice.action, context, outcome))
@@ -138,15 +137,3 @@ def _play(
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
     doubts = tuple(getattr(player, "doubts", ()))
     return Run(rounds, seconds / scenario.horizon, doubts, actions.several)
-
-
-def as_choice(answer: Any, actions: ActionSet) -> Choice:
-    if isinstance(answer, Mapping):
-        return actions.locate(answer)
-    is_position = isinstance(answer, int | np.integer) and not isinstance(answer, bool)
-    if is_position and isinstance(actions, Finite) and 0 <= answer < len(actions):
-        return actions.row(answer)
-    raise DataError(
-        f"A policy chose {answer!r} from {actions}. Return a mapping from action column to "
-        "value, or a position in a Finite set."
-    )

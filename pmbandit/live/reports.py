@@ -109,11 +109,8 @@ class Report:
 
     def recommend(self, probability: float, optimizer: Optimizer | None) -> Recommendation:
         require_rate("probability", probability)
-        actions, rng, objectives = (
-            self._offer.actions,
-            self._experiment.report_rng,
-            self._objectives,
-        )
+        actions, objectives = self._offer.actions, self._objectives
+        rng = self._experiment.report_rng
         choice, _ = maximize(_Average(objectives), actions, rng, optimizer=optimizer)
         rows = choice.action if actions.several else one_row(choice.action)
         scores = np.array([f(rows).sum() for f in objectives])

@@ -15,6 +15,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer, read_context
+from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.options import require_count
 from pmbandit.samplers import Belief
 from pmbandit.samplers.protocol import Draw
@@ -77,8 +78,7 @@ class Rules:
         caution: float | Caution | None,
         propensities: bool | int,
     ) -> None:
-        if optimizer is not None and not callable(optimizer):
-            raise DataError(f"optimizer must be a function (f, actions, rng), not {optimizer!r}.")
+        require_optimizer(optimizer)
         if not isinstance(propensities, bool):
             require_count("propensities", propensities, 1, MOST_DRAWS)
         self.model, self.optimizer, self.caution = model, optimizer, as_caution(caution)

@@ -16,7 +16,7 @@ from pmbandit.history.frames import check_complete
 from pmbandit.history.log import Record
 from pmbandit.history.storage import codec
 from pmbandit.history.storage.database import Database, Event, Transaction
-from pmbandit.history.storage.reader import Reader
+from pmbandit.history.storage.reader import NONSENSE, Reader
 from pmbandit.history.storage.writer import ask_event, outcome_event, row_events
 from pmbandit.live.experiment import Experiment, News
 from pmbandit.model import CompiledModel
@@ -163,10 +163,11 @@ class StoredExperiment(Experiment):
             raise self.database.error(
                 "Events are missing from it. If it is an earlier backup, open it with a new Bandit."
             )
+        reader.prepare(events)
         for number, event in enumerate(events, self._length + 1):
             try:
                 reader.apply(event, file)
-            except (AttributeError, LookupError, TypeError, ValueError) as error:
+            except NONSENSE as error:
                 raise self.database.error(
                     f"Event {number} does not fit the model. {error} Keep every label that the log "
                     "has used; if the model has not changed, restore the file from a backup."

@@ -27,7 +27,7 @@ from pmbandit.optimizers.multistart import (
     search_without_gradients,
 )
 from pmbandit.optimizers.products import search_product
-from pmbandit.optimizers.protocol import Objective, Optimizer
+from pmbandit.optimizers.protocol import Objective, Optimizer, require_optimizer
 from pmbandit.optimizers.regions import as_region, intervals
 from pmbandit.optimizers.scores import any_of, best_rows, one_row, total
 from pmbandit.optimizers.several import best_path, best_slate
@@ -64,13 +64,9 @@ def maximize(
         if isinstance(actions, Paths):
             return best_path(f, actions, rng)
         choice = search(f, actions, rng, "auto", thorough)
-    elif callable(optimizer):
-        choice = actions.locate(optimizer(f, actions, rng))
     else:
-        raise DataError(
-            f"optimizer must be a function (f, actions, rng), not {show(optimizer)}. "
-            "pmbandit.optimizers has some."
-        )
+        require_optimizer(optimizer)
+        choice = actions.locate(optimizer(f, actions, rng))
     if actions.several:
         return choice, total(f(choice.action))
     return choice, float(f(one_row(choice.action))[0])

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pmbandit.errors import DataError
+
 
 class Objective(Protocol):
     """f_θ for one θ and one context, as a function of the action columns alone."""
@@ -34,3 +36,11 @@ class Objective(Protocol):
 
 Optimizer = Callable[[Objective, Any, np.random.Generator], Mapping[str, Any]]
 """A function ``(f, actions, rng)`` that returns the best action, as a mapping by column."""
+
+
+def require_optimizer(optimizer: Any) -> None:
+    if optimizer is not None and not callable(optimizer):
+        raise DataError(
+            f"optimizer must be a function (f, actions, rng), not {optimizer!r}. "
+            "pmbandit.optimizers has some."
+        )

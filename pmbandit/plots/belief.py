@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmbandit.bandit import Bandit
+from pmbandit.bandit import Bandit, glimpse
 from pmbandit.errors import DataError
 from pmbandit.optimizers.offer import Offer
+from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
 from pmbandit.seeds import RandomSeed, seed_sequence
@@ -59,13 +60,14 @@ def plot_posterior(
             f"Expected a Bandit, but got {type(bandit).__name__}. Build one with "
             "Bandit(model, actions, history)."
         )
-    offer = bandit._offer if actions is None else Offer(bandit._model, actions)
+    rng = np.random.default_rng(seed_sequence(random_seed))
+    seen = glimpse(bandit, require_count("draws", draws, 2), rng)
+    offer = seen.offer if actions is None else Offer(seen.model, actions)
     if offer is None:
         raise DataError("The bandit has no action set of its own. Pass actions=.")
     axis = ActionAxis(offer, context)
     true = None if truth is None else axis.rewards(offer.model.layout.pack(truth))
-    rng = np.random.default_rng(seed_sequence(random_seed))
-    belief = belief_data(bandit, axis, rng, outcome=outcome, draws=draws, probability=probability)
+    belief = belief_data(seen, axis, outcome=outcome, probability=probability)
 
     ax = axes_or_new(ax)
     draw_belief(ax, axis, belief, true)

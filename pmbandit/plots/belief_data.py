@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import Box, Finite
-from pmbandit.bandit import Bandit
+from pmbandit.bandit import Glimpse
 from pmbandit.errors import DataError
 from pmbandit.optimizers.offer import Offer
-from pmbandit.options import require_count, require_rate
+from pmbandit.options import require_rate
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
@@ -64,27 +64,20 @@ class BeliefData:
 
 
 def belief_data(
-    bandit: Bandit,
-    axis: ActionAxis,
-    rng: np.random.Generator,
-    *,
-    outcome: str | None,
-    draws: int,
-    probability: float,
+    seen: Glimpse, axis: ActionAxis, *, outcome: str | None, probability: float
 ) -> BeliefData:
-    """Summarise a bandit's posterior, and leave the bandit as it was."""
-    require_count("draws", draws, 2)
+    """Summarise a bandit's posterior along an axis."""
     require_rate("probability", probability)
-    rows, outcomes = bandit._model.rows.read(bandit.history, "the history"), None
+    rows, outcomes = seen.rows, None
     if outcome is not None:
-        column = bandit._model.schema.find(outcome, "outcome=")
+        column = seen.model.schema.find(outcome, "outcome=")
         if not column.is_outcome or column.shape or column.labels:
             raise DataError(
                 f"outcome= must name an outcome with one number a row, and {outcome!r} is not "
                 "one. Leave it out to mark only the actions played."
             )
         outcomes = rows[:, column.start]
-    rewards = [axis.rewards(theta) for theta in bandit._belief.thetas(draws, rng)]
+    rewards = [axis.rewards(theta) for theta in seen.thetas]
     tail = (1 - probability) / 2
     # Interpolating would turn a reward of -inf into NaN.
     median, lower, upper = np.quantile(

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.bandit import Bandit
+from pmbandit.actions import Choice
+from pmbandit.bandit import Bandit, glimpse
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.history.values import decode
@@ -60,7 +61,8 @@ def play(
 ) -> Story:
     """Play `bandit`, which this changes, against `respond` or else against the truth."""
     require_count("rounds", rounds, 1)
-    model, offer = bandit._model, bandit._offer
+    seen = glimpse(bandit, require_count("draws", draws, 2), rng)
+    model, offer = seen.model, seen.offer
     if offer is None or offer.actions.several:
         raise DataError("This plot needs a set of single actions, such as Box(x=(0, 1)).")
     if respond is not None and not callable(respond):
@@ -68,23 +70,23 @@ def play(
     axis = ActionAxis(offer, context)
     theta = None if truth is None else model.layout.pack(truth)
     if theta is None and respond is None:
-        theta = bandit._belief.thetas(1, rng)[0]
+        theta = seen.thetas[0]
 
-    def belief() -> BeliefData:
-        return belief_data(bandit, axis, rng, outcome=outcome, draws=draws, probability=probability)
-
-    def simulated(decision: Decision) -> dict[str, Any]:
+    def simulated(rows: np.ndarray) -> dict[str, Any]:
         assert theta is not None
-        rows = model.draw_outcomes(theta, bandit._log.records[decision.id].rows, rng)
+        rows = model.draw_outcomes(theta, rows, rng)
         return {column.name: decode(column, rows)[0] for column in model.schema.outcomes}
 
-    played, before = [], belief()
+    played, before = [], belief_data(seen, axis, outcome=outcome, probability=probability)
     for _ in range(rounds):
         decision = bandit.ask(context)
-        bandit.tell(decision, (respond or simulated)(decision))
-        record, after = bandit._log.records[decision.id], belief()
-        seen = None if outcome is None else record.rows[0, model.schema.by_name[outcome].start]
-        drawn, chosen = axis.rewards(model.layout.pack(decision.theta)), axis.places(record.rows)[0]
-        played.append(RoundData(before, drawn, chosen, seen, after))
+        rows = offer.rows(Choice(dict(decision.action), decision.index), offer.context_row(context))
+        bandit.tell(decision, respond(decision) if respond else simulated(rows))
+        seen = glimpse(bandit, draws, rng)
+        after = belief_data(seen, axis, outcome=outcome, probability=probability)
+        is_new = len(after.played) > len(before.played)
+        newest = after.outcomes[-1] if is_new and after.outcomes is not None else None
+        drawn = axis.rewards(model.layout.pack(decision.theta))
+        played.append(RoundData(before, drawn, axis.places(rows)[0], newest, after))
         before = after
     return Story(axis, None if theta is None else axis.rewards(theta), played)

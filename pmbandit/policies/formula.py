@@ -47,10 +47,8 @@ class FormulaPlayer:
         setting: Setting,
         rng: np.random.Generator,
     ) -> None:
-        self._reader, self._payoffs = (
-            RowReader(setting.model),
-            Payoffs(policy.payoff, setting.model),
-        )
+        self._reader = RowReader(setting.model)
+        self._payoffs = Payoffs(policy.payoff, setting.model)
         self._function, self._start, self._setting, self._rng = features, start, setting, rng
         self._inputs: Sequence[Column] = ()
         self._round = 0

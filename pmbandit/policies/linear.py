@@ -36,10 +36,8 @@ class GaussianPolicy(FormulaPolicy, ABC):
         """Return what to maximise in this round."""
 
     def _prior(self, size: int) -> Gaussian:
-        mean, covariance = (
-            np.asarray(self.prior_mean, float),
-            np.asarray(self.prior_covariance, float),
-        )
+        mean = np.asarray(self.prior_mean, float)
+        covariance = np.asarray(self.prior_covariance, float)
         if mean.shape not in ((), (size,)) or covariance.shape not in ((), (size,), (size, size)):
             raise DataError(
                 f"There are {size} features, but prior_mean has shape {mean.shape} and "

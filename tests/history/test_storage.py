@@ -224,7 +224,9 @@ def test_any_rows_come_back(names, cells):
         Column(names[2], 3),
     )
     schema, rows = Schema(columns, ()), np.array(cells)
-    np.testing.assert_array_equal(codec.read_rows(schema, codec.write_rows(schema, rows)), rows)
+    tables = [rows, *rows[:, None]]
+    found = codec.read_rows(schema, [codec.write_rows(schema, table) for table in tables])
+    np.testing.assert_equal(found, tables)
 
 
 def overwrite_a_page(path):

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from pmbandit.actions import ActionSet, to_plain
 from pmbandit.errors import DataError
 from pmbandit.history.schema import Column, Schema
-from pmbandit.history.values import encode, encode_one
+from pmbandit.history.values import encode
 
 _WHERE = "the event"
 
@@ -45,19 +46,23 @@ def write_rows(schema: Schema, rows: np.ndarray) -> str:
     return dumps(columns)
 
 
-def read_rows(schema: Schema, text: str) -> np.ndarray:
-    """Undo `write_rows`, checking each value. With no column at all, the result is one row."""
-    columns = json.loads(text)
-    rows = np.full((max(map(len, columns.values()), default=1), schema.width), np.nan)
-    for name, values in columns.items():
+def read_rows(schema: Schema, texts: Sequence[str]) -> list[np.ndarray]:
+    """Undo `write_rows` for many texts at once, checking each value.
+
+    A text with no column at all is one row.
+    """
+    tables = json.loads(f"[{','.join(texts)}]")
+    lengths = [len(next(iter(table.values()))) if table else 1 for table in tables]
+    rows = np.full((sum(lengths), schema.width), np.nan)
+    for name in set().union(*tables):
         column = schema.by_name[name]
-        if len(rows) == 1 and not column.shape:
-            value = column.positions.get(values[0], values[0])
-            rows[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=True)
-        else:
-            numbers = encode(column, values, _WHERE, allow_missing=True)
-            rows[:, column.span] = numbers.reshape(len(rows), column.width)
-    return rows
+        values = [value for table in tables for value in table.get(name, ())]
+        numbers = encode(column, values, _WHERE, allow_missing=True)
+        has_column = np.repeat([name in table for table in tables], lengths)
+        if len(numbers) != has_column.sum():
+            raise ValueError("Its columns differ in length.")
+        rows[has_column, column.span] = numbers.reshape(len(numbers), column.width)
+    return [rows[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def _plain(column: Column, values: np.ndarray) -> list[Any]:

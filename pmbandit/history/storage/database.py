@@ -72,9 +72,9 @@ class Transaction:
 
     def events(self, after: int, until: int) -> list[Event]:
         """Return a run of events, without their θ."""
-        fields = ", ".join(Event._fields[:-1])
+        fields = ", ".join([*Event._fields[:-1], "NULL"])
         query = f"SELECT {fields} FROM events WHERE number > ? AND number <= ? ORDER BY number"
-        return [Event(*line) for line in self._connection.execute(query, (after, until))]
+        return list(map(Event._make, self._connection.execute(query, (after, until))))
 
     def append(self, events: Iterable[Event]) -> None:
         query = f"INSERT INTO events VALUES (NULL{', ?' * len(Event._fields)})"

@@ -1,7 +1,9 @@
 """Replay a file's events into a log in memory."""
 
 import json
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from pmbandit.actions import ActionSet, from_plain
 from pmbandit.history.log import Log, Record
 from pmbandit.history.storage.codec import read_rows
 from pmbandit.history.storage.database import Event, Transaction
+
+NONSENSE = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class Reader:
@@ -20,13 +24,21 @@ class Reader:
         self.history: list[np.ndarray] = []
         self.has_retracted = False
         self._log, self._action_sets = log, action_sets
-        # Rows never change in place, so equal ones share an array.
-        self._rows = rows = lru_cache(4096)(partial(read_rows, log.schema))
-        self._context = lru_cache(4096)(lambda text: rows(text)[0])
+        self._parsed: dict[str, np.ndarray] = {}
+        self._context = lru_cache(4096)(lambda text: self._rows(text)[0])
         self._index = lru_cache(4096)(_read_index)
 
+    def prepare(self, events: Sequence[Event]) -> None:
+        """Parse the rows of the next events together, which is several times as fast.
+
+        Rows never change in place, so equal ones share an array.
+        """
+        texts = list({text for event in events for text in (event.data, event.context) if text})
+        with suppress(*NONSENSE):  # `apply` then finds the event at fault.
+            self._parsed = dict(zip(texts, read_rows(self._log.schema, texts), strict=True))
+
     def apply(self, event: Event, file: Transaction) -> None:
-        """Raises a `LookupError`, `TypeError` or `ValueError` if the event makes no sense."""
+        """Raises one of `NONSENSE` if the event makes no sense."""
         log, kind, number = self._log, event.kind, event.decision
         if kind == "ask" and number == len(log.records):
             log.records.append(self._record(event, file))
@@ -42,13 +54,18 @@ class Reader:
             log.retract(number)
             self.has_retracted = True
         elif kind in ("history", "observe"):
-            rows = read_rows(log.schema, event.data)
+            rows = self._rows(event.data)
             log.arrivals.append(rows)
             self.news.append((rows, None))
             if kind == "history":
                 self.history.append(rows)
         else:
             raise ValueError(f"An event of the kind {kind!r} is out of place.")
+
+    def _rows(self, text: str) -> np.ndarray:
+        if text not in self._parsed:
+            (self._parsed[text],) = read_rows(self._log.schema, [text])
+        return self._parsed[text]
 
     def _record(self, event: Event, file: Transaction) -> Record:
         if event.action_set not in self._action_sets:
