@@ -1,7 +1,8 @@
-"""Imports point one way between the layers, and all that is public has a docstring."""
+"""Imports point one way between the layers, and all that is public is documented."""
 
 import ast
 import inspect
+import re
 import sys
 import typing
 from pathlib import Path
@@ -117,3 +118,10 @@ def test_every_public_name_has_a_docstring():
     objects = dict(public_objects(pb))
     assert {"pmbandit.Bandit.ask", "pmbandit.theory.eluder_bound"} <= set(objects)
     assert not [name for name, value in objects.items() if not has_docstring(value)]
+
+
+def test_the_reference_lists_every_public_name():
+    page = (PACKAGE.parent / "docs/api.md").read_text(encoding="utf-8")
+    modules = [value for name in pb.__all__ if inspect.ismodule(value := getattr(pb, name))]
+    names = [name for module in [pb, *modules] for name in module.__all__]
+    assert not [name for name in names if not re.search(rf"`(pb\.)?{name}`", page)]
