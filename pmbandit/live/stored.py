@@ -22,7 +22,7 @@ from pmbandit.live.experiment import Experiment, News
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import Belief
 
-_CHUNK = 20_000
+_CHUNK = 2000
 """How many events are read at a time. Writers wait while a reader has the file open."""
 
 
