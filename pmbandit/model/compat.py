@@ -13,6 +13,9 @@ IS_PYMC_5 = pm.__version__.startswith("5.")
 
 MODEL_TYPE = pm.Model if IS_PYMC_5 else pm.model.core.BaseModel
 
+FUSES_SUMS = not IS_PYMC_5
+"""Whether a sum of elementwise terms compiles to one loop, with no array between."""
+
 READS: tuple[type, ...] = (subtensor.Subtensor, subtensor.AdvancedSubtensor)
 WRITES: tuple[type, ...] = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor)
 if IS_PYMC_5:

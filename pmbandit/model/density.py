@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 
 from pmbandit.history.schema import Block, Column, Schema
@@ -14,6 +12,7 @@ from pmbandit.model.expressions import Expressions, Term
 from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
 from pmbandit.model.parameters import Parameters
+from pmbandit.model.rewrites import gradient, without_blas
 
 
 def group_terms(
@@ -61,18 +60,7 @@ def density_graph(
     outputs = substitute(
         [parameters.log_prior, sum(parts[1:], start=parts[0])], parameters.natural_values
     )
-    outputs = rewrite_pregrad(guarded(outputs, inputs[1:], -np.inf))
+    outputs = rewrite_pregrad(without_blas(guarded(outputs, inputs[1:], -np.inf)))
     if with_gradient:
         outputs.append(gradient(outputs[0] + outputs[1], parameters.position))
     return inputs, [pt.cast(output, "float64") for output in outputs]
-
-
-def gradient(total: Variable, variable: Variable) -> Variable:
-    """Differentiate, with zeros where no gradient is defined.
-
-    Hamiltonian moves stay exact under any force, and optimisers treat zeros as no guidance.
-    """
-    try:
-        return pytensor.grad(total, variable, disconnected_inputs="ignore")
-    except (NullTypeGradError, NotImplementedError):
-        return pt.zeros_like(variable)

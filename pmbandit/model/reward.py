@@ -10,12 +10,12 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.basic import Variable
 
 from pmbandit.history.schema import Column
-from pmbandit.model.density import gradient
 from pmbandit.model.expressions import Expressions
 from pmbandit.model.graph import substitute
 from pmbandit.model.indexing import guarded
 from pmbandit.model.native import compiled, compiling
 from pmbandit.model.parameters import Parameters
+from pmbandit.model.rewrites import gradient, without_blas
 from pmbandit.model.signs import Signs
 from pmbandit.model.structure import is_affine, strip_links
 
@@ -87,4 +87,5 @@ class Reward:
         inputs = list(columns.values())
         outputs = self._expressions.on_rows([self.expression], columns, inputs[0].shape[0])
         outputs = substitute(outputs, dict(zip(placeholders, layout.split(theta), strict=True)))
-        return [theta, *inputs], pt.cast(guarded(outputs, inputs, np.nan)[0], "float64")
+        (output,) = without_blas(guarded(outputs, inputs, np.nan))
+        return [theta, *inputs], pt.cast(output, "float64")
