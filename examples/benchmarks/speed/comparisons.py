@@ -144,6 +144,7 @@ def start_up(size, rng):
         def run(number, imports, call):
             caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}/{number}"}
             caches["NUMBA_CACHE_DIR"] = f"{folder}/{number}/kernels"
+            caches["PYTHONDONTWRITEBYTECODE"] = ""  # pip compiled PyMC's, but not a checkout's.
             command = [sys.executable, "-c", f"{imports}\n{setup}{call}"]
             subprocess.run(command, env=os.environ | caches, check=True, capture_output=True)
 
