@@ -104,7 +104,10 @@ def _as_float(column: Column, value: Any, row: int, where: str) -> float:
         try:
             return float(value)
         except (TypeError, ValueError, OverflowError):
-            problem = "which is not a number. Write numbers with a decimal point and nothing else."
+            problem = (
+                "which is not a number. Write numbers with a decimal point and nothing else, and "
+                "a flag or a category as the model codes it, such as 0 or 1."
+            )
             if column.levels is not None:
                 problem += " To use labels, give the dim that it indexes string coords."
     raise DataError(f"Column {column.name!r} has {value!r} in row {row} of {where}, {problem}")
