@@ -64,7 +64,7 @@ def test_the_first_draw_after_a_shock(sampler, count):
 
 
 def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):
-    monkeypatch.setattr(nuts, "add_pull", lambda *arguments: (arguments[-1], 0.0))
+    monkeypatch.setattr(nuts, "add_pull", lambda *arguments: 0.0)
     monkeypatch.setattr(nuts, "_is_faulty", lambda diagnostics: False)
     with pytest.raises(AssertionError):
         assert_moments(first_draws_after_a_shock("nuts", 50), 30, 1)
