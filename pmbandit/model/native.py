@@ -40,7 +40,9 @@ def compiling() -> Iterator[None]:
     timer = threading.Timer(_MOMENT, _announce)
     timer.start()
     try:
-        with GRAPH_LOCK, without_c():
+        # With fastmath, fresh code rounds differently from its copy in the cache, and one seed
+        # would give other draws in the next process.
+        with GRAPH_LOCK, without_c(), pytensor.config.change_flags(numba__fastmath=False):
             yield
     finally:
         timer.cancel()

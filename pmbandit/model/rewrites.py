@@ -11,18 +11,20 @@ from pytensor.tensor.math import Dot
 from pmbandit.model import compat
 from pmbandit.model.graph import nodes, substitute
 
+_SHORT_COLUMNS = {(length, 1) for length in range(2, 13)}
+
 
 def without_blas(outputs: Sequence[Variable]) -> list[Variable]:
-    """Write each matrix times a vector as a sum of products, where PyTensor fuses those.
+    """Write each matrix times a short vector as a sum of products, where PyTensor fuses those.
 
-    On few rows that beats the fixed cost of a call to BLAS, and on many it is about level.
+    On few rows that beats the fixed cost of a call to BLAS, and on many it is a little slower.
     """
     if not compat.FUSES_SUMS:
         return list(outputs)
     for node in nodes(outputs):
         is_dot = isinstance(getattr(node.op, "core_op", node.op), Dot)
         output = node.outputs[0]
-        if is_dot and output.dtype == "float64" and output.type.shape[1:] == (1,):
+        if is_dot and output.dtype == "float64" and node.inputs[1].type.shape in _SHORT_COLUMNS:
             matrix, column = node.inputs
             total = (matrix * column.T).sum(axis=1, keepdims=True)
             return without_blas(substitute(outputs, {output: total}))
