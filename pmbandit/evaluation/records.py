@@ -11,11 +11,13 @@ GROUPS = ("actions", "contexts", "outcomes")
 """What `record=` may name. Regret is always kept."""
 
 
-def as_arrays(
-    log: Sequence[tuple[Any, ...]], record: Collection[str], schema: Schema
-) -> dict[str, np.ndarray]:
-    """Return the result's variables for one run, each with a leading axis of rounds."""
-    best, earned, indices, *mappings = zip(*log, strict=True)
+def as_arrays(log: Sequence[Any], record: Collection[str], schema: Schema) -> dict[str, np.ndarray]:
+    """Return the result's variables for one run, each with a leading axis of rounds.
+
+    `log` has six entries a round: the best and the earned reward, the index, and a mapping for
+    each of `GROUPS`. It is flat because a tuple a round would keep the garbage collector busy.
+    """
+    best, earned, indices, *mappings = (log[field::6] for field in range(6))
     arrays = {"regret": np.subtract(best, earned)}
     if "outcomes" in record:
         arrays["reward"] = np.array(earned)

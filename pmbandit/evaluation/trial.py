@@ -101,7 +101,8 @@ def _play(
     started = perf_counter()
     player = policy(setting, streams(Stream.POLICY))
     seconds = perf_counter() - started
-    actions, log = offers, []
+    actions = offers
+    log: list[Any] = []
     context: Mapping[str, Any] = {}
     for progress.round in range(scenario.horizon):
         if isinstance(contexts, ContextTable):
@@ -121,8 +122,9 @@ def _play(
         seconds += perf_counter() - started
         choice = as_choice(answer, actions)
         best, earned, outcome = referee.judge(actions, context, choice)
-        observation = Observation(actions, choice.action, choice.index, context, outcome)
-        log.append((best, earned, choice.index, choice.action, context, outcome))
+        action, index = choice
+        observation = Observation(actions, action, index, context, outcome)
+        log += best, earned, index, action, context, outcome
         if past is not None:
             past.add(observation)
 

@@ -17,9 +17,13 @@ def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
 
 
-def _key_cells(block: Block) -> np.ndarray:
+def _key_cells(block: Block) -> np.ndarray | slice:
+    """Return the cells in which equal rows agree: as a slice, which is quicker, if they adjoin."""
     kept = [column for column in block.columns if column is not block.pooled]
-    return np.array([c.start + offset for c in kept for offset in range(c.width)], dtype=np.intp)
+    cells = [column.start + offset for column in kept for offset in range(column.width)]
+    if cells and cells[-1] - cells[0] == len(cells) - 1:
+        return slice(cells[0], cells[-1] + 1)
+    return np.array(cells, dtype=np.intp)
 
 
 class Evidence:
@@ -87,7 +91,7 @@ class Evidence:
             self._append(number, block, row)
             return
         groups = self._groups[number]
-        key = row.take(self._key_cells[number]).tobytes()
+        key = row[self._key_cells[number]].tobytes()
         group = groups.get(key)
         if group is None:
             groups[key] = self._append(number, block, row)

@@ -70,10 +70,13 @@ def against_sampling(label, build, rounds, size, rng, *, with_others=False):
 def simulation(size, rng):
     rounds = size.rounds(1000)
     for problem in instances(problems.linear, size, rng):
-        options = {"horizon": rounds, "trials": 5, "cores": 1, "progressbar": False}
+        options = {"horizon": rounds, "trials": 3, "cores": 1, "progressbar": False}
         run = partial(pb.simulate, problem.model, problem.actions, **options, random_seed=rng)
-        theirs = seconds(players.numpy_loop(problem, rng), 5 * rounds)
-        yield "a round of simulate / NumPy loop", seconds(run) / (5 * rounds), theirs
+        turns = [
+            (seconds(run) / (3 * rounds), seconds(players.numpy_loop(problem, rng), 3 * rounds))
+            for _ in range(5)
+        ]
+        yield "a round of simulate / NumPy loop", *np.mean(turns, axis=0)
 
 
 def step(size, rng):
