@@ -64,7 +64,7 @@ def test_a_killed_writer_loses_and_duplicates_nothing(tmp_path):
         made, (asked, told) = bandit.decisions, acknowledged.values()
         assert made["value"][list(asked)].tolist() == list(asked.values())
         assert made["outcome_sold"][list(told)].tolist() == list(told.values())
-        assert made["value"].duplicated().sum() < 3  # A chain may, very rarely, stand still.
+        assert made["value"][made["value"].diff() != 0].is_unique  # A chain may stand still.
         assert len(bandit.history) == (made["status"] == "told").sum()
         # Each kill may leave one call that was committed, but not yet acknowledged.
         assert len(made) + len(bandit.history) - len(asked) - len(told) <= 3 * kills
@@ -72,11 +72,14 @@ def test_a_killed_writer_loses_and_duplicates_nothing(tmp_path):
     print(f"{torn} of 50 kills came in the middle of a commit; {len(made)} decisions.")
 
 
-def decide(bandit_or_path):
+def decide(bandit_or_path, folder):
     bandit = bandit_or_path if isinstance(bandit_or_path, pb.Bandit) else arms(bandit_or_path)
+    values = []
     for _ in range(500):
         decision = bandit.ask()
         bandit.tell(decision, decision.id % 2)
+        values.append(decision.value)
+    np.save(folder / f"{os.getpid()}.npy", np.unique(values))  # A chain may stand still.
 
 
 @pytest.fixture
@@ -92,13 +95,14 @@ def test_four_processes_share_a_file(quick_folder, is_inherited):
     if is_inherited:
         source = arms(path)
         source.ask_batch(0)
-    for worker in [started(decide, source) for _ in range(4)]:
+    for worker in [started(decide, source, quick_folder) for _ in range(4)]:
         worker.join()
         assert worker.exitcode == 0
     made = arms(path).decisions
     assert made.index.tolist() == list(range(2000))
     assert made["outcome_sold"].tolist() == [0, 1] * 1000
-    assert made["value"].duplicated().sum() < 3
+    drawn = np.concatenate([np.load(file) for file in quick_folder.glob("*.npy")])
+    assert len(drawn) == made["value"].nunique() > 1950
 
 
 def fill_the_disk(path):
