@@ -14,14 +14,8 @@ from PIL import Image
 import pmbandit as pb
 
 EXAMPLES = Path(__file__).parent
-SCRIPTS = [
-    "hard_instances",
-    "regret_decomposition",
-    "marketing_budget",
-    "smooth_bandits",
-    "linear_experiment",
-]
-"""Examples whose own plot is a figure of the docs. The last two take many minutes."""
+SCRIPTS = ["hard_instances", "regret_decomposition", "marketing_budget"]
+"""Examples whose own plot is a figure of the docs."""
 
 ARMS = {"arm": list("ABCDE")}
 RATES = {"p": [0.3, 0.5, 0.62, 0.7, 0.4]}

@@ -72,7 +72,7 @@ def compare(model, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=24)
+    parser.add_argument("--trials", type=int, default=12)
     parser.add_argument("--horizon", type=int, default=1000)
     parser.add_argument("--smoothness", type=int, nargs="+", default=[0, 1, 2], metavar="M")
     parser.add_argument("--cores", type=int)
