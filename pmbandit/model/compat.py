@@ -43,6 +43,14 @@ def joined_axis(node: Apply) -> int | None:
     return None if axis is None else int(axis) % node.outputs[0].ndim
 
 
+def inner_graph(op: Any) -> tuple[list[Variable], list[Variable]]:
+    """Return the inputs and outputs of an op's inner graph, as one that can be rebuilt."""
+    if not hasattr(op.fgraph, "bind"):
+        return list(op.inner_inputs), list(op.inner_outputs)
+    inputs = [variable.type() for variable in op.inner_inputs]
+    return inputs, list(op.fgraph.bind(inputs))
+
+
 def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
     """Wrap datasets in the container that `pm.sample` returns."""
     if IS_PYMC_5:

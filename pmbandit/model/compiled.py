@@ -12,15 +12,17 @@ from pmbandit.errors import ModelError
 from pmbandit.history.schema import Schema
 from pmbandit.history.table import empty_table
 from pmbandit.model import native
+from pmbandit.model.concavity import is_log_concave
 from pmbandit.model.density import density_graph, group_terms
 from pmbandit.model.expressions import Expressions
-from pmbandit.model.forward import OutcomeDraws, PriorDraws
+from pmbandit.model.forward import OutcomeDraws
 from pmbandit.model.graph import reads
 from pmbandit.model.layout import join
 from pmbandit.model.likelihood import Likelihood
 from pmbandit.model.means import check_reward, default_reward
 from pmbandit.model.modes import Modes, judge_modes
 from pmbandit.model.parameters import find_parameters
+from pmbandit.model.prior import PriorDraws
 from pmbandit.model.probe import Probe
 from pmbandit.model.reward import Reward
 from pmbandit.model.roles import Roles, find_roles
@@ -111,6 +113,11 @@ class CompiledModel:
     @cached_property
     def modes(self) -> Modes:
         return judge_modes(self.expressions)
+
+    @cached_property
+    def is_log_concave(self) -> bool:
+        """Whether the graph proves the log density concave in the position, on any history."""
+        return is_log_concave(self.expressions, self.parameters)
 
     @cached_property
     def density(self) -> Any:

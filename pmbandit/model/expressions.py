@@ -87,6 +87,11 @@ class Expressions:
         """Express the model's variables by `natural` and the columns."""
         return self.detach(substitute(outputs, self._values))
 
+    def distribution(self, rv: Variable) -> Variable:
+        """Return a copy of a random variable, with parameters expressed by θ and the columns."""
+        inputs = self.given_theta(rv.owner.inputs)
+        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+
     def on_rows(
         self, outputs: Sequence[Variable], columns: Mapping[str, Variable], count: Any
     ) -> list[Variable]:

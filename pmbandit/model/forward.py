@@ -1,80 +1,21 @@
-"""Forward draws: θ from the prior, and outcomes given θ."""
+"""Forward draws of the outcomes, given θ."""
 
 from collections.abc import Callable
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import Ordered, _default_transform
-from pymc.logprob.transforms import ChainedTransform, IntervalTransform, LogTransform
 from pytensor import scalar
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import ancestors
 
 from pmbandit.errors import ModelError
 from pmbandit.history.schema import Column, Schema
 from pmbandit.model.expressions import Expressions
 from pmbandit.model.graph import Interpreted, bare, operation, substitute
-from pmbandit.model.layout import join
 from pmbandit.model.parameters import Parameters
 
 _INVERSES: dict[type, Callable[[Any], Any]] = {scalar.Log: pt.exp, scalar.Log1p: pt.expm1}
-
-
-class PriorDraws:
-    """Forward draws of θ. They ignore the prior's Potentials."""
-
-    def __init__(self, expressions: Expressions, parameters: Parameters) -> None:
-        self._expressions, self._parameters = expressions, parameters
-        variables = parameters.variables
-        self.improper = [
-            rv.name for rv in variables if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
-        ]
-        """The variables with a flat prior."""
-        transforms = [expressions.model.rvs_to_transforms[rv] for rv in variables]
-        self.only_restricts = all(map(_only_restricts, variables, transforms))
-        """Whether the draws that give a finite position follow the prior, Potentials aside."""
-
-    @cached_property
-    def _draw(self) -> Callable[[int, np.random.Generator], np.ndarray]:
-        expressions, variables = self._expressions, self._parameters.variables
-        transforms = [expressions.model.rvs_to_transforms[rv] for rv in variables]
-        values = [
-            rv if transform is None else transform.forward(rv, *rv.owner.inputs)
-            for rv, transform in zip(variables, transforms, strict=True)
-        ]
-        *drawn, flat = expressions.on_rows(expressions.detach([*variables, join(values)]), {}, 2)
-        if any(set(ancestors(rv.owner.inputs)).intersection(drawn) for rv in drawn):
-            one = Interpreted([], [flat])
-            return lambda count, rng: np.array(one.repeat(count, rng=rng))[:, 0]
-        # Independent priors can be drawn many at a time, which is a hundred times as fast.
-        size = pt.scalar("size", dtype="int64")
-        batches = {rv: change_dist_size(rv, (size,), expand=True) for rv in drawn}
-        stand_ins = {rv: rv.type() for rv in drawn}
-        replacements = {stand_ins[rv]: batch for rv, batch in batches.items()}
-        many = Interpreted([size], vectorize_graph(substitute([flat], stand_ins), replacements))
-        return lambda count, rng: many(count, rng=rng)[0]
-
-    def positions(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return the finite positions among `count` draws; none, if the prior cannot be drawn."""
-        try:
-            draws = self._draw(count, rng)
-        except NotImplementedError:  # A flat prior, or a CustomDist with only a logp.
-            return np.empty((0, len(self._parameters.start)))
-        return np.ascontiguousarray(draws[np.isfinite(draws).all(axis=1)])
-
-
-def _only_restricts(rv: Variable, transform: Any) -> bool:
-    if isinstance(transform, ChainedTransform):
-        return all(_only_restricts(rv, link) for link in transform.transform_list)
-    is_default = type(transform) is type(_default_transform(rv.owner.op, rv))
-    restricting = Ordered | IntervalTransform | LogTransform | None
-    return is_default or isinstance(transform, restricting)
 
 
 class OutcomeDraws:

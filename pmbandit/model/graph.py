@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import collect_default_updates
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Apply, Variable
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.raise_op import CheckAndRaise
@@ -19,6 +21,8 @@ from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+
+from pmbandit.model import compat
 
 INVALID_IS_IMPOSSIBLE = "local_check_parameter_to_ninf_switch"
 """PyMC's rewrite that gives invalid parameters a log density of -inf, whatever `check_bounds`."""
@@ -65,6 +69,48 @@ def bare(variable: Variable) -> Variable:
     while isinstance(operation(variable), harmless):
         variable = variable.owner.inputs[0]
     return variable
+
+
+def unpadded(variable: Variable) -> Variable:
+    """Strip the copies, and the leading axes that broadcasting adds."""
+    while True:
+        op = operation(variable)
+        if isinstance(op, DimShuffle):
+            kept = list(range(variable.owner.inputs[0].ndim))
+            if list(op.new_order) != ["x"] * (variable.ndim - len(kept)) + kept:
+                return variable
+        elif not isinstance(op, Identity | SpecifyShape | ViewOp):
+            return variable
+        variable = variable.owner.inputs[0]
+
+
+def equals(variable: Variable, number: float) -> bool:
+    """Say whether a variable is a constant whose every entry is `number`."""
+    source = bare(variable)
+    return isinstance(source, Constant) and bool(np.all(source.data == number))
+
+
+def is_random(node: Apply) -> bool:
+    return any(isinstance(variable.type, RandomType) for variable in node.inputs)
+
+
+def is_distribution(node: Apply) -> bool:
+    return is_random(node) or isinstance(node.op, SymbolicRandomVariable)
+
+
+def inner_outputs(node: Apply) -> list[Variable]:
+    """Return the inner graph of an `OpFromGraph`, built on the node's own inputs."""
+    inputs, outputs = compat.inner_graph(node.op)
+    return substitute(outputs, dict(zip(inputs, node.inputs, strict=True)))
+
+
+def inlined(outputs: Sequence[Variable]) -> list[Variable]:
+    """Put its inner graph in place of each distribution that has one."""
+    for node in reversed(list(nodes(outputs))):
+        if isinstance(node.op, OpFromGraph) and is_distribution(node):
+            replacements = dict(zip(node.outputs, inner_outputs(node), strict=True))
+            return inlined(substitute(outputs, replacements))
+    return list(outputs)
 
 
 def substitute(
