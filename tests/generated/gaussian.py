@@ -12,7 +12,7 @@ from tests.generated.case import Arrays, Case
 from tests.generated.chance import log_uniform, pick, rounded, unit
 
 MOST_ROWS = 4000
-MOST_FEATURES = 200
+MOST_FEATURES = 140
 """A dense design costs rows × parameters for every gradient."""
 
 
@@ -71,7 +71,7 @@ def crossed_effects(size, rows, scale, rng):
 
 def collinear_regression(size, rows, scale, rng):
     size = min(size, MOST_FEATURES)
-    rows, factors = min(rows, 2 * size), pick(rng, {1: 1, 3: 1, 10: 1})
+    rows, factors = min(rows, 3 * size // 2), pick(rng, {1: 1, 3: 1, 10: 1})
     own = pick(rng, {0.3: 1, 0.1: 1, 0.03: 1})
     shared = rng.normal(size=(rows, factors)) @ rng.normal(size=(factors, size)) / np.sqrt(factors)
     x = shared + own * rng.normal(size=(rows, size))

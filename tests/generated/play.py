@@ -21,10 +21,11 @@ class Effort(NamedTuple):
 
 
 def effort_for(case):
-    """A draw's cost grows with the number of parameters."""
-    if case.size <= 100:
-        return Effort()
-    return Effort(8, 2, 500) if case.size <= 500 else Effort(4, 1, 200)
+    """Costs grow with the number of parameters, and with that of distinct rows."""
+    if case.size > 100:
+        return Effort(8, 2, 500) if case.size <= 500 else Effort(4, 1, 200)
+    distinct = np.unique(np.column_stack(list(case.history.values())), axis=0)
+    return Effort() if len(distinct) <= 100 else Effort(8, 2)
 
 
 class Sample(NamedTuple):

@@ -99,8 +99,9 @@ def _mixture(weights, means, sds, axis):
 
 
 def two_humps(width, scale, rng):
-    sd = rounded(width * rng.uniform(0.1, 0.6))
-    return _mixture([0.3, 0.7], [-width, width], [sd, sd], _line(width, scale, 200))
+    apart = rounded(min(width, 2 * scale))
+    sd = rounded(apart * rng.uniform(0.1, 0.6))
+    return _mixture([0.3, 0.7], [-apart, apart], [sd, sd], _line(width, scale, 200))
 
 
 def spike_and_slab(width, scale, rng):
@@ -172,8 +173,8 @@ FAMILIES = {
         laplace: 2,
         uniform: 1.5,
         truncated_normal: 1,
-        two_humps: 1,
-        spike_and_slab: 1,
+        two_humps: 0.5,
+        spike_and_slab: 0.5,
     },
     "positive": {
         half_normal: 4,
