@@ -27,8 +27,6 @@ class Trail:
     sure: set[tuple[Variable, int]] = field(default_factory=set)
     possible: set[tuple[Variable, int]] = field(default_factory=set)
     """`sure`, and every axis behind an op whose rule is not known."""
-    reductions: list[Variable] = field(default_factory=list)
-    """Sums, means, maxima and the like that are taken along the axis."""
     indices: list[Variable] = field(default_factory=list)
     """The variables that index the axis."""
 
@@ -80,8 +78,6 @@ def _step(trail: Trail, node: Apply, position: int, axis: int) -> None:
     trail.possible |= places
     if is_sure:
         trail.sure |= places
-        if isinstance(node.op, CAReduce) and not reached and output.dtype != "bool":
-            trail.reductions.append(output)
         if isinstance(node.op, compat.READS) and position == 0:
             trail.indices += [index for picked, index in indexed_axes(node) if picked == axis]
 

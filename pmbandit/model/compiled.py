@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from pmbandit.errors import ModelError
 from pmbandit.history.schema import Schema
 from pmbandit.history.table import empty_table
-from pmbandit.model import native
+from pmbandit.model import atoms, native
 from pmbandit.model.concavity import is_log_concave
 from pmbandit.model.density import density_graph, group_terms
 from pmbandit.model.expressions import Expressions
@@ -50,6 +50,7 @@ class CompiledModel:
         self.source = model = _snapshot(model)
         self.roles = roles or find_roles(model, [] if reward is None else [reward])
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
+        atoms.check_priors(expressions)
         self.parameters = find_parameters(expressions)
         self.layout = self.parameters.theta_layout
         terms = expressions.terms()
@@ -59,14 +60,14 @@ class CompiledModel:
         outputs = [*densities.values(), expression]
         self._probe = Probe(expressions, self.parameters)
         columns = self._probe.with_levels(list(self.roles.columns.values()), outputs)
-        latent = {expressions.natural[rv] for rv in self.parameters.per_row}
-        plain = {name: term for name, term in densities.items() if not latent & reads([term])}
-        self._probe.check_rows(columns, plain)
+        latent = self.parameters.per_row
+        self._probe.check_rows(columns, densities)
+        atoms.check_densities(expressions, self._probe, columns)
 
         self.terms = group_terms(expressions, terms, columns)
         if latent and len(self.terms) > 1:
             raise ModelError(
-                f"{self.parameters.per_row[0].name!r} has one value a row, which works only with "
+                f"{latent[0].name!r} has one value a row, which works only with "
                 "a single observed variable. Integrate it out, as pm.NegativeBinomial does."
             )
         aliases = {term.name: term.outcomes[0] for term in terms}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
@@ -89,8 +90,12 @@ class Expressions:
 
     def distribution(self, rv: Variable) -> Variable:
         """Return a copy of a random variable, with parameters expressed by θ and the columns."""
-        inputs = self.given_theta(rv.owner.inputs)
-        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+        inputs = dict(zip(rv.owner.inputs, self.given_theta(rv.owner.inputs), strict=True))
+        if isinstance(rv.owner.op, CustomSymbolicDistRV):
+            # It cannot be rebuilt on inputs of which less is known, as of a column's width.
+            for old in (old for old in inputs if getattr(old.type, "ndim", 0)):
+                inputs[old] = pt.specify_shape(inputs[old], old.type.shape)
+        return substitute([rv], inputs)[0]
 
     def on_rows(
         self, outputs: Sequence[Variable], columns: Mapping[str, Variable], count: Any

@@ -15,14 +15,9 @@ from pytensor.tensor.type import TensorType
 from pmbandit.errors import ModelError
 from pmbandit.history.schema import Column
 from pmbandit.model import compat
-from pmbandit.model.axes import Trail, follow, indexed_axes
+from pmbandit.model.axes import follow, indexed_axes
 from pmbandit.model.graph import bare, nodes, operation, reads
 from pmbandit.model.hsgp import frozen_domains
-
-COUPLED_ROWS = (
-    "{name} couples the rows: one row's value depends on the others, as with x - x.mean(), "
-    "a cumulative sum or a count of rows. Use fixed numbers instead, as in (x - 10.0) / 2.0."
-)
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,6 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
             "The model has no outcome to learn from. Put the outcomes in a pm.Data and observe "
             "it, as in y = pm.Data('y', np.zeros(0)) and pm.Normal('obs', mu, 1, observed=y)."
         )
-    _refuse_reductions(model, {d: trails[d] for d in found}, [*targets, *per_row.values()])
 
     columns: dict[Variable, Column] = {}
     labels, domains = _labels(model, order), frozen_domains(found, order, model.basic_RVs)
@@ -120,13 +114,6 @@ def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
             f"'{rv.name}_data', values). Use the model as it was before any freeze_dims_and_data."
         )
     return found
-
-
-def _refuse_reductions(model: Any, trails: dict[Variable, Trail], terms: list[Variable]) -> None:
-    read = reads(terms, stop=model.free_RVs)
-    for data, trail in trails.items():
-        if read.intersection(trail.reductions):
-            raise ModelError(COUPLED_ROWS.format(name=f"The use of {data.name!r}"))
 
 
 def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
