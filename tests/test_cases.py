@@ -2,9 +2,11 @@
 
 import itertools
 import pickle
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import integrate, stats
 
@@ -17,6 +19,7 @@ from tests.statistics import assert_moments, assert_shares
 
 ARMS = {"arm": ["A", "B", "C"]}
 CONTEXT = {"segment": 0, "price": [1.0]}
+REFIT_ASKS = 400
 
 
 @pytest.fixture(
@@ -31,8 +34,35 @@ def sampler(request):
 
 
 def many(sampler, count=3000):
-    """Refit takes a thousand times as long a draw. Tolerances widen to match."""
-    return 8 if isinstance(sampler, pb.Refit) else count
+    """The number of asks on one posterior."""
+    return min(count, REFIT_ASKS) if isinstance(sampler, pb.Refit) else count
+
+
+def several(sampler, count):
+    """The number of different posteriors, each of which costs Refit a compile and a warm-up."""
+    return 4 if isinstance(sampler, pb.Refit) else count
+
+
+@contextmanager
+def one_run_for(asks):
+    """Let Refit's asks read successive stretches of one long ``pm.sample``, to save their cost."""
+    sample, stretches = pm.sample, []
+
+    def next_stretch(draws, **options):
+        if not stretches:
+            run = sample(draws * asks, **options)
+            starts = range(0, draws * asks, draws)
+            stretches.extend(run.isel(draw=slice(start, start + draws)) for start in starts)
+        return stretches.pop(0)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pm, "sample", next_stretch)
+        yield
+
+
+def decisions(bandit, count, context=None, **options):
+    with one_run_for(count):
+        return [bandit.ask(context, **options) for _ in range(count)]
 
 
 def arms_bandit(sampler, history=None, actions=ARMS, seed=1):
@@ -40,16 +70,36 @@ def arms_bandit(sampler, history=None, actions=ARMS, seed=1):
 
 
 def choices(bandit, count, **options):
-    return np.array([bandit.ask(**options).index for _ in range(count)])
+    return np.array([decision.index for decision in decisions(bandit, count, **options)])
 
 
 def draws(bandit, name, count, context=None):
-    return np.array([bandit.ask(context).theta[name] for _ in range(count)])
+    return np.array([decision.theta[name] for decision in decisions(bandit, count, context)])
+
+
+def passes(check, *arguments):
+    try:
+        check(*arguments)
+    except AssertionError:
+        return False
+    return True
 
 
 def assert_twins(first, second, context=None):
     pd.testing.assert_frame_equal(first.history, second.history)
     assert first.ask(context).value == second.ask(context).value
+
+
+@pytest.mark.parametrize("shares", [[2 / 3, 1 / 3], [0.114, 0.114, 0.772], [0.82, 0, 0.18]])
+def test_random_choices_fail_even_with_refits_number_of_asks(shares):
+    runs = np.random.default_rng(1).integers(len(shares), size=(100, REFIT_ASKS))
+    assert sum(passes(assert_shares, run, shares) for run in runs) <= 2
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.35, 1), (0, 0.75), (0, 1.35)])
+def test_wrong_moments_fail_even_with_refits_number_of_asks(mean, sd):
+    runs = np.random.default_rng(1).normal(mean, sd, size=(100, REFIT_ASKS))
+    assert sum(passes(assert_moments, run, 0, 1) for run in runs) <= 2
 
 
 def test_01_exact_ties_are_shared(sampler):
@@ -135,14 +185,18 @@ def test_07_each_decision_counts_once_in_any_order(sampler):
     assert bandit.history["sold"].tolist() == [1, 0]
 
 
-def test_08_a_huge_context_gives_a_right_draw(sampler):
+def test_08_a_huge_context_gives_a_right_draw(sampler, request):
+    count = 333
     if isinstance(sampler, pb.Refit):
-        sampler = pb.Refit(tune=400)
+        sampler, count = pb.Refit(tune=400), 8  # Every trajectory has the greatest length.
+        reason = "pm.sample's metric cannot span ten orders of magnitude, so mu never moves"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     bandit = pb.Bandit(models.contextual(), {"arm": [0]}, [], sampler=sampler, random_seed=8)
     bandit.tell(bandit.ask({"segment": 0, "price": [1e10]}), 0.0)
     bandit.observe([{"arm": 0, **CONTEXT, "y": 1.0}] * 3)
     # The first row only ties the slope to mu / 1e10, so mu learns from the other three alone.
-    thetas = [bandit.ask(CONTEXT).theta for _ in range(many(sampler, 1000) // 3)]
+    thetas = [decision.theta for decision in decisions(bandit, count, CONTEXT)]
+    assert np.ptp([theta["mu"][0, 0] for theta in thetas]) > 0.2
     assert_moments([theta["mu"][0, 0] for theta in thetas], 0.75, 0.5)
     assert_moments([1e10 * theta["slope"][0] for theta in thetas], -0.75, np.sqrt(1.25))
 
@@ -208,7 +262,7 @@ def test_12_an_interrupted_ask_leaves_no_trace(sampler):
 def test_13_one_of_everything_works(sampler):
     bandit = pb.Bandit(models.contextual(), {"arm": [1]}, [], sampler=sampler, random_seed=13)
     bandit.tell(bandit.ask(CONTEXT), 3.0)
-    values = [bandit.ask(CONTEXT).value for _ in range(many(sampler))]
+    values = [decision.value for decision in decisions(bandit, many(sampler), CONTEXT)]
     assert_moments(values, 2, np.sqrt(2 / 3))
 
 
@@ -272,7 +326,7 @@ def test_18_a_nan_likelihood_has_no_weight(sampler):
     model = models.square_root()
     reward = model["mu"] + 0 * model["arm"]
     bandit = pb.Bandit(model, ONE_ARM, {"y": [2.0]}, reward=reward, sampler=sampler, random_seed=1)
-    values = draws(bandit, "mu", many(sampler) // 2)
+    values = draws(bandit, "mu", many(sampler, 1500))
     mean = moment(1) / moment(0)
     assert values.min() >= 0
     assert_moments(values, mean, np.sqrt(moment(2) / moment(0) - mean**2))
@@ -295,7 +349,7 @@ def test_19_the_very_next_draw_has_moved(sampler):
         bandit.observe({"y": np.full(200, 5.0)})
         return bandit.ask().theta["mu"]
 
-    count = 200 if isinstance(sampler, pb.NUTS) else many(sampler, 80) // 2
+    count = 200 if isinstance(sampler, pb.NUTS) else several(sampler, 40)
     assert_moments([next_draw(seed) for seed in range(count)], 1000 / 220.01, 220.01**-0.5)
 
 
@@ -349,11 +403,14 @@ def test_25_one_seed_still_explores(sampler):
         options = {"context": context, "sampler": sampler, "random_seed": 42}
         return pb.thompson_step(models.contextual(), ONE_ARM, history, **options).theta["slope"][0]
 
-    count = many(sampler, 24) // 2
+    count = several(sampler, 12)
     assert slope() == slope()
     # The posteriors are all but equal, so only the seed can spread the draws.
-    assert_moments([slope(end=end) for end in range(50, 50 + count)], 0, np.sqrt(51 / 101))
-    assert_moments([slope(price=price) for price in range(count)], 0, np.sqrt(51 / 101))
+    by_rows = [slope(end=end) for end in range(50, 50 + count)]
+    by_context = [slope(price=price) for price in range(count)]
+    for slopes in (by_rows, by_context):
+        assert_moments(slopes, 0, np.sqrt(51 / 101))
+        assert np.ptp(slopes) > 0.05  # A few equal draws would pass for their moments.
 
 
 def test_26_nothing_compiles_after_the_first_round(sampler):
@@ -362,7 +419,7 @@ def test_26_nothing_compiles_after_the_first_round(sampler):
     bandit = arms_bandit(sampler)
     bandit.tell(bandit.ask(), 1)
     with event.install_recorder("numba:compile") as compiles:
-        for number in range(many(sampler) // 3):
+        for number in range(several(sampler, 1000)):
             bandit.tell(bandit.ask(), number % 2)
     assert isinstance(sampler, pb.Refit) or not compiles.buffer
     assert len(bandit._belief.evidence.table) <= 6
