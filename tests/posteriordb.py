@@ -1,4 +1,4 @@
-"""Six posteriors from posteriordb as bandit models, with their reference moments.
+"""Six posteriors from posteriordb as bandit models, with their reference moments and tails.
 
 Each builder is cached, and skips the calling test if the data is absent. Every model's reward is
 the Deterministic "f".
@@ -17,6 +17,7 @@ import pytensor.tensor as pt
 import pytest
 
 FOLDER = Path(__file__).parents[2] / "shared/data/posteriordb"
+REFERENCE_DRAWS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,7 +33,7 @@ class Posterior:
     first_rows
         How many leading rows give a proper posterior with finite variance.
     reference
-        The mean and sd of each reported parameter.
+        The mean, the sd and the 5% and 95% points of each reported parameter.
     report
         The reported parameters, in order, from one draw of the free variables.
     """
@@ -54,7 +55,7 @@ def read(name):
     if not FOLDER.is_dir():
         pytest.skip(f"{FOLDER} is absent")
     reference = pd.read_csv(FOLDER / name / "reference.csv", index_col="parameter")
-    return pd.read_csv(FOLDER / name / "data.csv"), reference[["mean", "sd"]]
+    return pd.read_csv(FOLDER / name / "data.csv"), reference[["mean", "sd", "q05", "q95"]]
 
 
 def in_order(*names):
