@@ -1,6 +1,6 @@
 """Compare `ask`'s draws with an independent oracle after 200 rounds, for each model of the zoo.
 
-Run it as `python -m tests.zoo.compare [name ...]`. It exits with 1 if any model disagrees.
+Run it as `python -m tests.zoo.compare [name ...]`. It exits with 1 if any disagrees or warns.
 """
 
 import logging
@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+import pmbandit as pb
 from tests.zoo import ZOO
 from tests.zoo.play import a_context, play
 
@@ -91,21 +92,27 @@ def scores(ours, theirs):
                 )
 
 
+def largest_score(ours, theirs):
+    """Return the largest |z|, the most that is allowed, and where it is."""
+    found = list(scores(ours, theirs))
+    worst, where = max(found, key=lambda pair: abs(pair[0]))
+    return abs(worst), stats.norm.isf(FALSE_ALARM / (2 * len(found))), where
+
+
 def compare(name):
     problem, rng = ZOO[name](), np.random.default_rng(2)
     with warnings.catch_warnings(record=True, action="always") as caught:
         bandit = play(problem, ROUNDS)
         thetas = [bandit.ask(a_context(problem, rng)).theta for _ in range(ASKS)]
     ours = {key: np.array([[theta[key] for theta in thetas]]) for key in thetas[0]}
-    found = list(scores(ours, oracle(name, bandit.history)))
-    worst, where = max(found, key=lambda pair: abs(pair[0]))
-    limit = stats.norm.isf(FALSE_ALARM / (2 * len(found)))
+    worst, limit, where = largest_score(ours, oracle(name, bandit.history))
+    doubts = [warning for warning in caught if issubclass(warning.category, pb.SamplerWarning)]
     print(
-        f"{name:18} {type(bandit.sampler).__name__:5} largest |z| {abs(worst):.1f} of {limit:.1f} "
-        f"allowed, in the {where}; {len(caught)} warnings",
+        f"{name:18} {type(bandit.sampler).__name__:5} largest |z| {worst:.1f} of {limit:.1f} "
+        f"allowed, in the {where}; {len(doubts)} warnings",
         flush=True,
     )
-    return abs(worst) < limit
+    return worst < limit and not doubts
 
 
 if __name__ == "__main__":
