@@ -22,6 +22,15 @@ SCRIPTS = sorted(
 )
 
 
+def run_example(command, folder):
+    # The -W option cannot name a class from an installed package, so the output is read instead.
+    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONWARNINGS": ""}
+    run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "SamplerWarning" not in run.stderr, run.stderr
+    assert run.stdout or any(folder.iterdir()), "it neither printed nor wrote anything"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_an_example_runs(script, tmp_path):
@@ -31,7 +40,10 @@ def test_an_example_runs(script, tmp_path):
         if not data.exists():
             pytest.skip(f"{data} is absent")
         command.append(data)
-    environment = os.environ | {"MPLBACKEND": "agg"}
-    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout or any(tmp_path.iterdir()), "it neither printed nor wrote anything"
+    run_example(command, tmp_path)
+
+
+def test_a_doubtful_draw_fails_its_example(tmp_path):
+    source = "import warnings, pmbandit; print(warnings.warn('In doubt', pmbandit.SamplerWarning))"
+    with pytest.raises(AssertionError, match="SamplerWarning: In doubt"):
+        run_example([sys.executable, "-c", source], tmp_path)
