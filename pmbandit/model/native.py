@@ -93,20 +93,24 @@ def density(position, table, out):
 _COPY_GRADIENT = "for index in range({size}): out[2 + index] = results[2][index]"
 
 
-def c_function(inputs: Sequence[Variable], outputs: Sequence[Variable], schema: Schema) -> Any:
+def c_function(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], schema: Schema | None
+) -> Any:
     """Compile `int density(double *position, int64 *table, double *out)`.
 
     `inputs` are the position and then each array of a `Table`. `outputs` are the log prior, the
     log likelihood and, optionally, the gradient of their sum; they are written to `out`.
+    Without a schema the position is the only input, and the last output is twice as long.
     """
     arguments, offset = [], 0
-    for shapes in [*([c.shape for c in block.columns] for block in schema.blocks), []]:
+    blocks = [*([c.shape for c in block.columns] for block in schema.blocks), []] if schema else []
+    for shapes in blocks:
         for place, shape in enumerate([(), *shapes], start=offset + 1):
             lengths = ", ".join([f"table[{offset}]", *map(str, shape)])
             arguments.append(f"carray(doubles_at(table[{place}]), ({lengths},))")
         offset += 2 + len(shapes)
     (size,) = inputs[0].type.shape
-    gradient = _COPY_GRADIENT.format(size=size) if len(outputs) > 2 else ""
+    gradient = _COPY_GRADIENT.format(size=size if schema else 2 * size) if outputs[2:] else ""
     source = _SOURCE.format(size=size, arguments=", ".join(arguments), gradient=gradient)
     with compiling():
         function = jitted(inputs, outputs)
