@@ -36,3 +36,12 @@ def assert_shares(choices, expected, *, slack=0.0):
 
 def lag_one(series):
     return np.corrcoef(series[1:], series[:-1])[0, 1]
+
+
+def assert_independent(draws, promised=0.035):
+    """Check each column's lag-1 autocorrelation, and its distance's, against the promise."""
+    columns = np.reshape(draws, (len(draws), -1))
+    scores = stats.norm.ppf((stats.rankdata(columns, axis=0) - 0.5) / len(columns))
+    series = [column for column in np.hstack([scores, np.abs(scores)]).T if column.std() > 1e-9]
+    found = np.array([lag_one(column) for column in series])
+    assert found.max() < promised + limit(len(found)) / np.sqrt(len(columns)), found

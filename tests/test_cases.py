@@ -185,17 +185,15 @@ def test_07_each_decision_counts_once_in_any_order(sampler):
     assert bandit.history["sold"].tolist() == [1, 0]
 
 
-def test_08_a_huge_context_gives_a_right_draw(sampler, request):
-    count = 333
+def test_08_a_huge_context_gives_a_right_draw(sampler):
+    count = 1000
     if isinstance(sampler, pb.Refit):
-        sampler, count = pb.Refit(tune=400), 8  # Every trajectory has the greatest length.
-        reason = "pm.sample's metric cannot span ten orders of magnitude, so mu never moves"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+        sampler, count = pb.Refit(tune=10), 12  # Every trajectory has the greatest length.
     bandit = pb.Bandit(models.contextual(), {"arm": [0]}, [], sampler=sampler, random_seed=8)
     bandit.tell(bandit.ask({"segment": 0, "price": [1e10]}), 0.0)
     bandit.observe([{"arm": 0, **CONTEXT, "y": 1.0}] * 3)
     # The first row only ties the slope to mu / 1e10, so mu learns from the other three alone.
-    thetas = [decision.theta for decision in decisions(bandit, count, CONTEXT)]
+    thetas = [bandit.ask(CONTEXT).theta for _ in range(count)]
     assert np.ptp([theta["mu"][0, 0] for theta in thetas]) > 0.2
     assert_moments([theta["mu"][0, 0] for theta in thetas], 0.75, 0.5)
     assert_moments([1e10 * theta["slope"][0] for theta in thetas], -0.75, np.sqrt(1.25))

@@ -38,6 +38,8 @@ class Table:
 
     def weight(self) -> float:
         """Return how many rows the table stands for."""
+        if self.counts == [1, 0]:  # A round's one row.
+            return self.arrays[0][0].item(0)
         return max(float(block[0].sum()) for block in self.used()[:-1])
 
     def set_count(self, block: int, count: int) -> None:

@@ -17,10 +17,10 @@ from pmbandit.model.density import density_graph, group_terms
 from pmbandit.model.expressions import Expressions
 from pmbandit.model.forward import OutcomeDraws
 from pmbandit.model.graph import reads
+from pmbandit.model.hierarchy import Hierarchy
 from pmbandit.model.layout import join
 from pmbandit.model.likelihood import Likelihood
 from pmbandit.model.means import check_reward, default_reward
-from pmbandit.model.modes import Modes, judge_modes
 from pmbandit.model.parameters import find_parameters
 from pmbandit.model.prior import PriorDraws
 from pmbandit.model.probe import Probe
@@ -112,8 +112,8 @@ class CompiledModel:
         return Reward(expression, self.expressions, self.parameters, columns, signs)
 
     @cached_property
-    def modes(self) -> Modes:
-        return judge_modes(self.expressions)
+    def hierarchy(self) -> Hierarchy:
+        return Hierarchy(self.expressions, self.parameters)
 
     @cached_property
     def is_log_concave(self) -> bool:

@@ -1,7 +1,6 @@
 """Rows, and a sampler that is kept in step with them."""
 
 import inspect
-import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,9 @@ from pmbandit.history.evidence import Arrivals, Evidence
 from pmbandit.history.frames import to_frame
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.samplers.choice import plan_for
-from pmbandit.samplers.handover import handed_over
+from pmbandit.samplers.auto import plan_for
 from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
-from pmbandit.samplers.smc import SmcChain
+from pmbandit.samplers.smc import SmcChain, handed_over
 
 
 class Belief:
@@ -42,9 +40,7 @@ class Belief:
     def sampler(self) -> tuple[Sampler, str]:
         """The settings in use, and the reason for them."""
         if isinstance(self.chain, SmcChain) and self.chain.settings is not self.plan.sampler:
-            if math.isnan(self.chain.log_evidence):
-                return self.chain.settings, "it is cheaper than NUTS on a history this long"
-            return self.chain.settings, "independent restarts of NUTS found separate modes"
+            return self.chain.settings, "it is cheaper than NUTS on a history this long"
         return self.plan.sampler, self.plan.reason
 
     def conditioned(
@@ -58,7 +54,7 @@ class Belief:
         before, change = self.evidence.table, self._arrivals.table(rows, earlier)
         try:
             if self.chain is None:
-                return self.plan.start(self.model, before.joined(change), rng)
+                return self.plan.sampler.start(self.model, before.joined(change), rng)
             return self.chain.condition(before, change, rng)
         except ImpossibleRows:
             raise self._impossible(before, rows, rng) from None
@@ -81,9 +77,9 @@ class Belief:
         self.evidence, self.chain = evidence, chain
 
     def draw(self, rng: np.random.Generator) -> Draw:
-        chain, table, plan = self._started(rng), self.table, self.plan
-        if plan.fallback and table.counts[0] >= plan.handover:
-            chain = handed_over(chain, plan.fallback, table, rng)
+        chain, table = self._started(rng), self.table
+        if table.counts[0] >= self.plan.handover:
+            chain = handed_over(chain, table, rng)
         self.chain, draw = chain.draw(table, rng)
         if draw.doubt:
             _warn(draw.doubt)
@@ -103,7 +99,7 @@ class Belief:
 
     def _started(self, rng: np.random.Generator) -> Chain:
         if self.chain is None:
-            return self.plan.start(self.model, self.table, rng)
+            return self.plan.sampler.start(self.model, self.table, rng)
         return self.chain
 
     def _impossible(self, before: Table, rows: np.ndarray, rng: np.random.Generator) -> DataError:
@@ -113,7 +109,7 @@ class Belief:
             middle = (possible + impossible) // 2
             table = before.joined(self._arrivals.table(rows[:middle]))
             try:
-                self.plan.start(self.model, table, rng)
+                self.plan.sampler.start(self.model, table, rng)
                 possible = middle
             except ImpossibleRows:
                 impossible = middle

@@ -1,87 +1,80 @@
-"""Fit the metric to positions and their gradients.
+"""A metric, held as a root of the covariance: whitened z stands for the offset z @ root.
 
-The fit minimises the Fisher divergence between the whitened target and a standard normal
-(Seyboldt, Carlson and Carpenter's method in nutpie): the covariance Σ solves
-Σ Cov(gradient) Σ = Cov(position). On a Gaussian target that is exact wherever the positions
-lie, so positions from before the newest rows serve, once their gradients are taken afresh.
+Up to `LARGEST_DENSE` parameters a root is a square matrix. Beyond, it stretches z along a few
+orthonormal directions and then scales each coordinate. Its first row holds the scales, and each
+further row a direction followed by its stretch.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 LARGEST_DENSE = 128
-"""Beyond this many parameters the metric is diagonal, since a dense fit costs their cube."""
-
-_TINY = np.finfo(float).tiny
-
-
-class Fit(NamedTuple):
-    factor: np.ndarray
-    change: float
-    """The largest ratio by which the fit rescaled any direction."""
-    whitened: np.ndarray
-    forces: np.ndarray
-    """The centred positions and gradients, in the coordinates of the old factor."""
-    rescaling: np.ndarray | None
-    """The symmetric map from a dense factor's old coordinates to its new ones."""
-
-    def misfit(self) -> float:
-        """Return 0 on a Gaussian, and up to 1 where gradients are not linear in positions."""
-        whitened, forces = self.whitened, self.forces
-        if self.rescaling is not None:
-            whitened, forces = whitened @ np.linalg.inv(self.rescaling), forces @ self.rescaling
-        norms = np.sqrt(np.vecdot(whitened.T, whitened.T) * np.vecdot(forces.T, forces.T)) + _TINY
-        return min(1 + float((np.vecdot(whitened.T, forces.T) / norms).max()), 1.0)
+"""A dense metric costs the square of this at every step, and the cube at every fit."""
+_MOST_DIRECTIONS = 512
+LEAST_STRETCH = 1.6
+"""A direction is kept if it is this many times wider or narrower than the scales make it."""
 
 
-def diagonal_factor(scales: np.ndarray) -> np.ndarray:
-    return np.diag(scales) if len(scales) <= LARGEST_DENSE else scales[None, :].copy()
+def is_dense(root: np.ndarray) -> bool:
+    return root.shape[0] == root.shape[1]
 
 
-def marginal_scales(factor: np.ndarray) -> np.ndarray:
-    return np.sqrt((factor**2).sum(axis=0))
+def diagonal(scales: np.ndarray) -> np.ndarray:
+    return np.diag(scales) if len(scales) <= LARGEST_DENSE else np.append(scales, 1.0)[None]
 
 
-def refit(factor: np.ndarray, positions: np.ndarray, gradients: np.ndarray, inertia: float) -> Fit:
-    """Fit a new factor.
-
-    Both covariances are shrunk by `inertia` towards what the old factor implies, which smooths
-    the fit on other targets, and keeps directions that the positions do not span as they were.
-    """
-    is_dense = len(factor) == factor.shape[1]
-    forces = gradients @ factor.T if is_dense else gradients * factor
-    # A point stranded by new rows, or deep in a funnel, would decide the fit alone.
-    strengths = np.vecdot(forces, forces)
-    ordered = np.sort(strengths)
-    limit = 400 * max(ordered[len(ordered) // 2], factor.shape[1] ** 0.5)
-    if ordered[-1] > limit:
-        positions, forces = positions[strengths <= limit], forces[strengths <= limit]
-    shares = np.full(len(forces), 1 / len(forces))
-    centred, forces = positions - shares @ positions, forces - shares @ forces
-    if not is_dense:
-        whitened = centred / factor
-        scales = ((shares @ whitened**2 + inertia) / (shares @ forces**2 + inertia)) ** 0.25
-        return Fit(factor * scales, max(scales.max(), 1 / scales.min()), whitened, forces, None)
-    whitened = centred @ np.linalg.inv(factor)
-    scales, directions = _dense_fit(whitened, forces, inertia)
-    rescaling = (directions * scales) @ directions.T
-    return Fit(rescaling @ factor, max(scales[-1], 1 / scales[0]), whitened, forces, rescaling)
+def low_rank(scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """Return the root that keeps those of `directions` whose stretch matters."""
+    strengths = np.abs(np.log(stretches))
+    kept = np.argsort(-strengths)[: min(_MOST_DIRECTIONS, len(scales) - 1)]
+    kept = kept[strengths[kept] > np.log(LEAST_STRETCH)]
+    return np.vstack([np.append(scales, 1.0), np.column_stack([directions[kept], stretches[kept]])])
 
 
-def _dense_fit(
-    whitened: np.ndarray, forces: np.ndarray, inertia: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sds of Σ along its axes, smallest first, and those axes as columns."""
-    count, size = whitened.shape
-    variances, axes = np.linalg.eigh(forces.T @ forces / count)
-    sds = np.sqrt(np.maximum(variances, 0) + inertia)
-    root = axes * sds
-    spread = whitened.T @ whitened / count
-    spread.flat[:: size + 1] += inertia
-    middle, rotation = np.linalg.eigh(root.T @ spread @ root)
-    # Σ = half @ half.T, since root.T @ Σ @ root is the square root of the middle matrix.
-    half = (axes / sds) @ (rotation * np.maximum(middle, inertia**2) ** 0.25)
-    squares, directions = np.linalg.eigh(half @ half.T)
-    # Round-off hides a rescaling beyond this; the next fit takes the rest.
-    return np.sqrt(np.maximum(squares, 1e-12 * squares[-1])), directions
+def parts(root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a low-rank root's scales, directions and stretches."""
+    return root[0, :-1], root[1:, :-1], root[1:, -1]
+
+
+def stretched(vectors: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    return vectors + (vectors @ directions.T * (stretches - 1)) @ directions
+
+
+def scaled(root: np.ndarray, factor: float) -> np.ndarray:
+    return root * factor if is_dense(root) else np.vstack([root[0] * factor, root[1:]])
+
+
+def offsets(root: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+    if is_dense(root):
+        return whitened @ root
+    scales, directions, stretches = parts(root)
+    return stretched(whitened, directions, stretches) * scales
+
+
+def whiten(root: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    if is_dense(root):
+        return offsets @ np.linalg.inv(root)
+    scales, directions, stretches = parts(root)
+    return stretched(offsets / scales, directions, 1 / stretches)
+
+
+def forces(root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Return gradients with respect to the whitened coordinates."""
+    if is_dense(root):
+        return gradients @ root.T
+    scales, directions, stretches = parts(root)
+    return stretched(gradients * scales, directions, stretches)
+
+
+def marginal_scales(root: np.ndarray) -> np.ndarray:
+    if is_dense(root):
+        return np.sqrt((root**2).sum(axis=0))
+    scales, directions, stretches = parts(root)
+    rest = np.maximum(1 - (directions**2).sum(axis=0), 0)
+    return scales * np.sqrt(rest + stretches**2 @ directions**2)
+
+
+def log_volume(root: np.ndarray) -> float:
+    if is_dense(root):
+        return float(np.linalg.slogdet(root)[1])
+    scales, _, stretches = parts(root)
+    return float(np.log(scales).sum() + np.log(stretches).sum())

@@ -1,24 +1,32 @@
-"""A weighted population of particles, and how it is refreshed."""
+"""A weighted population of particles, and how rows are tempered into it (Chopin, 2002)."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
+from pmbandit.errors import SamplerError
 from pmbandit.history.table import Table
-from pmbandit.model import CompiledModel
-from pmbandit.samplers import metric
-from pmbandit.samplers.kernels.moves import sweep
+from pmbandit.samplers.kernels.sweep import new_trace
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
-from pmbandit.samplers.protocol import seed_from
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.protocol import ImpossibleRows
+from pmbandit.samplers.support import candidates, densities, impossible
 
-_TARGET_ACCEPT = 0.7
+_REFRESH_BELOW = 0.5
+"""The share of effective particles below which the population is resampled and moved."""
+_STAGE_LEAVES = 0.4
+"""The share of effective particles that one tempering stage may leave."""
+_FEW_SURVIVORS = 0.1
+_MOST_STAGES = 300
 _DECORRELATED = 0.3
-_MOST_SWEEPS = 30
-_PARTICLES_A_LEVEL = 20
-"""With fewer than this, a population may lack a level that later rows favour."""
-_MOST_LEVELS = 10_000
+_MOST_SWEEPS = 12
+_SCOUTS = 200
+"""The particles that look for a position which hard constraints allow."""
 
 
 class Weights(NamedTuple):
@@ -50,85 +58,132 @@ class Weights(NamedTuple):
 
 
 class Population(NamedTuple):
-    model: CompiledModel
+    moves: Moves
     particles: np.ndarray
     weights: Weights
-    factor: np.ndarray
-    levels: np.ndarray
-    """The lowest and highest usual value of each discrete coordinate."""
-    step: float
-    sweeps: int = 3
-    """How many sweeps the last refresh needed."""
+    kinship: float = 0.0
+    """What copies that have not moved apart add to a mean's variance, in posterior variances."""
 
     @classmethod
-    def of(cls, model: CompiledModel, particles: np.ndarray) -> "Population":
-        continuous = model.parameters.position_layout.continuous_size
-        lower, upper = np.quantile(particles[:, :continuous], [0.16, 0.84], axis=0)
-        factor = metric.diagonal_factor(np.where(upper > lower, (upper - lower) / 2, 1.0))
-        discrete = particles[:, continuous:]
-        levels = np.array([discrete.min(axis=0), discrete.max(axis=0)])
-        step = max(continuous, 1) ** -0.25
-        return cls(model, particles, Weights.equal(len(particles)), factor, levels, step)
+    def of(cls, moves: Moves, particles: np.ndarray) -> "Population":
+        """Return independent draws as a population, which moves by short trajectories."""
+        moves = replace(
+            moves,
+            regions=moves.regions[:1],
+            step=moves.usual_step,
+            max_depth=4,
+            halvings=3,
+            may_jump=False,
+            gaps=None,
+        )
+        return cls(moves, particles, Weights.equal(len(particles)))
 
-    def log_likelihoods(self, table: Table) -> np.ndarray:
-        """Return each particle's log likelihood, with -inf in place of NaN."""
-        function = self.model.density_value.address
-        return evaluate_each(function, table.addresses, self.particles, GRADIENT)[:, LOG_LIKELIHOOD]
+    @property
+    def effective_size(self) -> float:
+        """How many independent draws the particles are worth."""
+        return 1 / (1 / self.weights.effective_size + self.kinship)
 
-    def moved(
-        self, particles: np.ndarray, table: Table, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
-        """Apply `count` sweeps to `particles` in place; return log densities and acceptance."""
-        functions = (self.model.density.address, self.model.density_value.address)
-        state = (self.particles, self.factor, self.levels, self.step)
-        return sweep(*functions, table.addresses, particles, *state, count, seed_from(rng))
+    def tempered(
+        self, before: Table, change: Table, rng: np.random.Generator
+    ) -> tuple["Population", float]:
+        """Bring `change` in, by as many stages as keep enough particles effective.
 
-    def redraw_levels(self, particles: np.ndarray, table: Table, rng: np.random.Generator) -> None:
-        """Give each coordinate that has many levels a Gibbs step, in place."""
-        function = self.model.density_value.address
-        for index, (lowest, highest) in enumerate(self.levels.T.tolist(), self.factor.shape[1]):
-            if not len(self.particles) / _PARTICLES_A_LEVEL < highest - lowest <= _MOST_LEVELS:
-                continue
-            # The prior's draws may have missed the ends of the range too.
-            margin = math.ceil(_PARTICLES_A_LEVEL * (highest - lowest) / len(self.particles))
-            levels = np.arange(lowest - margin, highest + margin + 1)
-            for particle in (p for p in particles if levels[0] <= p[index] <= levels[-1]):
-                options = np.tile(particle, (len(levels), 1))
-                options[:, index] = levels
-                parts = evaluate_each(function, table.addresses, options, GRADIENT)
-                weights, _ = Weights.equal(len(levels)).times(parts.sum(axis=1))
-                particle[index] = levels[weights.pick(rng.random())]
+        Also returns its log evidence. Raises `ImpossibleRows` if no particle can explain a row,
+        and `SamplerError` if the stages run out.
+        """
+        population, count, power, log_evidence = self, len(self.particles), 0.0, 0.0
+        function = self.moves.model.density_value.address
+        for _ in range(_MOST_STAGES):
+            parts = evaluate_each(function, change.addresses, population.particles, GRADIENT)
+            log_likelihoods = parts[:, LOG_LIKELIHOOD]
+            weights, log_mean = population.weights.times((1 - power) * log_likelihoods)
+            if weights.effective_size >= _REFRESH_BELOW * count:
+                return population._replace(weights=weights), log_evidence + log_mean
+
+            is_possible = np.isfinite(log_likelihoods)
+            survivors, _ = population.weights.times(np.where(is_possible, 0.0, -np.inf))
+            if survivors.effective_size < _FEW_SURVIVORS * count and sum(change.counts) > 1:
+                # Tempering cannot soften a hard constraint, but fewer rows at a time can.
+                first, second = change.halves()
+                population, of_first = self.tempered(before, first, rng)
+                population, of_second = population.tempered(before.joined(first), second, rng)
+                return population, of_first + of_second
+            if survivors.effective_size == 0:
+                raise ImpossibleRows("no particle can produce it")
+            goal = (
+                _STAGE_LEAVES * count * survivors.effective_size / population.weights.effective_size
+            )
+            increment = 1 - power
+            if weights.effective_size < goal:
+                increment = _increment(population.weights, log_likelihoods, increment, goal)
+                weights, log_mean = population.weights.times(increment * log_likelihoods)
+            is_last, power = increment == 1 - power, power + increment
+            log_evidence += log_mean
+            table = before.joined(change, power)
+            population = population._replace(weights=weights).refreshed(table, count, rng)
+            if is_last:
+                return population, log_evidence
+        raise SamplerError(f"The particles did not reach the posterior in {_MOST_STAGES} stages.")
 
     def refreshed(self, table: Table, count: int, rng: np.random.Generator) -> "Population":
-        """Resample `count` particles, and move them until they have forgotten where they were."""
+        """Resample `count` particles, and move them until they forget where they were, or stall."""
         particles = self.particles[self.weights.pick((np.arange(count) + rng.random()) / count)]
-        population = self._replace(particles=particles, weights=Weights.equal(count))
-        population = population._refitted(table, rng)
-        origin = _standardised(particles)
-        margin = _DECORRELATED + math.sqrt(2 * math.log(origin.shape[1]) / count)
-        correlations = [1.0]
-        for sweeps in range(1, _MOST_SWEEPS + 1):
-            particles = particles.copy()
-            _, acceptance = population.moved(particles, table, 1, rng)
-            step = min(population.step * math.exp(1.5 * (acceptance - _TARGET_ACCEPT)), 1.5)
-            # Without a useful gradient no step is accepted, and the jumps do the work.
-            population = population._replace(particles=particles, step=max(step, 1e-3))
-            correlations.append((origin * _standardised(particles)).mean(axis=0).max())
-            is_stalled = sweeps >= 8 and correlations[-5] - correlations[-1] < 0.02
-            if sweeps >= 2 and (correlations[-1] < margin or is_stalled):
+        moves, size, origin = self.moves, particles.shape[1], _standardised(particles)
+        trace = np.hstack([particles, np.zeros_like(new_trace(count, 0))])
+        noise, left = math.sqrt(2 * math.log(origin.shape[1]) / count), [1.0]
+        for sweeps in range(_MOST_SWEEPS):
+            if sweeps % 3 == 0:
+                moves, _ = moves.refitted(
+                    table, trace[rng.integers(count, size=100 + 6 * size)], 1.0
+                )
+            acceptance = moves.run(table, particles, trace, rng)[1]
+            moves = moves.with_step(moves.step * math.exp(acceptance - moves.target_accept))
+            particles = trace[:, :size].copy()
+            left.append((origin * _standardised(particles)).mean(axis=0).max() - noise)
+            is_stalled = sweeps >= 3 and left[-1] > 0.9 * left[-4]
+            if (sweeps and left[-1] < _DECORRELATED) or (is_stalled and not moves.could_slice):
                 break
-            if sweeps % 5 == 0:
-                population = population._refitted(table, rng)
-        return population._replace(sweeps=sweeps)
+            moves = replace(moves, is_thorough=moves.is_thorough or is_stalled or moves.has_walls)
+        kinship = max(left[-1], 0.0) ** 2 / self.effective_size
+        return Population(moves, particles, Weights.equal(count), kinship)
 
-    def _refitted(self, table: Table, rng: np.random.Generator) -> "Population":
-        continuous = self.factor.shape[1]
-        if not continuous:
-            return self
-        some = self.particles[rng.integers(len(self.particles), size=100 + 6 * continuous)]
-        _, gradients = densities(self.model, table, some)
-        fit = metric.refit(self.factor, some[:, :continuous], gradients, 0.05)
-        return self._replace(factor=fit.factor)
+
+def allowed_positions(
+    moves: Moves, before: Table, change: Table, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return some positions that both tables allow: those of `known`, if there are any.
+
+    Hard constraints can leave a sliver that no blind draw hits, so the last resort is to let
+    particles close in on it a few rows at a time.
+    """
+    model, table, scouts = moves.model, before.joined(change), []
+    for positions in chain([known], candidates(model, rng)):
+        heights, _ = densities(model, table, positions)
+        if np.isfinite(heights).any():
+            is_kept = np.isfinite(heights) if positions is known else heights == heights.max()
+            return positions[is_kept][: len(known)]
+        scouts.append(positions[np.isfinite(densities(model, before, positions)[0])])
+    particles = np.concatenate(scouts)[: 4 * _SCOUTS]
+    if len(particles):
+        with suppress(ImpossibleRows, SamplerError):
+            population = Population.of(replace(moves, is_thorough=True), particles)
+            population, _ = population.refreshed(before, _SCOUTS, rng).tempered(before, change, rng)
+            return population.particles[population.weights.pick(rng.random(len(known)))]
+    raise impossible(table)
+
+
+def _increment(weights: Weights, log_likelihoods: np.ndarray, most: float, goal: float) -> float:
+    """Return the power of the likelihood that leaves `goal` effective particles."""
+
+    def excess(log_power: float) -> float:
+        return weights.times(math.exp(log_power) * log_likelihoods)[0].effective_size - goal
+
+    smallest = -700.0
+    return math.exp(
+        scipy.optimize.brentq(excess, smallest, math.log(most), xtol=0.02)
+        if excess(smallest) > 0
+        else smallest
+    )
 
 
 def _standardised(particles: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Sample afresh with PyMC's own samplers for every draw: slow, and the reference."""
+"""Sample afresh with PyMC's own samplers for every draw: slow, and open to any step method."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -15,11 +15,20 @@ from pmbandit.model import CompiledModel
 from pmbandit.model.graph import GRAPH_LOCK
 from pmbandit.model.rebuild import rebuilt_model
 from pmbandit.options import require_count, require_rate
-from pmbandit.samplers.nuts import NUTS
+from pmbandit.samplers.checks import doubts
+from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
+from pmbandit.samplers.checks.particles import DRAWS, agrees
+from pmbandit.samplers.checks.thresholds import DIVERGENT_SHARE
+from pmbandit.samplers.nuts.chain import CHAINS, NutsChain
+from pmbandit.samplers.nuts.forward import ForwardChain
+from pmbandit.samplers.nuts.settings import NUTS, opened
 from pmbandit.samplers.protocol import Draw, Draws
-from pmbandit.samplers.support import candidates, impossible
+from pmbandit.samplers.support import candidates, impossible, scattered
 
 _STATISTICS = ("lp", "diverging", "acceptance_rate", "n_steps", "step_size", "energy", "tree_depth")
+_RUNS_REMEMBERED = 5
+_DRAWS = 64
+"""The length of a run whose last state is one draw."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +66,87 @@ class Refit:
                 "Refit(step=lambda model: pm.Slice([model['mu']]))."
             )
 
-    def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> "RefitChain":
+    def start(
+        self, model: CompiledModel, table: Table, rng: np.random.Generator
+    ) -> "RefitChain | LatentChain":
         """Return the sampler's state for the rows of `table`. A bandit calls this itself."""
-        if model.prior.improper and not model.parameters.per_row:
-            NUTS().start(model, table, rng)  # pm.sample drifts off without a word if improper.
-        return RefitChain(self, model, _allowed_position(model, table, rng))
+        if model.parameters.per_row:
+            return LatentChain(self, model, _allowed_position(model, table, rng))
+        return RefitChain(self, opened(NUTS(), model, table, rng))
+
+
+class RefitChain(NamedTuple):
+    """PyMC's samplers, held to a checked chain, since they miss modes without a sign."""
+
+    settings: Refit
+    guide: ForwardChain | NutsChain
+    divergent_share: float = 0.0
+    """Over recent draws: to flag only the runs that diverged would leave the rest biased."""
+
+    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "RefitChain":
+        return self._replace(guide=self.guide.condition(before, change, rng))
+
+    def draw(self, table: Table, rng: np.random.Generator) -> tuple["RefitChain", Draw]:
+        guide, draw = self.guide.draw(table, rng)
+        if isinstance(guide, ForwardChain):
+            return self, draw
+        theta, statistics, doubt = self._run(guide, table, _DRAWS, 1, rng)
+        newest = np.mean(statistics.get("diverging", 0.0))
+        share = self.divergent_share + (newest - self.divergent_share) / _RUNS_REMEMBERED
+        doubt = draw.doubt or doubt or _divergence(share)
+        return RefitChain(self.settings, guide, share), _last(Draws(theta, statistics, doubt))
+
+    def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
+        guide, draw = self.guide.draw(table, rng)
+        if isinstance(guide, ForwardChain):
+            return guide.sample(table, draws, rng)
+        theta, statistics, doubt = self._run(guide, table, draws, CHAINS, rng)
+        return Draws(theta, statistics, draw.doubt or doubt or _doubt(theta, statistics))
+
+    def _run(
+        self, guide: NutsChain, table: Table, draws: int, chains: int, rng: np.random.Generator
+    ) -> Draws:
+        """Start MCMC at the guide's draws, or compare SMC's particles with them."""
+        settings, model, is_smc = self.settings, guide.model, self.settings.method == "smc"
+        positions = guide.positions(table, DRAWS if is_smc else chains, rng)
+        known = np.array([model.constrain(position) for position in positions])
+        theta, statistics = _sampled(settings, model, table, draws, chains, known, rng)
+        if not is_smc:
+            return Draws(theta, statistics)
+        pooled = theta.reshape(-1, theta.shape[-1])
+        is_right = agrees(pooled, np.full(len(pooled), 1 / len(pooled)), len(pooled) / 4, known)
+        return Draws(theta[:, :draws], statistics, None if is_right else doubts.LOST_PARTICLES)
+
+
+class LatentChain(NamedTuple):
+    """For a model with a latent variable a row, which only PyMC's samplers can take."""
+
+    settings: Refit
+    model: CompiledModel
+    witness: np.ndarray
+    """A position that explains every row, which shows that the rows are possible."""
+
+    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "LatentChain":
+        if self.model.likelihood.allows(self.witness, change, rng):
+            return self
+        return self._replace(witness=_allowed_position(self.model, before.joined(change), rng))
+
+    def draw(self, table: Table, rng: np.random.Generator) -> tuple["LatentChain", Draw]:
+        theta, statistics, doubt = self.sample(table, _DRAWS, rng)
+        return self, _last(Draws(theta, statistics, doubt))
+
+    def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
+        """Run chains from draws of the prior, and see that they agree."""
+        model, length = self.model, max(draws, _DRAWS)
+        starts = [
+            p for p in scattered(model, 4 * CHAINS, rng) if model.likelihood.allows(p, table, rng)
+        ]
+        known = np.array([model.constrain(p) for p in [*starts, *[self.witness] * CHAINS][:CHAINS]])
+        theta, statistics = _sampled(self.settings, model, table, length, CHAINS, known, rng)
+        doubt = _doubt(theta, statistics)
+        return Draws(
+            theta[:, :draws], {name: s[:, :draws] for name, s in statistics.items()}, doubt
+        )
 
 
 def _allowed_position(model: CompiledModel, table: Table, rng: np.random.Generator) -> np.ndarray:
@@ -72,64 +157,73 @@ def _allowed_position(model: CompiledModel, table: Table, rng: np.random.Generat
     raise impossible(table)
 
 
-class RefitChain(NamedTuple):
-    settings: Refit
-    model: CompiledModel
-    witness: np.ndarray
-    """A position that explains every row, which shows that the rows are possible."""
+def _doubt(theta: np.ndarray, statistics: Mapping[str, np.ndarray]) -> str | None:
+    """Compare several chains, if they are long enough to show anything."""
+    if theta.shape[1] >= _DRAWS:
+        # The first coordinate stands in for the log density, which not every step method reports.
+        series, half = theta[..., [0, *range(theta.shape[-1])]], theta.shape[1] // 2
+        mixing = Mixing(autocorrelations(series, 0, 1, half))
+        if mixing.is_stuck():
+            return doubts.DISAGREEMENT
+    return _divergence(np.mean(statistics.get("diverging", 0.0)))
 
-    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "RefitChain":
-        if self.model.likelihood.allows(self.witness, change, rng):
-            return self
-        return self._replace(witness=_allowed_position(self.model, before.joined(change), rng))
 
-    def draw(self, table: Table, rng: np.random.Generator) -> tuple["RefitChain", Draw]:
-        theta, statistics, doubt = self._run(table, 20, 1, rng)
-        diagnostics = {name: values[0, -1].item() for name, values in statistics.items()}
-        return self, Draw(theta[0, -1], diagnostics, doubt)
+def _divergence(share: float) -> str | None:
+    return doubts.PYMC_DIVERGED if share > DIVERGENT_SHARE else None
 
-    def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
-        return self._run(table, draws, 4, rng)
 
-    def _run(self, table: Table, draws: int, chains: int, rng: np.random.Generator) -> Draws:
-        settings, layout = self.settings, self.model.layout
-        options: dict[str, Any] = {
-            "chains": chains,
-            "cores": 1,
-            "progressbar": False,
-            "compute_convergence_checks": False,
-            "random_seed": int(rng.integers(2**31)),
-        }
-        with GRAPH_LOCK, _quiet_pymc(), rebuilt_model(self.model, table) as copy:
-            try:
-                if settings.method == "smc":
-                    result = pm.sample_smc(max(settings.particles, draws), **options)
-                else:
-                    result = pm.sample(draws, tune=settings.tune, **options, **self._steps(copy))
-            except pm.exceptions.SamplingError as error:
-                raise SamplerError(
-                    f"pm.sample could not start: {error} Give the variables valid initvals."
-                ) from error
-        count = result.posterior.sizes["draw"]
-        kept = rng.permutation(count)[:draws] if settings.method == "smc" else slice(None)
-        values = [result.posterior[s.name].values.reshape(chains, count, -1) for s in layout.slots]
-        statistics = {
-            name: result.sample_stats[name].values
-            for name in _STATISTICS
-            if settings.method == "mcmc" and name in result.sample_stats
-            if result.sample_stats[name].ndim == 2
-        }
-        is_divergent = np.mean(statistics.get("diverging", 0)) > 0.05
-        doubt = "pm.sample diverged. Reparametrise the model, or raise Refit's target_accept."
-        theta = np.concatenate(values, axis=-1, dtype=float)[:, kept]
-        return Draws(theta, statistics, doubt if is_divergent else None)
+def _last(draws: Draws) -> Draw:
+    diagnostics = {name: values[0, -1].item() for name, values in draws.statistics.items()}
+    return Draw(draws.theta[0, -1], diagnostics, draws.doubt)
 
-    def _steps(self, copy: Any) -> dict[str, Any]:
-        if self.settings.step is not None:
-            return {"step": self.settings.step(copy)}
-        if not copy.continuous_value_vars:
-            return {}
-        return {"target_accept": self.settings.target_accept, "nuts_sampler": "pymc"}
+
+def _sampled(
+    settings: Refit,
+    model: CompiledModel,
+    table: Table,
+    draws: int,
+    chains: int,
+    starts: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return θ by chain and draw, and the statistics. SMC gives all its particles, shuffled."""
+    options: dict[str, Any] = {
+        "chains": chains,
+        "cores": 1,
+        "progressbar": False,
+        "compute_convergence_checks": False,
+        "random_seed": int(rng.integers(2**31)),
+    }
+    with GRAPH_LOCK, _quiet_pymc(), rebuilt_model(model, table) as copy:
+        try:
+            if settings.method == "smc":
+                result = pm.sample_smc(max(settings.particles, draws), **options)
+            else:
+                options |= {"initvals": [model.layout.unpack(start) for start in starts]}
+                result = pm.sample(draws, tune=settings.tune, **options, **_steps(settings, copy))
+        except pm.exceptions.SamplingError as error:
+            raise SamplerError(
+                f"pm.sample could not start: {error} Give the variables valid initvals."
+            ) from error
+    count = result.posterior.sizes["draw"]
+    values = [
+        result.posterior[s.name].values.reshape(chains, count, -1) for s in model.layout.slots
+    ]
+    theta = np.concatenate(values, axis=-1, dtype=float)
+    if settings.method == "smc":
+        return theta[:, rng.permutation(count)], {}
+    statistics = result.sample_stats
+    kept = [name for name in _STATISTICS if name in statistics and statistics[name].ndim == 2]
+    return theta, {name: statistics[name].values for name in kept}
+
+
+def _steps(settings: Refit, copy: Any) -> dict[str, Any]:
+    if settings.step is not None:
+        return {"step": settings.step(copy)}
+    if not copy.continuous_value_vars:
+        return {}
+    # PyMC's usual jitter could throw a chain out of the mode that it starts in.
+    return {"target_accept": settings.target_accept, "nuts_sampler": "pymc", "init": "adapt_diag"}
 
 
 @contextmanager

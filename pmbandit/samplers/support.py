@@ -1,4 +1,4 @@
-"""Find positions that the rows allow, and notice a posterior that is not a distribution."""
+"""Evaluate the density, and find positions that the rows allow."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from pmbandit.errors import ModelError
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate_each
+from pmbandit.samplers.kernels.target import GRADIENT, evaluate_each, is_resolved
 from pmbandit.samplers.protocol import ImpossibleRows
 
 
@@ -22,14 +22,33 @@ def densities(
     return results[:, :GRADIENT].sum(axis=1), results[:, GRADIENT : GRADIENT + continuous]
 
 
+def resolved(model: CompiledModel, table: Table, positions: np.ndarray) -> np.ndarray:
+    """Say at which positions the density is more than round-off."""
+    heights, _ = densities(model, table, positions)
+    continuous = model.parameters.position_layout.continuous_size
+    target = model.density.address, table.addresses, continuous
+    spare, out = np.empty(positions.shape[1]), np.empty(GRADIENT + positions.shape[1])
+    pairs = zip(np.ascontiguousarray(positions), heights, strict=True)
+    return np.array([is_resolved(*target, *pair, spare, out) for pair in pairs], bool)
+
+
 def jittered(
-    model: CompiledModel, count: int, scale: float, rng: np.random.Generator
+    model: CompiledModel, count: int, scale: float | np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return positions around PyMC's initial point."""
     positions = np.tile(model.parameters.start, (count, 1))
     continuous = model.parameters.position_layout.continuous_size
     positions[:, :continuous] += rng.uniform(-scale, scale, (count, continuous))
     return positions
+
+
+def scattered(model: CompiledModel, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return draws of the prior; for those that cannot be had, positions on many scales."""
+    drawn = model.prior.positions(count, rng)
+    missing = count - len(drawn)
+    if not missing:
+        return drawn
+    return np.concatenate([drawn, jittered(model, missing, 100 ** rng.random((missing, 1)), rng)])
 
 
 def candidates(model: CompiledModel, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -57,37 +76,3 @@ def impossible(table: Table) -> Exception:
         "The prior's density is zero or undefined at every point that was tried. Check its "
         "parameters and Potentials with model.debug(), or give a valid initval."
     )
-
-
-def improper(name: str) -> ModelError:
-    return ModelError(
-        f"{name!r} has a flat prior, and the history does not yet pin it down, so there is no "
-        f"posterior to draw from. Give it a proper prior, as in pm.Normal({name!r}, 0, 10), or "
-        "supply more rows first."
-    )
-
-
-def check_proper(
-    model: CompiledModel, table: Table, position: np.ndarray, scales: np.ndarray
-) -> None:
-    """Require curvature in every direction that flat priors leave open.
-
-    `position` is a draw, and `scales` are the posterior sds that the sampler has settled on.
-    """
-    layout = model.parameters.position_layout
-    slots = [slot for slot in layout.slots if slot.name in model.prior.improper]
-    if not slots:
-        return
-    flat = np.concatenate([np.arange(slot.span.start, slot.span.stop) for slot in slots])
-    nudges = np.zeros((len(flat), len(position)))
-    nudges[np.arange(len(flat)), flat] = 1e-3 * scales[flat]
-    _, gradients = densities(model, table, np.concatenate([position + nudges, position - nudges]))
-    curvature = (gradients[len(flat) :, flat] - gradients[: len(flat), flat]) * scales[flat] / 2e-3
-    diagonal = np.abs(np.diag(curvature))
-    # In units of the posterior's own sds, a proper direction has curvature near 1 or above.
-    is_loose = ~(diagonal > 1e-6) | ~(np.abs(position[flat]) < 1e15)
-    if not is_loose.any():
-        _, strengths, directions = np.linalg.svd(curvature / np.sqrt(np.outer(diagonal, diagonal)))
-        is_loose = (strengths[-1] < 1e-10) & (np.abs(directions[-1]) > 0.1 / np.sqrt(len(flat)))
-    if is_loose.any():
-        raise improper(layout.name_at(flat[np.argmax(is_loose)]))

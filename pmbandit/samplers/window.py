@@ -18,9 +18,9 @@ from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.options import require_count
 from pmbandit.samplers.belief import Belief
-from pmbandit.samplers.guard import GuardedChain
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import Chain, ImpossibleRows
+from pmbandit.samplers.smc import SmcChain
 
 
 class Checkpoint(NamedTuple):
@@ -94,14 +94,14 @@ class WindowedBelief(Belief):
         table = compressed(schema, rows, potentials=True)
         try:
             if parent is None or parent.chain is None:
-                chain = self.plan.start(self.model, table, rng)
+                chain = self.plan.sampler.start(self.model, table, rng)
             else:
                 earlier = np.full_like(rows, np.nan)
                 earlier[parent.start - start :][: len(parent.rows)] = parent.rows
                 change = compressed(schema, rows, earlier, potentials=False)
                 chain = parent.chain.condition(parent.table, change, rng)
-            if not is_whole and isinstance(chain, NutsChain | GuardedChain):
-                chain, _ = chain.draw(table, rng)  # NUTS moves and adapts only as it draws.
+            if not is_whole and isinstance(chain, NutsChain | SmcChain):
+                chain, _ = chain.draw(table, rng)  # A chain moves and adapts only as it draws.
         except (ModelError, SamplerError):
             if is_whole and not self.model.prior.improper:
                 raise

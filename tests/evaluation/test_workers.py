@@ -60,7 +60,9 @@ def test_ctrl_c_keeps_the_finished_trials():
         arms(trials=10, policies=interrupting(0))
 
 
-def test_doubtful_draws_are_counted_and_warned_of_once():
+def test_doubtful_draws_are_counted_and_warned_of_once(monkeypatch):
+    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.RUN_LENGTH", 0)
+    monkeypatch.setattr("pmbandit.samplers.checks.mixing.Mixing.needed", lambda self: 1e6)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result = run(linear(), FEATURES, sampler=pb.NUTS(max_treedepth=1), trials=2, horizon=5)

@@ -5,10 +5,11 @@ import pytest
 from scipy import special, stats
 
 import pmbandit as pb
-from pmbandit.samplers import nuts, stickiness
+from pmbandit.samplers.checks.mixing import Mixing
+from pmbandit.samplers.nuts import chain
 from tests import models
 from tests.models import ONE_ARM
-from tests.statistics import assert_moments, lag_one
+from tests.statistics import assert_independent, assert_moments
 from tests.zoo import ZOO
 from tests.zoo.play import play
 
@@ -18,8 +19,9 @@ FEATURES = np.random.default_rng(0).uniform(-1, 1, (100, 10)) / np.sqrt(10)
 
 def first_draws_after_a_shock(sampler, count):
     def first_draw(seed):
-        bandit = pb.Bandit(models.normal_mean(100), ONE_ARM, sampler=sampler, random_seed=seed)
-        bandit.tell(bandit.ask(), 30.0)
+        model, history = models.normal_mean(100), {"y": [-30.0]}
+        bandit = pb.Bandit(model, ONE_ARM, history, sampler=sampler, random_seed=seed)
+        bandit.tell(bandit.ask(), 90.0)
         return bandit.ask().theta["mu"]
 
     return [first_draw(seed) for seed in range(count)]
@@ -40,11 +42,11 @@ def play_linear(sampler, rounds, seed):
     return bandit, exact, np.array(whitened)
 
 
-def autocorrelations(sampler):
+def asks_in_a_row(sampler):
+    """Return enough rewards and log densities to tell an autocorrelation of 0.055 from 0.035."""
     bandit, exact, _ = play_linear(sampler, 1000, seed=1)
-    thetas = np.array([bandit.ask().theta["theta"] for _ in range(10_000)])
-    f, log_density = thetas @ FEATURES[0], -0.5 * (exact.whiten(thetas) ** 2).sum(axis=1)
-    return np.abs([lag_one(f), lag_one((f - f.mean()) ** 2), lag_one(log_density)])
+    thetas = np.array([bandit.ask().theta["theta"] for _ in range(40_000)])
+    return np.column_stack([thetas @ FEATURES[0], (exact.whiten(thetas) ** 2).sum(axis=1)])
 
 
 @SAMPLERS
@@ -59,15 +61,14 @@ def test_draws_from_a_skewed_prior(sampler):
     ("sampler", "count"), [("nuts", 300), pytest.param("smc", 200, marks=pytest.mark.slow)]
 )
 def test_the_first_draw_after_a_shock(sampler, count):
-    variance = 1 / (1 + 1e-4)
-    assert_moments(first_draws_after_a_shock(sampler, count), 30 * variance, np.sqrt(variance))
+    variance = 1 / (2 + 1e-4)
+    assert_moments(first_draws_after_a_shock(sampler, count), 60 * variance, np.sqrt(variance))
 
 
 def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):
-    monkeypatch.setattr(nuts, "add_pull", lambda *arguments: 0.0)
-    monkeypatch.setattr(nuts, "_is_faulty", lambda diagnostics: False)
+    monkeypatch.setattr(chain, "take_rows", lambda *arguments: (0.0, False))
     with pytest.raises(AssertionError):
-        assert_moments(first_draws_after_a_shock("nuts", 50), 30, 1)
+        assert_moments(first_draws_after_a_shock("nuts", 50), 30, np.sqrt(0.5))
 
 
 @SAMPLERS
@@ -102,19 +103,18 @@ def test_pricing_matches_quadrature_after_1000_rounds(sampler):
 
 @SAMPLERS
 def test_asks_in_a_row_are_uncorrelated(sampler):
-    assert autocorrelations(sampler).max() < 0.08
+    assert_independent(asks_in_a_row(sampler))
 
 
 @pytest.mark.parametrize("name", ["pricing", "beta_arms"])
 def test_asks_in_a_row_are_uncorrelated_on_skewed_posteriors(name):
     bandit = play(ZOO[name](), 10, sampler="nuts")
     first = {key: [values[0]] for key, values in bandit.history.iloc[:, :1].items()}
-    decisions = [bandit.ask(actions=pb.Finite(first)) for _ in range(10_000)]
-    f = np.array([decision.value for decision in decisions])
-    log_density = [decision.diagnostics["lp"] for decision in decisions]
-    assert np.abs([lag_one(f), lag_one((f - f.mean()) ** 2), lag_one(log_density)]).max() < 0.08
+    decisions = [bandit.ask(actions=pb.Finite(first)) for _ in range(40_000)]
+    assert_independent([[decision.value, decision.diagnostics["lp"]] for decision in decisions])
 
 
-def test_one_transition_a_draw_would_be_caught(monkeypatch):
-    monkeypatch.setattr(stickiness.Stickiness, "transitions", lambda self: 1)
-    assert autocorrelations("nuts").max() > 0.2
+def test_two_transitions_a_draw_would_be_caught(monkeypatch):
+    monkeypatch.setattr(Mixing, "with_margin", lambda self: 2)
+    with pytest.raises(AssertionError):
+        assert_independent(asks_in_a_row("nuts"))

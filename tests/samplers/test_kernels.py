@@ -1,57 +1,162 @@
-"""The pieces of NUTS, against algebra and known distributions."""
+"""Each kind of move leaves exact draws exact, however badly it is tuned."""
+
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
+import pymc as pm
 import pytest
-from hypothesis import given, settings, strategies as st
 from scipy import stats
 
+import pmbandit as pb
 from pmbandit.model import compile_model
 from pmbandit.samplers import metric
-from pmbandit.samplers.kernels.streams import fill_normal, new_stream
-from pmbandit.samplers.kernels.trajectory import advance, new_trace
+from pmbandit.samplers.kernels import jumps, sweep
+from pmbandit.samplers.kernels.streams import fill_normal, new_stream, student_stretch
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.nuts.settings import first_moves
+from pmbandit.samplers.regions import Region
 from tests import models
+from tests.samplers import hard
 from tests.statistics import FALSE_ALARM, assert_moments, lag_one
 
-
-@settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.integers(1, 8), st.integers(0, 2**32))
-def test_on_a_gaussian_the_metric_is_the_covariance_wherever_the_points_lie(size, seed):
-    rng = np.random.default_rng(seed)
-    root = rng.normal(size=(size, size)) + 3 * np.eye(size)
-    covariance = root @ root.T + np.eye(size)
-    positions = 5 + rng.exponential(size=(50, size))
-    gradients = -np.linalg.solve(covariance, positions.T).T
-    fit = metric.refit(np.diag(rng.uniform(0.5, 2, size)), positions, gradients, 1e-12)
-    np.testing.assert_allclose(fit.factor.T @ fit.factor, covariance, atol=1e-4)
-    assert fit.misfit() < 1e-6
+COUNT = 30_000
+SKEWED = np.array([[1.0, 0.5, 0], [0, 2, 0], [0.3, 0, 1]])
 
 
-def test_a_diagonal_metric_finds_each_scale():
-    rng = np.random.default_rng(0)
-    scales = rng.uniform(0.5, 3, metric.LARGEST_DENSE + 1)
-    positions = rng.normal(size=(30, len(scales)))
-    fit = metric.refit(np.ones((1, len(scales))), positions, -positions / scales**2, 0.0)
-    np.testing.assert_allclose(fit.factor[0], scales)
-    assert fit.misfit() < 1e-6
+def moves_of(model, roots, centres=None, **changes):
+    moves = first_moves(pb.NUTS(), compile_model(model), np.random.default_rng(0))
+    centres = np.zeros((len(roots), len(moves.extent.centre))) if centres is None else centres
+    regions = [
+        Region(centre, root, 0.0, centre[None]) for centre, root in zip(centres, roots, strict=True)
+    ]
+    return replace(moves, regions=regions, **{"may_jump": False, **changes})
 
 
-def test_the_kernels_normal_draws():
-    draws = np.empty(100_001)
-    fill_normal(new_stream(1), draws)
+def moved(moves, starts, transitions=1):
+    trace = sweep.new_trace(*starts.shape)
+    moves.run(moves.model.no_rows, starts, trace, np.random.default_rng(1), transitions)
+    return trace[:, : starts.shape[1]], trace
+
+
+def logistic_draws():
+    return np.random.default_rng(0).logistic(size=(COUNT, 3))
+
+
+def assert_logistic(ends):
+    assert_moments(stats.norm.ppf(stats.logistic.cdf(ends)), 0, 1)
+
+
+@cache
+def funnel(*, is_seen):
+    """Neal's funnel. Written as a Potential, nothing shows that it is a hierarchy."""
+    with pm.Model() as model:
+        scale = pm.math.exp(pm.Normal("log_scale", 0, 1.5))
+        group = pm.Normal("group", 1, scale, shape=2) if is_seen else pm.Flat("group", shape=2)
+        if not is_seen:
+            pm.Potential("prior", pm.logp(pm.Normal.dist(1, scale), group).sum())
+        pm.Normal("reward", group[hard.column("arm", int)], 1, observed=hard.column("y"))
+    return model
+
+
+def funnel_draws():
+    noise = np.random.default_rng(0).normal(size=(COUNT, 3))
+    return np.column_stack([1.5 * noise[:, 0], 1 + np.exp(1.5 * noise[:, :1]) * noise[:, 1:]])
+
+
+def assert_funnel(ends):
+    assert_moments(
+        np.column_stack([ends[:, 0] / 1.5, (ends[:, 1:] - 1) / np.exp(ends[:, :1])]), 0, 1
+    )
+
+
+def test_the_kernels_random_numbers():
+    draws, stream = np.empty(100_001), new_stream(1)
+    fill_normal(stream, draws)
     assert stats.kstest(draws, "norm").pvalue > FALSE_ALARM
     assert abs(lag_one(draws**2)) < 0.012
+    for freedom in (1, 4, 5):
+        stretched = [draw * student_stretch(stream, freedom) for draw in draws[:20_000]]
+        assert stats.kstest(stretched, stats.t(freedom).cdf).pvalue > FALSE_ALARM
 
 
-@pytest.mark.parametrize(("step", "depth", "rows"), [(0.15, 10, 3), (1.5, 10, 1), (0.4, 2, 3)])
-def test_one_transition_keeps_exact_draws_exact(step, depth, rows):
-    """Large steps make the multinomial weights matter, and small ones the U-turn rules."""
-    model = compile_model(models.beta_arms())
-    starts = np.random.default_rng(0).logistic(size=(30_000, 3))
-    factor = np.array([[1.0, 0.5, 0], [0, 2, 0], [0.3, 0, 1]]) if rows == 3 else np.ones((1, 3))
-    target = (model.density.address, model.no_rows.addresses)
-    trace = new_trace(*starts.shape)
-    for seed, start in enumerate(starts):
-        advance(*target, start, factor, step, depth, 0.0, 0.0, seed, trace[seed : seed + 1])
-    ends = trace[:, :3]
+@pytest.mark.parametrize(
+    ("step", "depth", "root"),
+    [
+        (0.15, 10, SKEWED),
+        (1.5, 10, metric.low_rank(np.ones(3), np.array([[0.6, 0.8, 0]]), np.array([2.0]))),
+        (0.4, 2, SKEWED),
+        (5.0, 3, SKEWED),
+    ],
+)
+def test_trajectories(step, depth, root):
+    """Large steps make the weights and the halving matter, and small ones the rules that stop."""
+    starts = logistic_draws()
+    ends, _ = moved(moves_of(models.beta_arms(), [root], step=step, max_depth=depth), starts, 3)
     assert np.mean(ends != starts) > 0.7
-    assert_moments(ends, 0, np.pi / np.sqrt(3))
+    assert_logistic(ends)
+
+
+def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
+    starts, moves = funnel_draws(), moves_of(funnel(is_seen=False), [np.eye(3)], step=0.7)
+    table = pb.samplers.Belief(moves.model, "nuts").table
+    in_neck, shares = starts[:, 0] < -3, []
+    for halvings in (8, 0):
+        trace = sweep.new_trace(COUNT, 3)
+        replace(moves, halvings=halvings).run(table, starts, trace, np.random.default_rng(1), 5)
+        assert_funnel(trace[:, :3])
+        shares.append(np.mean(trace[in_neck, 0] != starts[in_neck, 0]))
+    assert shares[0] > 0.8 > 0.1 > shares[1]
+
+
+def test_slices_that_carry_a_group():
+    starts = funnel_draws()
+    ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=1), starts)
+    assert abs(np.corrcoef(starts[:, 0], ends[:, 0])[0, 1]) < 0.3
+    assert_funnel(ends)
+
+
+def test_slices_on_a_wrong_scale():
+    starts, changes = logistic_draws(), {"step": 1e-6, "max_depth": 1, "is_thorough": True}
+    ends, _ = moved(
+        moves_of(models.beta_arms(), [np.diag([0.01, 1, 100])], np.ones((1, 3)), **changes), starts
+    )
+    assert np.abs(ends - starts).mean(axis=0).min() > 0.5
+    assert_logistic(ends)
+
+
+def among_regions():
+    centres = np.array([[-1.0, 0, 0], [2, 1, 0], [0, 0, 0]])
+    moves = moves_of(models.beta_arms(), [SKEWED, 0.3 * np.eye(3), SKEWED.T * 2], centres, step=0.8)
+    return moved(moves, logistic_draws(), 3)[0]
+
+
+def test_jumps_among_regions_with_a_metric_each(monkeypatch):
+    assert_logistic(among_regions())
+    mixture = Moves._mixture
+
+    def misweighted(moves):
+        *others, terms = mixture(moves)
+        terms[1, jumps.LOG_HEIGHT] += 2
+        return *others, terms
+
+    monkeypatch.setattr(Moves, "_mixture", misweighted)
+    with pytest.raises(AssertionError):
+        assert_logistic(among_regions())
+
+
+@pytest.mark.slow
+def test_moves_of_discrete_values():
+    with pm.Model() as model:
+        on, count = pm.Bernoulli("on", 0.3), pm.Poisson("count", 30)
+        w = pm.Normal("w", count / 10, pm.math.switch(on, 2, 0.1))
+        pm.Normal("reward", w * hard.column("x"), 1, observed=hard.column("y"))
+    rng = np.random.default_rng(0)
+    on, count = rng.random(COUNT) < 0.3, rng.poisson(30, COUNT)
+    starts = np.column_stack([rng.normal(count / 10, np.where(on, 2, 0.1)), on, count])
+    moves = moves_of(model, [np.eye(1), np.eye(1) / 5], np.array([[3.0, 1, 30], [2, 0, 25]]))
+    extent = moves.extent._replace(levels=np.array([[0.0, 25], [1, 40]]), partners=np.zeros(2))
+    w, on, count = moved(replace(moves, extent=extent), starts, 2)[0].T
+    assert np.mean(count != starts[:, 2]) > 0.7
+    found = np.column_stack([(w - count / 10) / np.where(on, 2, 0.1), on, count])
+    assert_moments(found, [0, 0.3, 30], np.sqrt([1, 0.21, 30]))

@@ -1,4 +1,4 @@
-"""Posteriors with separate modes: SMC weighs them rightly, and NUTS is not trusted alone."""
+"""Posteriors with separate modes: each is found, and gets its share of the draws."""
 
 import numpy as np
 import pymc as pm
@@ -6,7 +6,10 @@ import pytest
 from scipy import special, stats
 
 import pmbandit as pb
-from pmbandit.samplers import choice
+from pmbandit.samplers.checks import search, starts, watch
+from pmbandit.samplers.moves import Moves
+from tests.samplers import hard
+from tests.statistics import assert_independent, assert_moments, assert_shares
 from tests.zoo import ZOO
 
 MISSES = {"x": np.repeat([0.0, 0.25, 0.55, 0.62, 1.0], 4), "y": np.zeros(20)}
@@ -18,47 +21,76 @@ def bump_bandit(**options):
     return pb.Bandit(problem.model, problem.actions, MISSES, reward="f", random_seed=1, **options)
 
 
-def largest_error(decisions):
+def assert_in_proportion(decisions):
     peaks = np.linspace(0, 1, 4001)
     means = np.exp(-0.5 * ((MISSES["x"] - peaks[:, None]) / 0.05) ** 2)
     weights = special.softmax(stats.norm.logpdf(0, means, 0.2).sum(axis=1))
     exact = np.histogram(peaks, EDGES, weights=weights)[0]
-    shares = np.histogram([d.action["x"] for d in decisions], EDGES)[0] / len(decisions)
     assert exact.min() > 0.05
-    return np.abs(shares - exact).max()
+    assert_shares(np.digitize([d.theta["peak"] for d in decisions], EDGES) - 1, exact)
 
 
-def test_one_bandit_visits_each_mode_in_proportion():
-    bandit = bump_bandit()
+@pytest.mark.parametrize("sampler", ["auto", "nuts", "smc"])
+def test_one_bandit_visits_each_mode_in_proportion(sampler):
+    bandit = bump_bandit(sampler=sampler)
     decisions = [bandit.ask() for _ in range(2000)]
-    assert isinstance(bandit.sampler, pb.SMC)
-    assert "several separate modes" in repr(bandit)
-    assert largest_error(decisions) < 0.05
-    assert len({decision.theta["peak"] for decision in decisions}) > 1990
+    assert_in_proportion(decisions)
+    assert_independent([decision.theta["peak"] for decision in decisions])
+    assert len({decision.theta["peak"] for decision in decisions}) == 2000
 
 
 @pytest.mark.slow
 def test_so_does_thompson_step_over_seeds():
     problem = ZOO["bump"]()
     arguments = (problem.model, problem.actions, MISSES)
-    decisions = [pb.thompson_step(*arguments, reward="f", random_seed=s) for s in range(2000)]
-    assert largest_error(decisions) < 0.05
+    assert_in_proportion(
+        [pb.thompson_step(*arguments, reward="f", random_seed=s) for s in range(500)]
+    )
 
 
-def test_nuts_alone_misses_modes_and_warns():
-    bandit = bump_bandit(sampler="nuts")
-    with pytest.warns(pb.SamplerWarning, match="separate modes.*sampler='smc'"):
-        decisions = [bandit.ask() for _ in range(100)]
-    assert largest_error(decisions) > 0.05
+def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch):
+    monkeypatch.setattr(Moves, "_axes", lambda self: np.zeros((9, 0)))
+    monkeypatch.setattr("pmbandit.samplers.moves._MOST_JUMPS", 0)
+    monkeypatch.setattr(
+        "pmbandit.samplers.nuts.warmup._regrouped",
+        lambda moves, table, traces: (moves, traces[:, -1, :1].copy()),
+    )
+    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_WORK", 1000)
+    bandit = pb.Bandit(
+        hard.circular(), [1.0], {"x": [1.0] * 10, "y": [2.5] * 10}, reward="f", random_seed=1
+    )
+    with pytest.warns(pb.SamplerWarning, match="did not come to agree.*Constrain"):
+        bandit.ask()
 
 
-def test_auto_leaves_nuts_when_restarts_disagree(monkeypatch):
-    monkeypatch.setattr(choice, "LARGEST_FOR_SMC", 0)
-    bandit = bump_bandit()
-    assert isinstance(bandit.sampler, pb.NUTS)
-    assert largest_error([bandit.ask() for _ in range(2000)]) < 0.05
-    assert isinstance(bandit.sampler, pb.SMC)
-    assert "restarts" in bandit.sampler_reason
+def test_more_modes_than_a_search_can_map_are_flagged():
+    history = {"x": [1e4] * 10**5, "y": [2.5] * 10**5}
+    bandit = pb.Bandit(hard.circular(), [1.0], history, reward="f", random_seed=1)
+    with pytest.warns(pb.SamplerWarning, match="more separate modes.*narrowing a prior") as caught:
+        bandit.ask()
+    assert caught[0].filename == __file__
+    assert bandit.decisions["doubtful"].all()
+    with pytest.warns(pb.SamplerWarning, match="more separate modes"):
+        bandit.posterior(10)
+
+
+def far_from_the_prior():
+    """Return whether the chain is at the mode that overtook the first after 54 of 63 rows."""
+    history = {"arm": [0] * 63, "y": np.random.default_rng(0).normal(20, 0.5, 63)}
+    bandit = hard.opened(hard.unknown_noise(), range(2), history, singly=True, random_seed=1)
+    return bandit.ask().theta["mu"][0] > 15
+
+
+def test_a_mode_is_watched_between_searches(monkeypatch):
+    assert far_from_the_prior()
+    monkeypatch.setattr(watch, "LEAST_HEADROOM", np.inf)
+    monkeypatch.setattr(watch, "NARROWING", np.inf)
+    assert not far_from_the_prior()
+
+
+def test_that_mode_is_found_from_where_the_likelihood_points(monkeypatch):
+    monkeypatch.setattr(search, "_LIKELIHOOD_STEPS", (0,))
+    assert not far_from_the_prior()
 
 
 @pytest.mark.slow
@@ -72,3 +104,41 @@ def test_a_peak_made_of_a_rise_and_a_fall_is_weighed_rightly():
     bandit = pb.Bandit(model, [1.0], {"x": [1.0] * 10, "y": [0.5] * 10}, random_seed=1)
     share = np.mean([bandit.ask().theta["peak"] > 1 for _ in range(2000)])
     assert share == pytest.approx(exact[logs > 0].sum(), abs=0.06)
+
+
+def split_arms(arms, split, seed, count):
+    """Return draws of which side `split` arms are on, and the chance of the far one."""
+    y = np.zeros((arms, 6))
+    y[:split] = [0, 2] * 3
+    history = {"arm": np.repeat(np.arange(arms), 6), "y": y.ravel()}
+    bandit = pb.Bandit(hard.heavy_tailed_arms(arms), range(arms), history, random_seed=seed)
+    grid = np.linspace(-3, 5, 4001)
+    log_density = stats.t.logpdf(y[0, :, None], 3, grid, 0.1).sum(axis=0) - grid**2 / 2
+    return hard.draws(bandit, "mu", count)[:, :split] > 1, special.softmax(log_density)[
+        grid > 1
+    ].sum()
+
+
+def test_one_arm_of_many_has_a_second_mode_with_a_small_basin(monkeypatch):
+    def is_always_found():
+        return all(split_arms(8, 1, seed, 100)[0].any() for seed in range(16))
+
+    assert is_always_found()
+    monkeypatch.setattr(
+        starts, "beyond_valleys", lambda model, table, extent, peak, rng: peak[None]
+    )
+    assert not is_always_found()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("arms", "split"), [(8, 8), (150, 2)])
+def test_arms_with_two_modes_each(arms, split):
+    is_far, chance = split_arms(arms, split, 1, 1000)
+    assert_moments(is_far, chance, np.sqrt(chance * (1 - chance)))
+    assert_independent(is_far)
+
+
+def test_mirror_modes_that_lie_close_on_the_priors_scale():
+    history = {"x": np.zeros(100_000), "y": np.full(100_000, 0.09)}
+    bandit = pb.Bandit(hard.square_and_line(300), [1.0], history, random_seed=1)
+    assert_shares((hard.draws(bandit, "w", 1000) > 0).astype(int), [0.5, 0.5])

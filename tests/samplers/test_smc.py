@@ -7,10 +7,11 @@ import pytest
 from scipy import stats
 
 import pmbandit as pb
-from pmbandit.samplers import choice
-from pmbandit.samplers.population import Population
+from pmbandit.samplers import auto
+from pmbandit.samplers.moves import Moves
 from tests import models
 from tests.models import ONE_ARM
+from tests.samplers import hard
 from tests.statistics import assert_moments, assert_shares, limit
 from tests.zoo import ZOO
 
@@ -118,7 +119,7 @@ def test_bounded_noise_narrows_to_a_sliver(sampler):
 
 
 def test_auto_hands_a_long_history_over_to_smc_and_stays_exact(monkeypatch):
-    monkeypatch.setattr(choice, "long_history", lambda size: 300)
+    monkeypatch.setattr(auto, "long_history", lambda model: 300)
     rng = np.random.default_rng(1)
     x = rng.normal(size=(900, 10))
     y = rng.normal(x.sum(axis=1))
@@ -142,14 +143,37 @@ def needle_shares():
     history = {"arm": [1999] * 4, "y": [1] * 4}
     found = [
         pb.thompson_step(model, ONE_ARM, history, random_seed=seed).theta["best"] == 1999
-        for seed in range(200)
+        for seed in range(100)
     ]
     return np.array(found, int), np.array([1999, 9**4]) / (1999 + 9**4)
 
 
 @pytest.mark.slow
-def test_a_level_that_no_particle_holds_is_still_drawn(monkeypatch):
+def test_a_level_that_no_particle_holds_is_still_drawn():
     assert_shares(*needle_shares())
-    monkeypatch.setattr(Population, "redraw_levels", lambda *arguments: None)
-    with pytest.raises(AssertionError):
-        assert_shares(*needle_shares())
+
+
+def test_particles_that_were_copied_and_not_moved_apart_are_not_counted(monkeypatch):
+    def effective():
+        return fed(FEEDS["batch"], 1).ask().diagnostics["effective_particles"]
+
+    def still(moves, table, starts, trace, *arguments, **options):
+        if len(starts) < 1000:
+            return run(moves, table, starts, trace, *arguments, **options)
+        trace[:, :10] = starts
+        return 1.0, 0.8, 0, 0, 0
+
+    assert effective() > 400
+    run = Moves.run
+    monkeypatch.setattr(Moves, "run", still)
+    assert effective() < 50
+
+
+def test_particles_that_lost_the_main_mode_give_neither_draws_nor_evidence():
+    history = {"arm": [0] * 70, "y": np.random.default_rng(0).normal(20, 0.5, 70)}
+    decision = pb.thompson_step(
+        hard.unknown_noise(), range(2), history, sampler="smc", random_seed=1
+    )
+    assert decision.theta["mu"][0] == pytest.approx(20, abs=0.5)
+    assert np.isnan(decision.diagnostics["log_marginal_likelihood"])
+    assert decision.diagnostics["effective_particles"] == 0

@@ -1,8 +1,7 @@
 """The leapfrog integrator, in coordinates that the metric has whitened.
 
-The metric is a matrix `factor` with `factor.T @ factor` near the posterior covariance, or a
-single row that holds the diagonal of such a matrix. Momenta are then standard normal. Only the
-leading, continuous coordinates of a position move.
+`root` is a metric as `samplers.metric` lays it out, under which momenta are standard normal. Only
+the leading, continuous coordinates of a position move; momenta and forces are 0 in the others.
 """
 
 import numpy as np
@@ -27,39 +26,59 @@ def assign(target: np.ndarray, source: np.ndarray) -> None:
         target[index] = source[index]
 
 
+@njit(cache=True, _nrt=False)
+def continuous_size(root: np.ndarray) -> int:
+    return root.shape[1] - (root.shape[0] < root.shape[1])
+
+
 @njit(cache=True, _nrt=False, fastmath=_REORDER)
-def whiten_gradient(factor: np.ndarray, out: np.ndarray, force: np.ndarray) -> None:
+def whiten_gradient(root: np.ndarray, out: np.ndarray, force: np.ndarray) -> None:
     """Set `force` from the gradient in a density's output."""
-    size = len(force)
-    if len(factor) < size:
-        for index in range(size):
-            force[index] = factor[0, index] * out[GRADIENT + index]
+    size = continuous_size(root)
+    if size == root.shape[1]:
+        for row in range(size):
+            total = 0.0
+            for index in range(size):
+                total += root[row, index] * out[GRADIENT + index]
+            force[row] = total
         return
-    for row in range(size):
+    for index in range(size):
+        force[index] = root[0, index] * out[GRADIENT + index]
+    for row in range(1, len(root)):
         total = 0.0
         for index in range(size):
-            total += factor[row, index] * out[GRADIENT + index]
-        force[row] = total
+            total += root[row, index] * force[index]
+        total *= root[row, size] - 1
+        for index in range(size):
+            force[index] += total * root[row, index]
 
 
 @njit(cache=True, _nrt=False, fastmath=_REORDER)
-def drift(factor: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: float) -> None:
-    size = len(momentum)
-    if len(factor) < size:
-        for index in range(size):
-            position[index] += step * factor[0, index] * momentum[index]
+def drift(root: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: float) -> None:
+    """Move `position` by `step` times a whitened vector."""
+    size = continuous_size(root)
+    if size == root.shape[1]:
+        for row in range(size):
+            length = step * momentum[row]
+            for index in range(size):
+                position[index] += length * root[row, index]
         return
-    for row in range(size):
-        length = step * momentum[row]
+    for index in range(size):
+        position[index] += step * root[0, index] * momentum[index]
+    for row in range(1, len(root)):
+        length = 0.0
         for index in range(size):
-            position[index] += length * factor[row, index]
+            length += root[row, index] * momentum[index]
+        length *= step * (root[row, size] - 1)
+        for index in range(size):
+            position[index] += length * root[0, index] * root[row, index]
 
 
 @njit(cache=True, _nrt=False)
 def leapfrog(
     function: int,
     table: np.ndarray,
-    factor: np.ndarray,
+    root: np.ndarray,
     step: float,
     position: np.ndarray,
     momentum: np.ndarray,
@@ -69,9 +88,9 @@ def leapfrog(
     """Take one step in place, and return the new log density."""
     for index in range(len(momentum)):
         momentum[index] += 0.5 * step * force[index]
-    drift(factor, position, momentum, step)
+    drift(root, position, momentum, step)
     log_density = evaluate(function, table, position, out)
-    whiten_gradient(factor, out, force)
+    whiten_gradient(root, out, force)
     for index in range(len(momentum)):
         momentum[index] += 0.5 * step * force[index]
     return log_density

@@ -41,3 +41,20 @@ def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
             if filled + 1 < len(out):
                 out[filled + 1] = second * scale
             filled += 2
+
+
+@njit(cache=True, _nrt=False)
+def accepts(stream: np.ndarray, log_ratio: float) -> bool:
+    """Make a Metropolis decision. A NaN ratio rejects."""
+    return math.log(uniform(stream)) < log_ratio
+
+
+@njit(cache=True, _nrt=False, error_model="numpy")
+def student_stretch(stream: np.ndarray, freedom: int) -> float:
+    """Draw what turns a normal vector into a Student-t one."""
+    squares = 0.0
+    for _ in range(freedom // 2):
+        squares -= 2 * math.log(uniform(stream))
+    if freedom % 2:
+        squares -= 2 * math.log(uniform(stream)) * math.cos(2 * math.pi * uniform(stream)) ** 2
+    return math.sqrt(freedom / squares)

@@ -11,9 +11,13 @@ from numba.extending import intrinsic
 LOG_PRIOR, LOG_LIKELIHOOD, GRADIENT = 0, 1, 2
 """Where each result lies in a density's output."""
 
+WINDFALL = 50.0
+"""A far move that gains more nats than this is refused: at equilibrium only round-off does."""
+_LAST_DIGITS, _NOISE = 1e-13, 0.1
+
 
 @intrinsic
-def _call(typing_context: Any, function: Any, position: Any, table: Any, out: Any) -> Any:
+def call(typing_context: Any, function: Any, position: Any, table: Any, out: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = [
             context.make_array(kind)(context, builder, array).data
@@ -34,7 +38,7 @@ def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.nda
     gradient becomes 0. A Hamiltonian move is exact under any force, whereas rejecting the point
     would cut real mass from the posterior.
     """
-    is_done = _call(function, position, table, out)
+    is_done = call(function, position, table, out)
     total = out[LOG_PRIOR] + out[LOG_LIKELIHOOD]
     if not is_done or not math.isfinite(total):
         out[LOG_PRIOR] = out[LOG_LIKELIHOOD] = total = -math.inf
@@ -53,3 +57,26 @@ def evaluate_each(
     for index in range(len(positions)):
         evaluate(function, table, positions[index], results[index])
     return results
+
+
+@njit(cache=True, _nrt=False)
+def is_resolved(
+    function: int,
+    table: np.ndarray,
+    continuous: int,
+    position: np.ndarray,
+    density: float,
+    spare: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Say whether the density at a position outlasts a change in its last digits.
+
+    Far out, terms such as log Γ cancel to noise, which can be higher than any true peak.
+    """
+    for nudge in range(1, 5):
+        for index in range(len(position)):
+            change = _LAST_DIGITS * math.cos(nudge * (index + 1.0)) * (index < continuous)
+            spare[index] = position[index] * (1 + change)
+        if _NOISE < abs(evaluate(function, table, spare, out) - density) < math.inf:
+            return False
+    return True

@@ -11,16 +11,23 @@ import math
 import numpy as np
 from numba import njit
 
-from pmbandit.samplers.kernels.integrator import assign, dot, leapfrog, whiten_gradient
-from pmbandit.samplers.kernels.streams import fill_normal, new_stream, uniform
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate
+from pmbandit.samplers.kernels.integrator import assign, continuous_size, dot
+from pmbandit.samplers.kernels.refinement import (
+    BLOCKED,
+    FORCE,
+    MOMENTUM,
+    POSITION,
+    TOO_STEEP,
+    copy_point,
+    refined_step,
+)
+from pmbandit.samplers.kernels.streams import fill_normal, uniform
 
-STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "tree_depth", "diverging", "step_size")
-"""The columns that follow the position in each row of a trace."""
+POINTS = 5
+"""A transition's work space: the state, a candidate, the trajectory's two ends, and a spare."""
 
 _DIVERGENCE = 1000.0
 _FIRST, _LAST, _SUM = 0, 1, 2
-_POSITION, _MOMENTUM, _FORCE = 0, 1, 2
 
 
 @njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
@@ -57,73 +64,85 @@ def _start_stretch(stretches: np.ndarray, target: int, momentum: np.ndarray) -> 
 
 
 @njit(cache=True, _nrt=False, error_model="numpy")
-def _transition(
+def transition(
     function: int,
     table: np.ndarray,
-    factor: np.ndarray,
+    root: np.ndarray,
     step: float,
+    halvings: int,
     stream: np.ndarray,
     log_density: float,
     points: np.ndarray,
     stretches: np.ndarray,
     out: np.ndarray,
-) -> tuple[float, float, float, int, int, bool]:
-    """Replace `points[0]` by the next state, and return the transition's statistics.
+) -> tuple[float, float, float, int, int, int]:
+    """Replace `points[0]` by the next state.
 
-    `points` holds the state, the subtree's candidate, and the trajectory's two ends. The last two
-    of `stretches` are the whole trajectory and the stretch being built; the rest is the stack.
+    The last two of `stretches` are the whole trajectory and the stretch being built; the rest is
+    the stack. Returns the log density, the energy, the acceptance rate of steps at full size, the
+    number of gradients, the depth, and `refined_step`'s verdict on the last step.
     """
     state, candidate = points[0], points[1]
     max_depth = len(stretches) - 2
     whole, newest = max_depth, max_depth + 1
-    fill_normal(stream, state[_MOMENTUM])
-    for end in (2, 3):
-        for part in range(3):
-            assign(points[end, part], state[part])
-    _start_stretch(stretches, whole, state[_MOMENTUM])
-    energy = 0.5 * dot(state[_MOMENTUM], state[_MOMENTUM]) - log_density
-    total_weight, accepted, steps, depth = 1.0, 0.0, 0, 0
-    is_divergent = is_stopped = was_forward = False
+    fill_normal(stream, state[MOMENTUM][: continuous_size(root)])
+    copy_point(points[2], state)
+    copy_point(points[3], state)
+    _start_stretch(stretches, whole, state[MOMENTUM])
+    energy = 0.5 * dot(state[MOMENTUM], state[MOMENTUM]) - log_density
+    total_weight, accepted, steps, gradients, depth, level = 1.0, 0.0, 0, 0, 0, 0
+    backward_density = forward_density = log_density
+    # Length counts the small steps between a stretch's points, so it is the same from any of them.
+    length, longest = 0, (1 << max_depth) - 1
+    is_stopped = was_forward = False
 
-    while depth < max_depth and not is_stopped:
+    while length < longest and not is_stopped:
         is_forward = uniform(stream) < 0.5
         edge = points[2 + is_forward]
-        position, momentum, force = edge[_POSITION], edge[_MOMENTUM], edge[_FORCE]
+        density = forward_density if is_forward else backward_density
         signed_step = step if is_forward else -step
-        subtree_weight, candidate_density = 0.0, log_density
+        subtree_weight, candidate_density, subtree_length = 0.0, log_density, 0
         for leaf in range(1 << depth):
-            density = leapfrog(function, table, factor, signed_step, position, momentum, force, out)
+            density, level, work = refined_step(
+                function, table, root, signed_step, halvings, edge, density, points[4], out
+            )
             steps += 1
-            error = 0.5 * dot(momentum, momentum) - density - energy
-            if not error < _DIVERGENCE:
-                # Leaving the support ends a trajectory too, but is no fault of the integrator.
-                is_divergent, is_stopped = math.isfinite(density), True
+            gradients += work
+            error = 0.5 * dot(edge[MOMENTUM], edge[MOMENTUM]) - density - energy
+            if level >= 0 and not error < _DIVERGENCE:
+                level = TOO_STEEP if math.isfinite(density) else BLOCKED
+            if level < 0:
+                is_stopped = True
                 break
+            length += 1 << level
+            subtree_length += (1 << level) * (leaf > 0)
             weight = math.exp(min(-error, 500.0))  # Reached only far from equilibrium.
-            accepted += min(weight, 1.0)
+            accepted += min(weight, 1.0) * (level == 0)
             subtree_weight += weight
             if uniform(stream) * subtree_weight < weight:
-                assign(candidate[_POSITION], position)
-                assign(candidate[_FORCE], force)
+                assign(candidate[POSITION], edge[POSITION])
+                assign(candidate[FORCE], edge[FORCE])
                 candidate_density = density
-            _start_stretch(stretches, newest, momentum)
-            level = 0
-            while (leaf >> level) & 1 and not is_stopped:
-                is_stopped = _merge(stretches, level, newest)
-                level += 1
+            _start_stretch(stretches, newest, edge[MOMENTUM])
+            height, is_stopped = 0, subtree_length >= longest
+            while (leaf >> height) & 1 and not is_stopped:
+                is_stopped = _merge(stretches, height, newest)
+                height += 1
             if is_stopped:
                 break
-            _copy_stretch(stretches, level, newest)
+            _copy_stretch(stretches, height, newest)
         if is_stopped:
             break
 
         if uniform(stream) * total_weight < subtree_weight:
-            assign(state[_POSITION], candidate[_POSITION])
-            assign(state[_FORCE], candidate[_FORCE])
+            assign(state[POSITION], candidate[POSITION])
+            assign(state[FORCE], candidate[FORCE])
             log_density = candidate_density
         total_weight += subtree_weight
+        forward_density = density if is_forward else forward_density
+        backward_density = backward_density if is_forward else density
         if is_forward != was_forward:  # Make the whole end where the new subtree begins.
-            for index in range(len(momentum)):
+            for index in range(stretches.shape[2]):
                 first = stretches[whole, _FIRST, index]
                 stretches[whole, _FIRST, index] = stretches[whole, _LAST, index]
                 stretches[whole, _LAST, index] = first
@@ -131,54 +150,4 @@ def _transition(
         _copy_stretch(stretches, whole, newest)
         was_forward = is_forward
         depth += 1
-    return log_density, energy, accepted / steps, steps, depth, is_divergent
-
-
-def new_trace(count: int, size: int) -> np.ndarray:
-    """Return room for `count` transitions of `size` coordinates."""
-    return np.empty((count, size + len(STATISTICS)))
-
-
-@njit(cache=True, error_model="numpy", nogil=True)
-def advance(
-    function: int,
-    table: np.ndarray,
-    start: np.ndarray,
-    factor: np.ndarray,
-    step: float,
-    max_depth: int,
-    target_accept: float,
-    gain: float,
-    seed: int,
-    trace: np.ndarray,
-) -> tuple[float, float, int, int, int]:
-    """Fill `trace` with transitions from `start`, whose density must be finite.
-
-    After each, the log step size moves by `gain` times the acceptance rate's excess over its
-    target; the gain falls as transitions go by. Returns the last step size, the mean
-    acceptance rate, and the numbers of steps, divergences and trees that reached `max_depth`.
-    """
-    size, count = len(start), len(trace)
-    stream = new_stream(seed)
-    points = np.empty((4, 3, size))
-    stretches = np.empty((max_depth + 2, 3, size))
-    out = np.empty(GRADIENT + size)
-    assign(points[0, _POSITION], start)
-    log_density = evaluate(function, table, start, out)
-    whiten_gradient(factor, out, points[0, _FORCE])
-    accepted, all_steps, divergences, saturated = 0.0, 0, 0, 0
-    for number in range(count):
-        log_density, energy, acceptance, steps, depth, is_divergent = _transition(
-            function, table, factor, step, stream, log_density, points, stretches, out
-        )
-        row = trace[number]
-        assign(row[:size], points[0, _POSITION])
-        row[size], row[size + 1], row[size + 2] = log_density, energy, acceptance
-        row[size + 3], row[size + 4] = steps, depth
-        row[size + 5], row[size + 6] = is_divergent, step
-        accepted += acceptance
-        all_steps += steps
-        divergences += is_divergent
-        saturated += depth == max_depth
-        step *= math.exp(gain * (acceptance - target_accept) / (1 + number / 4))
-    return step, accepted / count, all_steps, divergences, saturated
+    return log_density, energy, accepted / steps, gradients, depth, level

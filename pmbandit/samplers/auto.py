@@ -1,0 +1,49 @@
+"""Turn `sampler=` into settings, and choose for `"auto"`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pmbandit.errors import DataError
+from pmbandit.model import CompiledModel
+from pmbandit.samplers.nuts import NUTS
+from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.refit import Refit
+from pmbandit.samplers.smc import SMC, long_history
+
+_BY_NAME: dict[str, Sampler] = {"nuts": NUTS(), "smc": SMC(), "refit": Refit()}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which sampler to run, and why."""
+
+    sampler: Sampler
+    reason: str
+    handover: float = math.inf
+    """The number of distinct rows from which SMC is the cheaper."""
+
+
+def plan_for(model: CompiledModel, sampler: Any) -> Plan:
+    if isinstance(sampler, str) and sampler == "auto":
+        return _choose(model)
+    settings = _BY_NAME.get(sampler) if isinstance(sampler, str) else sampler
+    if isinstance(settings, type) or not isinstance(settings, Sampler):
+        raise DataError(
+            "sampler must be 'auto', 'nuts', 'smc', 'refit', or settings such as NUTS(), "
+            f"not {sampler!r}."
+        )
+    return Plan(settings, "it was asked for")
+
+
+def _choose(model: CompiledModel) -> Plan:
+    if model.parameters.per_row:
+        return Plan(Refit(), f"{model.parameters.per_row[0].name!r} has one value a row")
+    discrete = [slot.name for slot in model.layout.slots if slot.is_discrete]
+    if discrete:
+        return Plan(Refit() if model.prior.improper else SMC(), f"{discrete[0]!r} is discrete")
+    if model.is_log_concave:
+        reason = "the model is continuous, and its form proves that it has one mode"
+    else:
+        reason = "the model is continuous, and independent starts check it for other modes"
+    return Plan(NUTS(), reason, long_history(model))

@@ -1,0 +1,35 @@
+"""What a flagged draw says: the cause, and a remedy."""
+
+_REPARAMETRISE = (
+    "Reparametrise the model: put columns on one scale, tighten vague priors, and remove "
+    "parameters that the rows cannot tell apart."
+)
+_ONE_MODE = (
+    "Constrain the model so that it has fewer modes, for example by ordering a mixture's "
+    "components, fixing a sign or narrowing a prior."
+)
+
+DISAGREEMENT = (
+    "Independent chains did not come to agree, so the posterior has separate modes or a ridge that "
+    f"they cannot travel, and draws may come from only a part of it. {_ONE_MODE} {_REPARAMETRISE}"
+)
+UNFINISHED_SEARCH = (
+    "The posterior has more separate modes than the search could map, so draws may miss some. "
+    f"{_ONE_MODE}"
+)
+SLOW_MIXING = (
+    "The sampler moves too slowly over this posterior to forget its last draw, so draws are "
+    f"correlated. {_REPARAMETRISE}"
+)
+DIVERGENCES = (
+    "NUTS diverged even with its smallest steps, so draws may miss a narrow part of the posterior. "
+    f"{_REPARAMETRISE}"
+)
+PYMC_DIVERGED = (
+    "pm.sample diverged, so draws may miss a narrow part of the posterior. Reparametrise the "
+    "model, raise Refit's target_accept, or use sampler='auto'."
+)
+LOST_PARTICLES = (
+    "The particles of pm.sample_smc disagree with an independent chain, so they have lost a mode "
+    "or have not moved enough. Raise Refit's particles, or use sampler='auto'."
+)

@@ -1,0 +1,157 @@
+"""Look for the posterior's peaks, by climbing from starts that owe nothing to the chain.
+
+The first starts are where the likelihood alone points. Then each round has draws of the prior, and
+variations on the peaks so far: see `starts`. Rounds go on while they find new peaks.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers import metric
+from pmbandit.samplers.checks import starts
+from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
+from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.kernels.climb import climb, group_peaks
+from pmbandit.samplers.support import densities, resolved, scattered
+
+_STARTS, _STARTS_IF_FEW = 6, 24
+"""Draws of the prior in a round."""
+_POOL = 8
+"""Half of those starts are the best of this many times as many draws."""
+_ROUNDS_TIMES_SIZE, _FEWEST_ROUNDS = 96, 3
+_STEPS, _LIKELIHOOD_STEPS = (300, 30, 10, 3, 0), (40, 15, 5, 0)
+"""The most steps of a climb, and of its retries. A direction is all that the likelihood gives."""
+_NUDGE, _LEAP = 1e-5, 10.0
+"""A climb is down a neck if this relative change of position, either way, moves so many nats."""
+
+
+class Peaks(NamedTuple):
+    """Where climbs ended, highest first."""
+
+    positions: np.ndarray
+    heights: np.ndarray
+    is_smooth: np.ndarray
+    """Whether the gradient vanishes there. If not, it is at a wall, or in a funnel or a ridge."""
+    hits: np.ndarray
+    """How many independent starts led there."""
+
+    def taken(self, which: np.ndarray | slice) -> "Peaks":
+        return Peaks(*(values[which] for values in self))
+
+
+class Survey(NamedTuple):
+    peaks: Peaks
+    lures: np.ndarray
+    """Where the likelihood alone points."""
+    draws: np.ndarray
+    """Draws of the prior that the rows allow, the likeliest first."""
+    is_finished: bool
+    work: int
+
+
+class _Search:
+    def __init__(self, model: CompiledModel, table: Table, root: np.ndarray) -> None:
+        self.model, self.table, self.root, self.work = model, table, root, 0
+
+    def climbed(self, starts: np.ndarray, hits: np.ndarray, *, has_prior: bool = True) -> Peaks:
+        """Climb from each start that the rows allow, but not so far that round-off takes over."""
+        ends, results, left = starts.copy(), np.empty((len(starts), 2)), np.arange(len(starts))
+        no_rows = self.model.no_rows.addresses[: 0 if has_prior else None]
+        target = self.model.density.address, self.table.addresses
+        for steps in _STEPS if has_prior else _LIKELIHOOD_STEPS:
+            moved, found = starts[left], results[left]
+            self.work += climb(*target, no_rows, self.root, steps, moved, found)
+            ends[left], results[left] = moved, found
+            left = left[self._is_too_far(moved, found[:, 1] > 0)]
+            if not len(left):
+                break
+        if has_prior and len(left) < np.isfinite(results[:, 0]).sum():
+            results[left[~resolved(self.model, self.table, ends[left])], 0] = -np.inf
+        return Peaks(ends, results[:, 0], results[:, 1] > 0, hits).taken(np.isfinite(results[:, 0]))
+
+    def _is_too_far(self, ends: np.ndarray, is_smooth: np.ndarray) -> np.ndarray:
+        """Say which climbs went down a bottomless neck, or to where round-off decides the density.
+
+        Rows that can be fitted exactly make such a neck. Its mass is nil, but a residual that
+        rounds to 0 would trap a chain.
+        """
+        model, table, rough = self.model, self.table, ends[~is_smooth]
+        is_too_far = ~resolved(model, table, ends)
+        if len(rough):
+            nudges = _NUDGE * rough * np.cos(np.arange(rough.shape[1]))
+            nudges[:, model.parameters.position_layout.continuous_size :] = 0.0
+            heights, _ = densities(model, table, np.vstack([rough, rough + nudges, rough - nudges]))
+            here, *beside = heights.reshape(3, -1)
+            with np.errstate(invalid="ignore"):
+                is_too_far[~is_smooth] |= np.abs(beside - here).min(axis=0) > _LEAP
+        return is_too_far
+
+    def grouped(self, *groups: Peaks) -> Peaks:
+        ends = Peaks(*map(np.concatenate, zip(*groups, strict=True)))
+        ends = ends.taken(np.argsort(-ends.heights, kind="stable"))
+        leaders, scales = np.full(len(ends.hits), -1), metric.marginal_scales(self.root)
+        target = self.model.density.address, self.table.addresses
+        self.work += group_peaks(*target, scales, ends.positions, ends.heights, leaders)
+        hits = np.bincount(leaders, ends.hits, len(leaders))
+        is_smooth = np.bincount(leaders, ends.is_smooth, len(leaders)) > 0
+        is_leader = leaders == np.arange(len(leaders))
+        return ends._replace(hits=hits, is_smooth=is_smooth).taken(is_leader)
+
+
+def search(
+    model: CompiledModel,
+    table: Table,
+    extent: Extent,
+    root: np.ndarray,
+    known: np.ndarray,
+    hits: np.ndarray,
+    rng: np.random.Generator,
+) -> Survey:
+    """Climb from the `known` positions, one of which the rows must allow, and from new ones.
+
+    `hits` are the known ones' so far, and `root` is a metric to climb in.
+    """
+    searcher, size = _Search(model, table, root), known.shape[1]
+    peaks = searcher.climbed(known, hits)
+    if model.is_log_concave:
+        return Survey(peaks.taken(np.argsort(-peaks.heights)[:1]), known[:0], known[:0], True, 0)
+    count = _STARTS_IF_FEW if size <= FEW_PARAMETERS else _STARTS
+    # Every set of discrete values has a peak of its own, so there is no end to those.
+    rounds = (
+        max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS) if size == len(extent.scales) else 1
+    )
+    draws = starts.promising(model, table, rng.permutation(extent.draws)[: _POOL * count], count)
+    origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1]])
+    lures = searcher.climbed(origins, np.array([0, 2])[: len(origins)], has_prior=False)
+    # A peak that both the prior and the likelihood lead to from afar counts as met twice.
+    peaks = searcher.grouped(peaks, searcher.climbed(lures.positions, lures.hits))
+    fresh, scanned, found, quiet, is_finished = draws, -np.inf, 1, 0, True
+    for _ in range(rounds):
+        best, smooth = peaks.positions[0], peaks.positions[peaks.is_smooth][:MOST_REGIONS]
+        donors = np.concatenate([fresh[-1:], lures.positions, peaks.positions[1:4]])
+        blends = count // 2 if found == 1 else 2 * count
+        others = [
+            starts.hybrids(model, root, best, donors, blends, rng),
+            starts.echoes(smooth, count, rng),
+        ]
+        if peaks.heights[0] > scanned + 1:
+            scanned, work = peaks.heights[0], starts.SCAN_POINTS * size
+            others.append(starts.beyond_valleys(model, table, extent, best, rng))
+            searcher.work += work
+        everything = np.vstack([fresh, *others])
+        is_independent = np.arange(len(everything)) < len(fresh)
+        peaks = searcher.grouped(peaks, searcher.climbed(everything, is_independent))
+        searcher.work += _POOL * count
+        total = int(peaks.is_smooth.sum())
+        found, quiet = max(total, found), (quiet + 1) * (total <= found)
+        # The more peaks there are, the likelier that one with a small basin is still to be found.
+        if quiet >= math.log2(found):
+            break
+        fresh = starts.promising(model, table, scattered(model, _POOL * count, rng), count)
+    else:
+        is_finished = quiet > 0 or size > len(extent.scales)
+    return Survey(peaks, lures.positions, draws, is_finished, searcher.work)

@@ -1,0 +1,74 @@
+"""Places from which a climb may reach a new peak."""
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers import metric
+from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.support import densities
+
+_SCAN_SHARES = np.array([0, 0.02, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.98, 1])
+SCAN_POINTS = len(_SCAN_SHARES)
+_MOST_SCANNED, _MOST_FROM_SCAN = 512, 64
+
+
+def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` allowed positions: half the likeliest, and half as they come."""
+    heights, _ = densities(model, table, pool)
+    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    return pool[np.concatenate([order[: count // 2], np.sort(order[count // 2 :])[: count // 2]])]
+
+
+def beyond_valleys(
+    model: CompiledModel, table: Table, extent: Extent, peak: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Move each coordinate of a peak across its prior, and return where the slope leads away."""
+    indices = np.repeat(rng.permutation(len(extent.scales))[:_MOST_SCANNED], SCAN_POINTS)
+    ranks = np.resize((_SCAN_SHARES * (len(extent.draws) - 1)).astype(int), len(indices))
+    points, rows = np.tile(peak, (len(indices), 1)), np.arange(len(indices))
+    points[rows, indices] = np.sort(extent.draws, axis=0)[ranks, indices]
+    heights, gradients = densities(model, table, points)
+    sides = np.sign(points[rows, indices] - peak[indices])
+    leading = np.flatnonzero(sides * gradients[rows, indices] > 0)
+    leading = leading[np.argsort(-heights[leading])]
+    _, highest = np.unique(2 * indices[leading] + (sides[leading] > 0), return_index=True)
+    return points[leading[np.sort(highest)[:_MOST_FROM_SCAN]]]
+
+
+def hybrids(
+    model: CompiledModel,
+    root: np.ndarray,
+    peak: np.ndarray,
+    donors: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return copies of a peak with a part from a donor: a variable, or one element of several.
+
+    Arms have modes of their own, and a start that is wholly new would need luck with every arm.
+    Parts in which the two differ more are taken more often.
+    """
+    slots, scales = model.parameters.position_layout.slots, np.ones(len(peak))
+    continuous = metric.marginal_scales(root)
+    scales[: len(continuous)] = continuous
+    chosen, blends = donors[rng.integers(len(donors), size=count)], np.tile(peak, (count, 1))
+    indices = np.argmax(np.abs(chosen - peak) / scales / rng.exponential(size=chosen.shape), axis=1)
+    for blend, donor, index, how in zip(blends, chosen, indices, rng.random(count), strict=True):
+        slot = next(slot for slot in slots if index < slot.span.stop)
+        alike = [
+            index + other.span.start - slot.span.start
+            for other in slots
+            if other.shape == slot.shape
+        ]
+        part = alike if slot.shape and (how < 0.75 or len(slots) == 1) else slot.span
+        blend[part] = donor[part]
+    return blends
+
+
+def echoes(peaks: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return peaks shifted by the gap between two others, since periods and symmetries repeat."""
+    if len(peaks) < 2:
+        return peaks[:0]
+    first, second, third = peaks[rng.integers(len(peaks), size=(3, count))]
+    return first + second - third

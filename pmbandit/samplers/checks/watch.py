@@ -1,0 +1,78 @@
+"""Between searches, keep an eye on the places where another mode could come from."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers import metric
+from pmbandit.samplers.checks.search import Peaks, Survey
+from pmbandit.samplers.checks.thresholds import (
+    GROWTH,
+    HEADROOM_SHARE,
+    LEAST_HEADROOM,
+    MOST_REGIONS,
+    NARROWING,
+)
+from pmbandit.samplers.kernels.shock import HEADROOM
+from pmbandit.samplers.regions import Region
+from pmbandit.samplers.support import densities
+
+_MOST_WATCHED = 32
+_INSIDE = 3.0
+"""A place within this many times a draw's usual distance from the centre is the chain's own."""
+
+
+class Watch(NamedTuple):
+    places: np.ndarray
+    """The centres of the regions, if there are several; then lesser peaks, and lures."""
+    tallies: np.ndarray
+    """As `kernels.shock` keeps them."""
+    peaks: Peaks
+    next_search: float
+    """The number of rows at which it is due."""
+    scales: np.ndarray
+    """The posterior's sds at the last search."""
+    cost: float
+    """The work that the last search took, with its warm-up."""
+
+    @classmethod
+    def after(
+        cls,
+        model: CompiledModel,
+        table: Table,
+        survey: Survey,
+        regions: Sequence[Region],
+        cost: float,
+    ) -> "Watch":
+        main, peaks = regions[0], survey.peaks.taken(slice(2 * MOST_REGIONS))
+        scales = metric.marginal_scales(main.root)
+        centres = np.array([region.centre for region in regions])[
+            : len(regions) * (len(regions) > 1)
+        ]
+        if model.is_log_concave:
+            tallies = np.zeros((3, len(centres)))
+            tallies[HEADROOM] = math.inf
+            return cls(centres, tallies, peaks, math.inf, scales, math.inf)
+        others = np.concatenate([peaks.positions[:_MOST_WATCHED], survey.lures])
+        whitened = metric.whiten(main.root, (others - main.centre)[:, : len(scales)])
+        is_apart = np.vecdot(whitened, whitened) > _INSIDE**2 * len(scales)
+        is_apart |= (others != main.centre)[:, len(scales) :].any(axis=1)
+        places = np.vstack([centres, others[is_apart]])
+        heights, _ = densities(model, table, np.vstack([places, main.starts[:1]]))
+        tallies = np.zeros((3, len(places)))
+        with np.errstate(invalid="ignore"):
+            tallies[HEADROOM] = np.fmax(
+                HEADROOM_SHARE * (heights[-1] - heights[:-1]), LEAST_HEADROOM
+            )
+        return cls(places, tallies, peaks, max(GROWTH * table.weight(), 1), scales, cost)
+
+    def noting(self, root: np.ndarray, work: float) -> "Watch":
+        """Bring the next search forward if the metric has changed, and `work` has paid for one."""
+        if work < 2 * self.cost:
+            return self
+        change = np.abs(np.log(metric.marginal_scales(root) / self.scales)).max(initial=0.0)
+        return self._replace(next_search=0.0) if change > math.log(NARROWING) else self

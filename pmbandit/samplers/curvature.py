@@ -1,0 +1,81 @@
+"""The Gaussian that the density's curvature gives at a peak: a start, and never the answer."""
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers import metric
+from pmbandit.samplers.support import densities
+
+LARGEST = 2500
+"""Beyond this many parameters no curvature is taken, since it costs their square in memory."""
+
+_MOST_PASSES = 10
+_MOST_RESCALING = 1e3
+_SETTLED = 1.5
+"""The passes end when one rescales no direction by more than this."""
+_NUDGE = 1e-3
+
+
+def roots_at(
+    model: CompiledModel, table: Table, peaks: np.ndarray, root: np.ndarray
+) -> list[np.ndarray | None]:
+    """Return a metric for each peak, or None where the density does not curve down all round.
+
+    `root` is a guess. Each pass measures the curvature over half an sd of the last one's metric,
+    so that scales many powers of ten apart, and kinks, come out right.
+    """
+    if not metric.is_dense(root):
+        return [_low_rank(model, table, peak, metric.marginal_scales(root)) for peak in peaks]
+    roots = np.tile(root, (len(peaks), 1, 1))
+    is_settled = np.zeros(len(peaks), bool)
+    for number in range(_MOST_PASSES):
+        left = np.flatnonzero(~is_settled)
+        if not len(left):
+            break
+        curvatures, is_allowed = _secants(model, table, peaks[left], roots[left] / 2)
+        curvatures = curvatures @ roots[left].mT * 2
+        # A direction that leaves the support is taken to be ten times too wide.
+        curvatures *= is_allowed[:, :, None] & is_allowed[:, None, :]
+        curvatures += 100 * np.eye(len(root)) * ~is_allowed[:, None, :]
+        strengths, axes = np.linalg.eigh(np.clip(curvatures + curvatures.mT, -1e100, 1e100) / 2)
+        floor = np.maximum(1e-12 * np.abs(strengths).max(axis=1, initial=0.0), _MOST_RESCALING**-2)
+        sds = np.maximum(np.maximum(np.abs(strengths), floor[:, None]) ** -0.5, 1 / _MOST_RESCALING)
+        is_settled[left] = ((strengths > 0) & (np.abs(np.log(sds)) < np.log(_SETTLED))).all(axis=1)
+        # Full corrections would swing for ever where the curvature grows with the distance.
+        sds = sds if 2 * number < _MOST_PASSES else np.sqrt(sds)
+        roots[left] = (axes * sds[:, None, :]) @ axes.mT @ roots[left]
+    return [found if is_good else None for found, is_good in zip(roots, is_settled, strict=True)]
+
+
+def _secants(
+    model: CompiledModel, table: Table, peaks: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return half the fall of the gradient across ± each offset, and if both ends are allowed."""
+    count, directions, size = offsets.shape
+    ends = np.tile(peaks[:, None], (2, 1, directions, 1))
+    ends[0, ..., :size] -= offsets
+    ends[1, ..., :size] += offsets
+    heights, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))
+    below, above = np.clip(gradients, -1e100, 1e100).reshape(2, count, directions, size)
+    return (below - above) / 2, np.isfinite(heights).reshape(2, count, directions).all(axis=0)
+
+
+def _low_rank(
+    model: CompiledModel, table: Table, peak: np.ndarray, scales: np.ndarray
+) -> np.ndarray | None:
+    if len(scales) > LARGEST:
+        return None
+    (falls,), is_allowed = _secants(model, table, peak[None], np.diag(_NUDGE * scales)[None])
+    precision = falls / (_NUDGE * scales[:, None])
+    if not (is_allowed.all() and (np.diag(precision) > 0).all()):
+        return None
+    scales = np.diag(precision) ** -0.5
+    strengths, axes = np.linalg.eigh((precision + precision.T) / 2 * scales * scales[:, None])
+    logs = -0.5 * np.log(np.maximum(np.abs(strengths), 1e-14))
+    # The scales take on the stretch that leaves the fewest directions to be kept.
+    ordered, width = np.sort(logs), 2 * np.log(metric.LEAST_STRETCH)
+    covered = np.searchsorted(ordered, ordered + width) - np.arange(len(logs))
+    lowest = int(np.argmax(covered))
+    common = (ordered[lowest] + ordered[lowest + covered[lowest] - 1]) / 2
+    return metric.low_rank(scales * np.exp(common), axes.T, np.exp(logs - common))

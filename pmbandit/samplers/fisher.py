@@ -1,0 +1,160 @@
+"""Fit the metric to positions and their gradients.
+
+The fit minimises the Fisher divergence between the whitened target and a standard normal
+(Seyboldt, Carlson and Carpenter's method in nutpie): the covariance Σ solves
+Σ Cov(gradient) Σ = Cov(position). On a Gaussian target that is exact wherever the positions
+lie, so positions from before the newest rows serve, once their gradients are taken afresh.
+Unlike nutpie's, a low-rank fit corrects the metric that it is given instead of replacing it, so a
+metric can hold more directions than a fit has points.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbandit.samplers import metric
+
+_MOST_SAY = 4
+"""A point's squared force counts for at most about this many times the median."""
+_MOST_INERTIA = 0.1
+"""In a low-rank fit, where each number is fitted by itself and needs little shrinking."""
+_TINY = np.finfo(float).tiny
+
+
+class Fit(NamedTuple):
+    root: np.ndarray
+    change: float
+    """The largest ratio by which the fit rescaled any direction."""
+    misfit: float
+    """0 on a Gaussian, and up to 1 where gradients are not linear in positions."""
+
+
+def points_needed(size: int) -> int:
+    """Return how many positions a fit should have."""
+    return 40 + 2 * size if size <= metric.LARGEST_DENSE else 100
+
+
+def refit(
+    root: np.ndarray, positions: np.ndarray, gradients: np.ndarray | None, inertia: float
+) -> Fit:
+    """Fit a new root; without `gradients`, which know nothing of walls, to the covariance.
+
+    Both covariances are shrunk by `inertia` towards what the old root implies, which smooths the
+    fit on other targets, and keeps directions that the positions do not span as they were.
+    """
+    if not positions.size:
+        return Fit(root, 1.0, 0.0)
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            if gradients is None:
+                return _covariance_fit(
+                    root, metric.whiten(root, positions - positions.mean(axis=0)), inertia
+                )
+            forces = metric.forces(root, gradients)
+            # A point stranded by new rows, or deep in a funnel, would decide the fit alone.
+            strengths = np.vecdot(forces, forces)
+            limit = _MOST_SAY * (np.sort(strengths)[len(forces) // 2] + _MOST_SAY)
+            weights = limit / np.maximum(strengths, limit)
+            shares, sizes = weights / weights.sum(), np.sqrt(weights)[:, None]
+            whitened = metric.whiten(root, positions - shares @ positions) * sizes
+            fit = _dense_fit if metric.is_dense(root) else _low_rank_fit
+            return fit(root, whitened, (forces - shares @ forces) * sizes, inertia)
+    except (FloatingPointError, np.linalg.LinAlgError):
+        return Fit(root, math.inf, 1.0)
+
+
+def _change(*ratios: np.ndarray) -> float:
+    return math.exp(max(np.abs(np.log(ratio)).max(initial=0.0) for ratio in ratios))
+
+
+def _misfit(whitened: np.ndarray, forces: np.ndarray) -> float:
+    norms = np.sqrt(np.vecdot(whitened.T, whitened.T) * np.vecdot(forces.T, forces.T)) + _TINY
+    return min(1 + float((np.vecdot(whitened.T, forces.T) / norms).max()), 1.0)
+
+
+def _covariance_fit(root: np.ndarray, whitened: np.ndarray, inertia: float) -> Fit:
+    if metric.is_dense(root):
+        variances, axes = np.linalg.eigh(whitened.T @ whitened / len(whitened))
+        sds = np.sqrt((np.maximum(variances, 0) + inertia) / (1 + inertia))
+        return Fit((axes * sds) @ axes.T @ root, _change(sds), 1.0)
+    sds = np.sqrt((np.mean(whitened**2, axis=0) + _MOST_INERTIA) / (1 + _MOST_INERTIA))
+    return Fit(_corrected(root, sds, whitened[:0], sds[:0]), _change(sds), 1.0)
+
+
+def _dense_fit(root: np.ndarray, whitened: np.ndarray, forces: np.ndarray, inertia: float) -> Fit:
+    sds, axes = _solve(whitened, forces, inertia)
+    rescaling = (axes * sds) @ axes.T
+    misfit = _misfit(whitened @ (axes / sds) @ axes.T, forces @ rescaling)
+    return Fit(rescaling @ root, max(sds[-1], 1 / sds[0]), misfit)
+
+
+def _solve(
+    whitened: np.ndarray, forces: np.ndarray, inertia: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sds of Σ along its axes, smallest first, and those axes as columns."""
+    count, size = whitened.shape
+    variances, axes = np.linalg.eigh(forces.T @ forces / count)
+    sds = np.sqrt(np.maximum(variances, 0) + inertia)
+    root = axes * sds
+    spread = whitened.T @ whitened / count
+    spread.flat[:: size + 1] += inertia
+    middle, rotation = np.linalg.eigh(root.T @ spread @ root)
+    # Σ = half @ half.T, since root.T @ Σ @ root is the square root of the middle matrix.
+    half = (axes / sds) @ (rotation * np.maximum(middle, inertia**2) ** 0.25)
+    squares, directions = np.linalg.eigh(half @ half.T)
+    # Round-off hides a rescaling beyond this; the next fit takes the rest.
+    return np.sqrt(np.maximum(squares, 1e-12 * squares.max(initial=0.0))), directions
+
+
+def _low_rank_fit(
+    root: np.ndarray, whitened: np.ndarray, forces: np.ndarray, inertia: float
+) -> Fit:
+    """Correct the known stretches, then each coordinate, then any direction that stands out."""
+    inertia = min(inertia, _MOST_INERTIA)
+
+    def ratios(along: np.ndarray, against: np.ndarray) -> np.ndarray:
+        spread, stiffness = np.mean(along**2, axis=0), np.mean(against**2, axis=0)
+        return ((spread + inertia) / (stiffness + inertia)) ** 0.25
+
+    root, known = root.copy(), metric.parts(root)[1]
+    factors = ratios(whitened @ known.T, forces @ known.T)
+    root[1:, -1] *= factors
+    whitened = metric.stretched(whitened, known, 1 / factors)
+    forces = metric.stretched(forces, known, factors)
+    scales = ratios(whitened, forces)
+    whitened, forces = whitened / scales, forces * scales
+    basis = _orthonormal(np.vstack([_outstanding(whitened), _outstanding(forces)]))
+    stretches, axes = _solve(whitened @ basis.T, forces @ basis.T, inertia**2)
+    directions = axes.T @ basis
+    misfit = _misfit(
+        metric.stretched(whitened, directions, 1 / stretches),
+        metric.stretched(forces, directions, stretches),
+    )
+    corrected = _corrected(root, scales, directions, stretches)
+    return Fit(corrected, _change(factors, scales, stretches), misfit)
+
+
+def _outstanding(values: np.ndarray) -> np.ndarray:
+    """Return the directions in which `values` vary twice as much as white noise would in any."""
+    count, size = values.shape
+    variances, weights = np.linalg.eigh(values @ values.T / count)
+    noise = max(np.median(variances) * count / size, 1.0) * (1 + math.sqrt(size / count)) ** 2
+    return weights[:, variances > 2 * noise].T @ values
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(vectors.T)[0].T
+
+
+def _corrected(
+    root: np.ndarray, scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray
+) -> np.ndarray:
+    """Return the low-rank root that stretches and scales a vector before it applies `root`."""
+    old_scales, old_directions, old_stretches = metric.parts(root)
+    # Apart from the product of the scales, the whole map is the identity outside this span.
+    basis = _orthonormal(np.vstack([directions, old_directions * scales, old_directions / scales]))
+    images = metric.stretched(basis, directions, stretches) * scales
+    images = metric.stretched(images, old_directions, old_stretches) / scales
+    _, sizes, axes = np.linalg.svd(images @ basis.T)
+    return metric.low_rank(old_scales * scales, axes @ basis, sizes)

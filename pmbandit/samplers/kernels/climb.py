@@ -1,0 +1,177 @@
+"""Climb to the density's peaks, and tell one peak from another.
+
+SciPy's optimisers call back into Python at every step, which costs fifty times a small model's
+gradient, and a search makes thousands of climbs. This is L-BFGS (Nocedal, 1980) in whitened
+coordinates, with a line search that both shortens and lengthens its step.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from pmbandit.samplers.kernels.integrator import assign, dot, drift, whiten_gradient
+from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate
+
+_MEMORY = 8
+_LEAST_GAIN = 1e-5
+"""A climb has arrived when its next step promises less than this, twice running."""
+_MOST_TRIALS = 40
+_FRACTIONS = (0.503, 0.271, 0.743, 0.097, 0.019, 0.887, 0.003)
+"""Where to look for a valley, from the lower end. Uneven, so that no period fits them all."""
+_LEAST_DIP = 0.01
+_NEIGHBOURS = 3
+
+
+@njit(cache=True, _nrt=False)
+def _objective(
+    function: int, table: np.ndarray, no_rows: np.ndarray, position: np.ndarray, outs: np.ndarray
+) -> float:
+    """Return the log density, less the prior's if `no_rows` is given. Fill `outs[0]` to match."""
+    density = evaluate(function, table, position, outs[0])
+    if not len(no_rows):
+        return density
+    evaluate(function, no_rows, position, outs[1])
+    _add(outs[0][GRADIENT:], -1.0, outs[1][GRADIENT:])
+    return outs[0, LOG_LIKELIHOOD]
+
+
+@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+def _add(target: np.ndarray, weight: float, source: np.ndarray) -> None:
+    for index in range(len(target)):
+        target[index] += weight * source[index]
+
+
+@njit(cache=True, _nrt=False, error_model="numpy")
+def _steer(
+    moves: np.ndarray, changes: np.ndarray, count: int, weights: np.ndarray, direction: np.ndarray
+) -> None:
+    """Multiply `direction` by the inverse curvature that the last of `count` steps imply."""
+    oldest = max(count - _MEMORY, 0)
+    for step in range(count - 1, oldest - 1, -1):
+        move, change = moves[step % _MEMORY], changes[step % _MEMORY]
+        weights[step % _MEMORY] = dot(move, direction) / dot(move, change)
+        _add(direction, -weights[step % _MEMORY], change)
+    if count:
+        move, change = moves[(count - 1) % _MEMORY], changes[(count - 1) % _MEMORY]
+        scale = dot(move, change) / dot(change, change)
+        for index in range(len(direction)):
+            direction[index] *= scale
+    for step in range(oldest, count):
+        move, change = moves[step % _MEMORY], changes[step % _MEMORY]
+        _add(direction, weights[step % _MEMORY] - dot(change, direction) / dot(move, change), move)
+
+
+@njit(cache=True, error_model="numpy", nogil=True)
+def climb(
+    function: int,
+    table: np.ndarray,
+    no_rows: np.ndarray,
+    root: np.ndarray,
+    most_steps: int,
+    positions: np.ndarray,
+    results: np.ndarray,
+) -> int:
+    """Move each position uphill, in place, and return the number of evaluations.
+
+    Each row of `results` gets the height reached, and whether the climb arrived at a smooth peak.
+    """
+    size, evaluations = positions.shape[1], 0
+    outs, weights = np.empty((2, GRADIENT + size)), np.empty(_MEMORY)
+    moves, changes = np.zeros((_MEMORY, size)), np.zeros((_MEMORY, size))
+    vectors = np.zeros((5, size))
+    force, next_force, direction, trial, best = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+    )
+    for number in range(len(positions)):
+        position, remembered, calm = positions[number], 0, 0
+        height = _objective(function, table, no_rows, position, outs)
+        whiten_gradient(root, outs[0], force)
+        for _ in range(most_steps if math.isfinite(height) else 0):
+            assign(direction, force)
+            _steer(moves, changes, remembered, weights, direction)
+            slope = dot(direction, force)
+            calm = calm + 1 if 0 <= slope < _LEAST_GAIN else 0
+            if calm == 2 or slope < _LEAST_GAIN**3:
+                calm = 2 * (slope >= 0)
+                break
+            length, taken, reached, is_cut = 1.0, 0.0, height, False
+            for _ in range(_MOST_TRIALS):
+                assign(trial, position)
+                drift(root, trial, direction, length)
+                found = _objective(function, table, no_rows, trial, outs)
+                evaluations += 1
+                if not found > max(reached, height + 1e-4 * length * slope):
+                    if taken:
+                        break
+                    length, is_cut = length / 5, True
+                    continue
+                taken, reached = length, found
+                assign(best, trial)
+                whiten_gradient(root, outs[0], next_force)
+                if is_cut or dot(direction, next_force) < 0.9 * slope:
+                    break
+                length *= 4
+            if not taken:
+                calm *= 2  # Round-off hides so small a gain; a larger one lies behind a wall.
+                break
+            _add(force, -1.0, next_force)
+            if dot(direction, force) > 0:
+                assign(changes[remembered % _MEMORY], force)
+                for index in range(size):
+                    moves[remembered % _MEMORY, index] = taken * direction[index]
+                remembered += 1
+            assign(force, next_force)
+            assign(position, best)
+            height = reached
+        results[number, 0], results[number, 1] = height, calm == 2
+    return evaluations + len(positions)
+
+
+@njit(cache=True, error_model="numpy", nogil=True)
+def group_peaks(
+    function: int,
+    table: np.ndarray,
+    scales: np.ndarray,
+    ends: np.ndarray,
+    heights: np.ndarray,
+    leaders: np.ndarray,
+) -> int:
+    """Give each end as its leader a higher one that no valley parts it from. Return the work.
+
+    Ends come highest first, and one that is parted from its nearest few leads itself. `scales`
+    are those of the continuous coordinates; ends that differ in the others are always apart.
+    """
+    size, continuous = ends.shape[1], len(scales)
+    out, between, distances = np.empty(GRADIENT + size), np.empty(size), np.empty(len(ends))
+    evaluations = 0
+    for end in range(len(ends)):
+        leaders[end] = end
+        for other in range(end):
+            distances[other] = 0.0 if leaders[other] == other else math.inf
+            for index in range(size if leaders[other] == other else 0):
+                gap = ends[end, index] - ends[other, index]
+                if gap:
+                    distances[other] += (
+                        (gap / scales[index]) ** 2 if index < continuous else math.inf
+                    )
+        for _ in range(min(_NEIGHBOURS, end)):
+            nearest = 0
+            for other in range(end):
+                nearest = other if distances[other] < distances[nearest] else nearest
+            is_joined, distances[nearest] = distances[nearest] < math.inf, math.inf
+            for fraction in _FRACTIONS:
+                if is_joined:
+                    evaluations += 1
+                    for index in range(size):
+                        gap = ends[nearest, index] - ends[end, index]
+                        between[index] = ends[end, index] + fraction * gap
+                    is_joined = evaluate(function, table, between, out) > heights[end] - _LEAST_DIP
+            if is_joined:
+                leaders[end] = nearest
+                break
+    return evaluations

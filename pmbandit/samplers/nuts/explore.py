@@ -1,0 +1,62 @@
+"""Let one chain find its own way from a start, and adapt to wherever it arrives."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.samplers import metric
+from pmbandit.samplers.checks.thresholds import MOST_WORK
+from pmbandit.samplers.kernels.sweep import LP, new_trace
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.regions import Region
+from pmbandit.samplers.support import densities
+
+_MOST_WINDOWS = 30
+_STEADY_CHANGE = 2.5
+_UPHEAVAL = 100.0
+_RUNAWAY = 1e30
+"""Only a flat prior lets a chain get this far."""
+_CRAWL = 0.02
+"""At this share of the usual step, a chain moves too little for a fit to see anything."""
+
+
+def explored(
+    moves: Moves, table: Table, start: np.ndarray, root: np.ndarray | None, rng: np.random.Generator
+) -> tuple[Region, int]:
+    """Alternate transitions with fits, until both the metric and the log density settle.
+
+    Returns the region reached, and the work. It proves nothing: chains are compared afterwards.
+    """
+    size, usual, deepest = len(start), moves.usual_step, moves.max_depth
+    if root is None:
+        scales, (gradient,) = moves.extent.scales, densities(moves.model, table, start[None])[1]
+        root = metric.diagonal(scales / np.sqrt(np.clip(np.abs(gradient) * scales, 1.0, 1e100)))
+    region = Region(start, root, 0.0, start[None])
+    # Far from the posterior every step changes the energy by much, and halving would never end.
+    moves = replace(moves, step=usual, halvings=0, is_thorough=True, may_jump=False, gaps=None)
+    level, calm, work = -math.inf, 0, 0
+    for window in range(_MOST_WINDOWS):
+        # Early trees are kept short: a better metric is cheaper than a long trajectory.
+        moves = replace(moves, regions=[region], max_depth=min(5 + window // 4, deepest))
+        trace = new_trace(min(16 + 4 * window, 60), size)
+        step, _, used, _, _ = moves.run(table, region.starts, trace, rng, gain=1.5)
+        trace, work = trace[len(trace) // 4 :], work + used
+        moves, fit = moves.refitted(table, trace, 1.0 if calm else 0.1)
+        region = Region.around(trace[:, :size], trace[:, LP], fit.root)
+        previous, level = level, trace[:, LP].mean()
+        is_level = abs(level - previous) < 3 + 1.5 * math.sqrt(size)
+        is_steady = fit.change < _STEADY_CHANGE + window / 8 and step > _CRAWL * usual
+        calm = calm + 1 if is_level and is_steady else 0
+        if calm == 2 or work > MOST_WORK or np.abs(region.centre).max() > _RUNAWAY:
+            break
+        if fit.change > _UPHEAVAL and not metric.is_dense(fit.root):
+            # A low-rank fit corrects the last one, and nothing of that is left to keep.
+            region, step = region._replace(root=metric.diagonal(metric.parts(fit.root)[0])), usual
+        elif fit.change > _STEADY_CHANGE:
+            step = min(step * fit.change, usual)
+        elif step < _CRAWL * usual:
+            region, step = region._replace(root=metric.scaled(fit.root, step / usual)), usual
+        moves = replace(moves, step=step)
+    return region._replace(misfit=fit.misfit), work

@@ -1,0 +1,54 @@
+"""Before the first row, the posterior is the prior, and a forward draw of it is exact."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers.nuts.chain import CHAINS, NutsChain
+from pmbandit.samplers.protocol import Draw, Draws
+from pmbandit.samplers.support import densities
+
+_NO_TRANSITION: dict[str, Any] = {
+    "diverging": False,
+    "acceptance_rate": 1.0,
+    "n_steps": 0,
+    "step_size": math.nan,
+}
+
+
+class ForwardChain(NamedTuple):
+    model: CompiledModel
+    warmed: Callable[[Table, np.random.Generator, np.ndarray | None], NutsChain]
+    """Opens a chain on a table, given further positions for its search."""
+
+    def condition(
+        self,
+        before: Table,
+        change: Table,
+        rng: np.random.Generator,
+        hints: np.ndarray | None = None,
+    ) -> NutsChain:
+        return self.warmed(before.joined(change), rng, hints)
+
+    def draw(
+        self, table: Table, rng: np.random.Generator
+    ) -> tuple["ForwardChain | NutsChain", Draw]:
+        thetas, positions = self.model.prior.exact(1, rng)
+        if not len(thetas):
+            return self.warmed(table, rng, None).draw(table, rng)
+        height = densities(self.model, table, positions)[0].item()
+        counts = {"reached_max_treedepth": False, "transitions": 0, "repairs": 0}
+        return self, Draw(thetas[0], {"lp": height, **_NO_TRANSITION, **counts})
+
+    def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
+        thetas, positions = self.model.prior.exact(CHAINS * draws, rng)
+        if len(thetas) < CHAINS * draws:
+            return self.warmed(table, rng, None).sample(table, draws, rng)
+        heights = densities(self.model, table, positions)[0].reshape(CHAINS, draws)
+        others = _NO_TRANSITION | {"energy": math.nan, "tree_depth": 0}
+        statistics = {name: np.full(heights.shape, value) for name, value in others.items()}
+        return Draws(thetas.reshape(CHAINS, draws, -1), {"lp": heights, **statistics})

@@ -1,0 +1,90 @@
+"""The settings of NUTS, and how a chain is opened on a history."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from pmbandit.errors import ModelError
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.model.native import compiling
+from pmbandit.options import require_count, require_rate
+from pmbandit.samplers import metric
+from pmbandit.samplers.checks.search import search
+from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.kernels.sweep import advance
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.nuts.chain import NutsChain, warm_chain
+from pmbandit.samplers.nuts.forward import ForwardChain
+from pmbandit.samplers.population import allowed_positions
+from pmbandit.samplers.regions import Region
+from pmbandit.samplers.support import jittered
+
+
+@dataclass(frozen=True, kw_only=True)
+class NUTS:
+    """Settings for the compiled No-U-Turn sampler, which needs every variable to be continuous.
+
+    Parameters
+    ----------
+    target_accept
+        The acceptance rate that the step size aims at. A step that is too long for its place is
+        halved there, so this seldom needs raising.
+    max_treedepth
+        A trajectory ends once it has about ``2**max_treedepth`` steps.
+    """
+
+    target_accept: float = 0.8
+    max_treedepth: int = 10
+
+    def __post_init__(self) -> None:
+        require_rate("target_accept", self.target_accept)
+        require_count("max_treedepth", self.max_treedepth, 1, 20)
+
+    def start(
+        self, model: CompiledModel, table: Table, rng: np.random.Generator
+    ) -> ForwardChain | NutsChain:
+        """Return the sampler's state for the rows of `table`. A bandit calls this itself."""
+        for slot in (slot for slot in model.layout.slots if slot.is_discrete):
+            raise ModelError(
+                f"{slot.name!r} is discrete, and NUTS moves only continuous variables. "
+                "Use sampler='smc'."
+            )
+        return opened(self, model, table, rng)
+
+
+def opened(
+    settings: NUTS,
+    model: CompiledModel,
+    table: Table,
+    rng: np.random.Generator,
+) -> ForwardChain | NutsChain:
+    """Return a chain for any model, discrete variables included."""
+    if not len(table) and model.prior.is_exact:
+        return ForwardChain(model, partial(warmed, settings, model))
+    return warmed(settings, model, table, rng, None)
+
+
+def first_moves(settings: NUTS, model: CompiledModel, rng: np.random.Generator) -> Moves:
+    """Return moves on the scale of the prior."""
+    extent = Extent.of(model, rng)
+    prior = Region(extent.centre, metric.diagonal(extent.scales), 0.0, extent.draws)
+    return Moves(model, extent, [prior], 1.0, settings.target_accept, settings.max_treedepth)
+
+
+def warmed(
+    settings: NUTS,
+    model: CompiledModel,
+    table: Table,
+    rng: np.random.Generator,
+    hints: np.ndarray | None,
+) -> NutsChain:
+    """`hints` are further positions for the search to start from."""
+    moves = first_moves(settings, model, rng)
+    known = np.vstack([jittered(model, 2, 1.0, rng), *([] if hints is None else [hints])])
+    with nullcontext() if advance.signatures else compiling():  # Kernels compile at first use.
+        known = allowed_positions(moves, model.no_rows, table, known, rng)
+        survey = search(model, table, moves.extent, moves.root, known, np.zeros(len(known)), rng)
+        return warm_chain(moves, table, survey, known[:0], rng)

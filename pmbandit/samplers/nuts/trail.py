@@ -1,0 +1,34 @@
+"""A chain's latest transitions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+KEPT_DRAWS = 256
+
+
+class Trail(NamedTuple):
+    """A trace for each draw.
+
+    Only the first `length` traces are this trail's. Later trails append to the same list, which
+    spares a copy at every draw.
+    """
+
+    traces: list[np.ndarray]
+    length: int
+    last: np.ndarray
+
+    def extended(self, trace: np.ndarray) -> "Trail":
+        traces, length, _ = self
+        if len(traces) != length or length == 2 * KEPT_DRAWS:
+            traces = traces[max(length - KEPT_DRAWS, 0) : length]
+        traces.append(trace)
+        return Trail(traces, len(traces), trace)
+
+    def of_draws(self, count: int) -> np.ndarray:
+        """Return the rows of the latest `count` draws, oldest first."""
+        return np.concatenate(self.traces[max(self.length - count, 0) : self.length])
+
+    def rows(self, count: int) -> np.ndarray:
+        """Return up to `count` of the latest rows, oldest first."""
+        return self.of_draws(1 + count // 3)[-count:]

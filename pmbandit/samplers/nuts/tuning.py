@@ -1,0 +1,118 @@
+"""The slowly changing part of a chain: its moves, and how many of them make one draw.
+
+Nothing adapts within a draw or to a single draw, which would bias the chain against the places that
+are hard for it. On a steady target the fits grow rare.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.samplers import fisher, metric
+from pmbandit.samplers.checks import doubts
+from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
+from pmbandit.samplers.checks.thresholds import (
+    DIVERGENT_SHARE,
+    FEWEST_TRANSITIONS,
+    MILD_SHOCK,
+    MISFIT_FREE,
+    MOST_WORK,
+    QUIET,
+    SLOW,
+    TAME,
+)
+from pmbandit.samplers.kernels.sweep import ACCEPTANCE, DIVERGING, LP, REGION, WORK
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.nuts.trail import KEPT_DRAWS, Trail
+
+_ROWS_A_DRAW = 4
+"""A draw leaves up to twice this many rows in the trail, however many transitions it takes."""
+_FEWEST_ROWS = 24
+_FIRST_INTERVAL = 16
+_THRIFT = 10
+"""A draw that is flagged anyway gets only one part in this many of the most work."""
+
+
+def diverging(share: float, trace: np.ndarray, stride: int = 1) -> float:
+    """Return a running share of divergent trajectories, after those of `trace`."""
+    memory = 10 / DIVERGENT_SHARE  # One stay in a neck makes several in a row.
+    return float(
+        (share * memory + stride * trace[:, DIVERGING].sum()) / (memory + stride * len(trace))
+    )
+
+
+class Tuning(NamedTuple):
+    moves: Moves
+    mixing: Mixing
+    rows: int
+    stride: int
+    """A draw is `rows` times `stride` transitions."""
+    divergent_share: float
+    doubt: str | None
+    interval: int
+    """How many draws may pass before the next fit, if no rows bring it forward."""
+
+    @classmethod
+    def of(
+        cls,
+        moves: Moves,
+        mixing: Mixing,
+        trace: np.ndarray,
+        divergent_share: float,
+        interval: int = _FIRST_INTERVAL,
+    ) -> "Tuning":
+        """Plan the draws, at the cost that `trace` shows."""
+        most = max(MOST_WORK * len(trace) / max(trace[:, WORK].sum(), 1.0), SLOW)
+        count, doubt = min(mixing.with_margin(), most), None
+        if mixing.needed() > most:
+            count, doubt = max(most / _THRIFT, FEWEST_TRANSITIONS), doubts.SLOW_MIXING
+        elif divergent_share > DIVERGENT_SHARE and not moves.model.hierarchy.depth:
+            doubt = doubts.DIVERGENCES
+        stride = 2 ** max(int(math.log2(count / _ROWS_A_DRAW)), 0)
+        return cls(
+            moves, mixing, int(count / stride + 0.7), stride, divergent_share, doubt, interval
+        )
+
+    def after(self, table: Table, trail: Trail, age: int, drift: float) -> "Tuning":
+        """Fit to the `age` draws since the last fit, over which the shocks added up to `drift`."""
+        moves, mixing, interval = self.moves, self.mixing, self.interval
+        wanted = fisher.points_needed(len(moves.extent.centre))
+        trace = trail.of_draws(age) if age else trail.last[:0]
+        points = (
+            trace[:: len(trace) // wanted][-wanted:] if len(trace) > wanted else trail.rows(wanted)
+        )
+        moves, fit = moves.refitted(table, points, 1.0)
+        mixing = Mixing(mixing.lags, mixing.misfit + (fit.misfit - mixing.misfit) / 4)
+        if len(trace) >= _FEWEST_ROWS:
+            mixing = self._measured(mixing, moves, trace, drift)
+        seen, count = len(trace) * self.stride, max(len(trace), 1)
+        excess = trace[:, ACCEPTANCE].sum() / count - moves.target_accept
+        moves = moves.with_step(moves.step * math.exp(excess * min(seen / 30, 1.5)))
+        divergent = trace[:, DIVERGING].any()
+        is_hard = bool(divergent) or moves.has_walls or mixing.needed() > SLOW
+        is_tame = len(moves.regions) == 1 and mixing.misfit < TAME
+        if is_hard != moves.is_thorough and (is_hard or is_tame):
+            moves = replace(moves, is_thorough=is_hard)
+        if age >= interval:
+            interval = min((2 if mixing.misfit > MISFIT_FREE else 4) * interval, KEPT_DRAWS)
+        share = diverging(self.divergent_share, trace, self.stride)
+        return Tuning.of(moves, mixing, points, share, interval)
+
+    def _measured(self, mixing: Mixing, moves: Moves, trace: np.ndarray, drift: float) -> Mixing:
+        size, continuous = len(moves.extent.centre), len(moves.extent.scales)
+        series = trace[:, [LP, *range(size), REGION]]
+        if drift:  # New rows shift the log density, and the distance from the centre stands in.
+            whitened = metric.whiten(
+                moves.root, trace[:, :continuous] - moves.regions[0].centre[:continuous]
+            )
+            series[:, 0] = np.vecdot(whitened, whitened)
+        longest = (
+            min(4 * self.rows, max(len(trace) // 32, self.rows // 2))
+            if drift < QUIET
+            else self.rows // 2
+        )
+        lags = autocorrelations(series[None], continuous, self.stride, longest)
+        return mixing.aged(math.exp(-drift / (MILD_SHOCK + size))).including(lags)

@@ -1,0 +1,219 @@
+"""From a search's peaks to chains that agree."""
+
+import math
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.samplers import fisher, metric
+from pmbandit.samplers.checks import doubts
+from pmbandit.samplers.checks.appraisal import appraise
+from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
+from pmbandit.samplers.checks.proper import check_proper
+from pmbandit.samplers.checks.search import Peaks, Survey
+from pmbandit.samplers.checks.thresholds import (
+    FEW_PARAMETERS,
+    FEWEST_CHAINS,
+    MOST_CHAINS,
+    MOST_REGIONS,
+    MOST_WORK,
+    RUN_LENGTH,
+    SLOW,
+    SOME_PARAMETERS,
+    UNCONFIRMED_SHARE,
+    negligible,
+)
+from pmbandit.samplers.kernels.sweep import DIVERGING, LP, REGION, new_trace
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.nuts.explore import explored
+from pmbandit.samplers.regions import Region, merged, shares
+from pmbandit.samplers.support import densities, resolved
+
+_FIRST_ROWS, _MOST_ROWS = 32, 128
+"""For each chain. Longer runs keep a row every few transitions."""
+_MOST_EXPLORERS = 4
+_RAW_STARTS = 2
+_MOST_DISCRETE_REGIONS = 16
+
+
+class Warm(NamedTuple):
+    moves: Moves
+    mixing: Mixing
+    trace: np.ndarray
+    """The last run of every chain. It ends where the draws are to go on from."""
+    work: int
+    doubt: str | None
+
+
+def warm_up(
+    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+) -> Warm:
+    """Map the regions that matter, and run chains from all over them until they agree.
+
+    `moves` has a guess of the metric, and `own` holds where an earlier chain was, if anywhere.
+    """
+    regions, is_plain, work = _regions(moves, table, survey, own, rng)
+    size, main = len(moves.extent.centre), regions[0]
+    check_proper(moves.model, table, main.starts[0], metric.marginal_scales(main.root))
+    most = MOST_REGIONS if size == len(moves.extent.scales) else _MOST_DISCRETE_REGIONS
+    held = regions[: most if metric.is_dense(main.root) else 1]
+    is_confirmed = [number < len(held) and r.hits > 1 for number, r in enumerate(regions)]
+    unconfirmed = 1 - shares([region.log_mass for region in regions]) @ is_confirmed
+
+    is_simple = is_plain and len(regions) == 1
+    moves = replace(
+        moves,
+        extent=moves.extent.seen_from(moves.model, table, main.starts[0]),
+        regions=held,
+        step=moves.usual_step,
+        is_thorough=size <= FEW_PARAMETERS and not is_simple,
+        gaps=_gaps(survey.peaks, main) if size > FEW_PARAMETERS and len(regions) > 1 else None,
+    )
+    rows = _MOST_ROWS if moves.is_thorough or len(held) > 1 else _FIRST_ROWS
+    is_mapped = survey.is_finished or unconfirmed <= UNCONFIRMED_SHARE
+    starts = _starts(regions, rng)
+    if is_mapped:
+        warm = _until_agreed(moves, table, starts, rows, RUN_LENGTH * MOST_WORK, rng)
+    else:
+        warm = _unmapped(moves, table, starts, rows, len(regions) >= FEWEST_CHAINS, rng)
+    return warm._replace(work=warm.work + work + survey.work)
+
+
+def _gaps(peaks: Peaks, main: Region) -> np.ndarray:
+    """Return the shifts from the highest peak to others that matter, the simplest first."""
+    scales = metric.marginal_scales(main.root)
+    is_kept = peaks.heights > peaks.heights[0] - negligible(len(main.centre))
+    gaps = (peaks.positions - peaks.positions[0])[is_kept][1:]
+    changed = (np.abs(gaps[:, : len(scales)]) > scales).sum(axis=1)
+    return gaps[np.argsort(changed, kind="stable")[: min(2 * len(main.centre), MOST_REGIONS)]]
+
+
+def _unmapped(
+    moves: Moves,
+    table: Table,
+    starts: np.ndarray,
+    length: int,
+    is_varied: bool,
+    rng: np.random.Generator,
+) -> Warm:
+    """Accept modes too many to map only if chains, from several of them, need no map to agree."""
+    if is_varied:
+        unaided = replace(moves, regions=moves.regions[:1])
+        warm = _until_agreed(unaided, table, starts, length, 2 * MOST_WORK, rng, may_regroup=False)
+        if warm.doubt is None:
+            return warm
+    return _until_agreed(moves, table, starts, length, 0, rng)._replace(
+        doubt=doubts.UNFINISHED_SEARCH
+    )
+
+
+def _regions(
+    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+) -> tuple[list[Region], bool, int]:
+    """Return the regions, whether peaks alone describe them, and the work.
+
+    Where a peak says little of the mass around it, as in a funnel, chains go and see.
+    """
+    model, size = moves.model, len(moves.extent.centre)
+    gaussian, skewed, unknown = appraise(model, table, moves.extent, survey.peaks, moves.root, rng)
+    if not (skewed or len(unknown.hits) or size > len(moves.extent.scales)):
+        return merged(gaussian, []), True, 0
+    most = _MOST_EXPLORERS
+    starts: list[tuple[np.ndarray, np.ndarray | None, int]] = [
+        *((region.centre, region.root, region.hits) for region in skewed[:most]),
+        *(
+            (unknown.positions[n], None, unknown.hits[n])
+            for n in range(min(most, len(unknown.hits)))
+        ),
+        *((position, moves.root, 1) for position in own),
+    ]
+    if size <= SOME_PARAMETERS or model.hierarchy.depth or not (gaussian or skewed):
+        starts += [(position, None, 1) for position in survey.draws[:_RAW_STARTS]]
+    found, work = [], 0
+    for position, root, hits in starts:
+        region, used = explored(moves, table, position, root, rng)
+        found.append(region._replace(hits=max(hits, 1)))
+        work += used
+    is_sound = resolved(
+        model, table, np.concatenate([region.starts for region in found or gaussian])
+    )
+    found = list(compress(found, is_sound)) if is_sound.any() or gaussian else found
+    found.sort(key=lambda region: -region.log_mass)
+    return merged(gaussian, found + (skewed if size <= FEW_PARAMETERS else [])), False, work
+
+
+def _starts(regions: list[Region], rng: np.random.Generator) -> np.ndarray:
+    """Return starts in the largest regions and in some others, the largest's last."""
+    chosen = [
+        *regions[:FEWEST_CHAINS],
+        *(regions[n] for n in rng.permutation(len(regions)) if n >= FEWEST_CHAINS),
+    ]
+    chosen = chosen[:MOST_CHAINS]
+    turns = range(max(len(chosen), FEWEST_CHAINS))
+    places = [divmod(turn, len(chosen)) for turn in reversed(turns)]
+    return np.array([chosen[n].starts[lap % len(chosen[n].starts)] for lap, n in places])
+
+
+def _until_agreed(
+    moves: Moves,
+    table: Table,
+    starts: np.ndarray,
+    length: int,
+    most_work: int,
+    rng: np.random.Generator,
+    may_regroup: bool = True,
+) -> Warm:
+    """Double the chains' run, and strengthen their moves, until they forget their starts.
+
+    They give up after a run in which each has done `most_work`.
+    """
+    size, continuous, work = starts.shape[1], len(moves.extent.scales), 0
+    while True:
+        rows, stride = min(length, _MOST_ROWS), max(length // _MOST_ROWS, 1)
+        trace = new_trace(len(starts) * rows // 4, size)
+        step, _, burnt, _, _ = moves.run(table, starts, trace, rng, stride, gain=0.6)
+        starts = trace.reshape(len(starts), rows // 4, -1)[:, -1, :size].copy()
+        moves, trace = moves.with_step(step), new_trace(len(starts) * rows, size)
+        _, acceptance, used, _, _ = moves.run(table, starts, trace, rng, stride)
+        moves = moves.with_step(moves.step * math.exp(acceptance - moves.target_accept))
+        traces, work = trace.reshape(len(starts), rows, -1), work + burnt + used
+        starts = traces[:, -1, :size].copy()
+
+        moves, fit = moves.refitted(table, trace, 1.0)
+        series = traces[..., [LP, *range(size), REGION]]
+        mixing = Mixing(autocorrelations(series, continuous, stride, rows // 2), fit.misfit)
+        needed = mixing.needed()
+        if moves.could_slice and (needed > SLOW or moves.has_walls or trace[:, DIVERGING].any()):
+            moves = replace(moves, is_thorough=True)
+        elif RUN_LENGTH * needed <= length:
+            return Warm(moves, mixing, trace, work, None)
+        is_stuck = mixing.is_stuck()
+        if used >= most_work * len(starts):
+            best = traces[np.argsort(traces[..., LP].mean(axis=1))].reshape(trace.shape)
+            return Warm(
+                moves, mixing, best, work, doubts.DISAGREEMENT if is_stuck else doubts.SLOW_MIXING
+            )
+        if is_stuck and may_regroup and length >= _MOST_ROWS:
+            moves, starts = _regrouped(moves, table, traces)
+        length *= 2
+
+
+def _regrouped(moves: Moves, table: Table, traces: np.ndarray) -> tuple[Moves, np.ndarray]:
+    """Give each chain's place a region to jump to. Restart those whose place has no mass."""
+    size, continuous, places = len(moves.extent.centre), len(moves.extent.scales), []
+    for trace in traces:
+        positions, root = trace[:, :size], moves.regions[int(trace[-1, REGION])].root
+        gradients = None if moves.has_walls else densities(moves.model, table, positions)[1]
+        fit = fisher.refit(root, positions[:, :continuous], gradients, 0.1 * size / len(trace))
+        places.append(Region.around(positions, trace[:, LP], fit.root))
+    best = max(places, key=lambda place: place.log_mass)
+    places = [p if p.log_mass > best.log_mass - negligible(size) else best for p in places]
+    if metric.is_dense(moves.root):
+        # Their masses are on another footing than those that visits have given the regions.
+        usual = max(region.log_mass for region in moves.regions)
+        added = [place._replace(log_mass=usual) for place in places]
+        moves = replace(moves, regions=[*moves.regions, *added])
+    return moves, np.concatenate([place.starts for place in places])

@@ -1,0 +1,37 @@
+"""Pass from NUTS to SMC when a history has grown so long that SMC is the cheaper.
+
+A NUTS draw reads every distinct row. SMC reads a new row once for each particle, and all rows
+only when it refreshes its population, which it does ever more rarely.
+"""
+
+import math
+
+import numpy as np
+
+from pmbandit.history.table import Table
+from pmbandit.model import CompiledModel
+from pmbandit.samplers.checks.thresholds import SOME_PARAMETERS
+from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.protocol import Chain
+from pmbandit.samplers.smc.chain import SMC, SmcChain, drawn_from
+
+_ROWS_A_PARAMETER = 1500
+_FEWEST_ROWS = 6000
+_FEWEST_DRAWS = 100
+"""A handover costs a draw for each particle, which a bandit that is seldom asked never repays."""
+
+
+def long_history(model: CompiledModel) -> float:
+    """Return the number of distinct rows by which SMC is clearly the cheaper."""
+    if model.layout.size > SOME_PARAMETERS or model.prior.improper:
+        return math.inf
+    return max(_ROWS_A_PARAMETER * model.layout.size, _FEWEST_ROWS)
+
+
+def handed_over(chain: Chain, table: Table, rng: np.random.Generator) -> Chain:
+    """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
+    is_busy = isinstance(chain, NutsChain) and chain.shock and chain.trail.length >= _FEWEST_DRAWS
+    if not (is_busy and isinstance(chain, NutsChain) and chain.is_simple):
+        return chain
+    settings = SMC()
+    return SmcChain(settings, chain, drawn_from(chain, table, settings.particles, rng), math.nan)
