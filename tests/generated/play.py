@@ -12,6 +12,8 @@ SINGLE_ROWS, CHUNKS = 12, 12
 LAST_SINGLE_ROWS = 3
 PATIENCE = 100
 """A series ends after this many flagged draws in a row, since those are slow and go unscored."""
+MOST_ROW_READS, FEWEST_DRAWS = 150_000_000, 200
+"""It also ends once it has some draws, and its evaluations have read so many rows."""
 
 
 class Effort(NamedTuple):
@@ -24,8 +26,11 @@ def effort_for(case):
     """Costs grow with the number of parameters, and with that of distinct rows."""
     if case.size > 100:
         return Effort(8, 2, 500) if case.size <= 500 else Effort(4, 1, 200)
-    distinct = np.unique(np.column_stack(list(case.history.values())), axis=0)
-    return Effort() if len(distinct) <= 100 else Effort(8, 2)
+    return Effort() if distinct_rows(case) <= 100 else Effort(8, 2)
+
+
+def distinct_rows(case):
+    return len(np.unique(np.column_stack(list(case.history.values())), axis=0))
 
 
 class Sample(NamedTuple):
@@ -40,7 +45,7 @@ class Player:
 
     def __init__(self, case, sampler, rng):
         self._case, self._sampler, self._rng = case, sampler, rng
-        self.doubts, self.asks, self.flagged = [], 0, 0
+        self.doubts, self.asks, self.flagged, self._evaluations = [], 0, 0, 0
         self._is_doubted = False
 
     def samples(self, effort):
@@ -74,17 +79,21 @@ class Player:
 
     def _series(self, bandit, count):
         draws, streak = [], 0
+        most = self._evaluations + MOST_ROW_READS / max(distinct_rows(self._case), 1)
         while len(draws) < count and streak < PATIENCE:
+            if len(draws) >= FEWEST_DRAWS and self._evaluations > most:
+                break
             draws.append(self._ask(bandit))
             streak = 0 if draws[-1][1] else streak + 1
         return draws
 
     def _ask(self, bandit):
         """Return θ, and whether no warning has come since the draw before it."""
-        theta = self._listen(bandit.ask).theta
+        decision = self._listen(bandit.ask)
+        self._evaluations += decision.diagnostics.get("n_steps", 0)
         is_doubted, self._is_doubted = self._is_doubted, False
         self.asks, self.flagged = self.asks + 1, self.flagged + is_doubted
-        return theta, not is_doubted
+        return decision.theta, not is_doubted
 
     def _listen(self, function, *arguments, **options):
         with warnings.catch_warnings(record=True, action="always") as caught:
