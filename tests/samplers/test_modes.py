@@ -142,3 +142,15 @@ def test_mirror_modes_that_lie_close_on_the_priors_scale():
     history = {"x": np.zeros(100_000), "y": np.full(100_000, 0.09)}
     bandit = pb.Bandit(hard.square_and_line(300), [1.0], history, random_seed=1)
     assert_shares((hard.draws(bandit, "w", 1000) > 0).astype(int), [0.5, 0.5])
+
+
+def test_a_mode_far_beyond_the_prior_that_its_draws_climb_away_from():
+    with pm.Model() as model:
+        c = pm.TruncatedNormal("c", 0, 0.07, lower=-0.07)
+        pm.Normal("reward", (hard.column("x") - c) ** 2, 0.5, observed=hard.column("y"))
+    x = np.tile([0.0, 1.0, 2.0], 300)
+    history = {"x": x, "y": (x - 2.2) ** 2 + 2.0}
+    grid = np.linspace(-0.07, 4, 8000)
+    fit = stats.norm.logpdf(history["y"][:3, None], (x[:3, None] - grid) ** 2, 0.5).sum(axis=0)
+    found = [pb.thompson_step(model, [0.0], history, random_seed=s).theta["c"] for s in range(40)]
+    assert_moments(found, *hard.moments(grid, 300 * fit + stats.norm.logpdf(grid, 0, 0.07)))

@@ -20,6 +20,7 @@ from pmbandit.samplers.support import densities, resolved, scattered
 
 _STARTS, _STARTS_IF_FEW = 6, 24
 """Draws of the prior in a round."""
+_LURES_IF_FEW = 12
 _POOL = 8
 """Half of those starts are the best of this many times as many draws."""
 _ROUNDS_TIMES_SIZE, _FEWEST_ROUNDS = 96, 3
@@ -125,9 +126,10 @@ def search(
         max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS) if size == len(extent.scales) else 1
     )
     draws = starts.promising(model, table, rng.permutation(extent.draws)[: _POOL * count], count)
-    origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1]])
-    lures = searcher.climbed(origins, np.array([0, 2])[: len(origins)], has_prior=False)
-    # A peak that both the prior and the likelihood lead to from afar counts as met twice.
+    afar = starts.overdispersed(extent, _LURES_IF_FEW * (size <= FEW_PARAMETERS), rng)
+    origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1], afar])
+    # A peak that both the likelihood and then the posterior lead to from afar counts as met twice.
+    lures = searcher.climbed(origins, 2 * (np.arange(len(origins)) == 1), has_prior=False)
     peaks = searcher.grouped(peaks, searcher.climbed(lures.positions, lures.hits))
     fresh, scanned, found, quiet, is_finished = draws, -np.inf, 1, 0, True
     for _ in range(rounds):
@@ -137,6 +139,7 @@ def search(
         others = [
             starts.hybrids(model, root, best, donors, blends, rng),
             starts.echoes(smooth, count, rng),
+            starts.overdispersed(extent, count // 3, rng),
         ]
         if peaks.heights[0] > scanned + 1:
             scanned, work = peaks.heights[0], starts.SCAN_POINTS * size

@@ -9,7 +9,9 @@ from pmbandit.samplers.extent import Extent
 from pmbandit.samplers.support import densities
 
 _SCAN_SHARES = np.array([0, 0.02, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.98, 1])
-SCAN_POINTS = len(_SCAN_SHARES)
+_REACHES = np.array([1.5, 2.5, 5, 12])
+"""Rows in conflict with the prior put a mode this many times as far out as its draws go."""
+SCAN_POINTS = len(_SCAN_SHARES) + 2 * len(_REACHES)
 _MOST_SCANNED, _MOST_FROM_SCAN = 512, 64
 
 
@@ -20,14 +22,27 @@ def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) 
     return pool[np.concatenate([order[: count // 2], np.sort(order[count // 2 :])[: count // 2]])]
 
 
+def overdispersed(extent: Extent, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return draws of the prior, with their continuous coordinates pushed far out."""
+    draws, continuous = (
+        extent.draws[rng.integers(len(extent.draws), size=count)],
+        len(extent.scales),
+    )
+    reaches = 2 * rng.choice(_REACHES, (count, 1))
+    draws[:, :continuous] += (reaches - 1) * (draws - extent.centre)[:, :continuous]
+    return draws
+
+
 def beyond_valleys(
     model: CompiledModel, table: Table, extent: Extent, peak: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Move each coordinate of a peak across its prior, and return where the slope leads away."""
     indices = np.repeat(rng.permutation(len(extent.scales))[:_MOST_SCANNED], SCAN_POINTS)
-    ranks = np.resize((_SCAN_SHARES * (len(extent.draws) - 1)).astype(int), len(indices))
+    within = np.sort(extent.draws, axis=0)[(_SCAN_SHARES * (len(extent.draws) - 1)).astype(int)]
+    beyond = extent.centre + _REACHES[:, None, None] * (within[[1, -2]] - extent.centre)
+    values = np.vstack([within, *beyond])
     points, rows = np.tile(peak, (len(indices), 1)), np.arange(len(indices))
-    points[rows, indices] = np.sort(extent.draws, axis=0)[ranks, indices]
+    points[rows, indices] = values[rows % SCAN_POINTS, indices]
     heights, gradients = densities(model, table, points)
     sides = np.sign(points[rows, indices] - peak[indices])
     leading = np.flatnonzero(sides * gradients[rows, indices] > 0)

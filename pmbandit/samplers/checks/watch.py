@@ -57,7 +57,10 @@ class Watch(NamedTuple):
             tallies = np.zeros((3, len(centres)))
             tallies[HEADROOM] = math.inf
             return cls(centres, tallies, peaks, math.inf, scales, math.inf)
-        others = np.concatenate([peaks.positions[:_MOST_WATCHED], survey.lures])
+        lures = np.unique(
+            (survey.lures[:, : len(scales)] / scales).round(), axis=0, return_index=True
+        )[1]
+        others = np.concatenate([peaks.positions[:_MOST_WATCHED], survey.lures[lures]])
         whitened = metric.whiten(main.root, (others - main.centre)[:, : len(scales)])
         is_apart = np.vecdot(whitened, whitened) > _INSIDE**2 * len(scales)
         is_apart |= (others != main.centre)[:, len(scales) :].any(axis=1)
