@@ -5,6 +5,7 @@ while each child keeps its place in its *frame*, the location and scale of its p
 depends on the parents alone keeps that move exact; a good one makes it fast.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -59,12 +60,12 @@ class Hierarchy:
                 )
                 for parts in zip(*frames, strict=True)
             )
-            is_usable = (pt.abs(locations) < 1e300) & (scales > 0) & (scales < 1e300)
+            is_usable = (pt.abs(locations) < math.inf) & (scales > 0) & (scales < math.inf)
             both = pt.concatenate(
                 [pt.where(is_usable, locations, 0.0), pt.where(is_usable, scales, 1.0)]
             )
             outputs = substitute(expressions.on_rows(expressions.detach([both]), {}, 2), pieces)
-            outputs = rewrite_pregrad(without_blas(guarded(outputs, [], float("nan"))))
+            outputs = rewrite_pregrad(without_blas(guarded(outputs, [], math.nan)))
             zero = pt.zeros((), dtype="float64")
             return native.c_function([position], [zero, zero, *outputs], None)
 
