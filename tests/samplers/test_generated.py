@@ -212,7 +212,7 @@ def verdict_on(fault):
 
         def ask():
             asks, draw = next(draws)
-            return SimpleNamespace(theta={"a": fault(draw, asks, len(history) > 0)})
+            return SimpleNamespace(diagnostics={}, theta={"a": fault(draw, asks, len(history) > 0)})
 
         return SimpleNamespace(ask=ask, observe=lambda rows: None)
 
