@@ -185,6 +185,7 @@ def test_07_each_decision_counts_once_in_any_order(sampler):
     assert bandit.history["sold"].tolist() == [1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:pm.sample diverged")  # Its metric cannot span such scales.
 def test_08_a_huge_context_gives_a_right_draw(sampler):
     count = 1000
     if isinstance(sampler, pb.Refit):
