@@ -53,11 +53,9 @@ def shares(log_masses: np.ndarray | Sequence[float]) -> np.ndarray:
 
 def merged(distinct: Sequence[Region], others: Sequence[Region]) -> list[Region]:
     """Add `others` to regions known to be distinct, and return those that matter, largest first."""
-    regions = list(distinct)
-    least = max(region.log_mass for region in [*distinct, *others]) - negligible(
-        len([*distinct, *others][0].centre)
-    )
-    regions = [region for region in regions if region.log_mass >= least]
+    largest = max([*distinct, *others], key=lambda region: region.log_mass)
+    least = largest.log_mass - negligible(len(largest.centre))
+    regions = [region for region in distinct if region.log_mass >= least]
     for other in (other for other in others if other.log_mass >= least):
         same = next((n for n, region in enumerate(regions) if region.overlaps(other)), None)
         if same is None:

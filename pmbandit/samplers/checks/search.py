@@ -70,7 +70,7 @@ class _Search:
             left = left[self._is_too_far(moved, found[:, 1] > 0)]
             if not len(left):
                 break
-        if has_prior and len(left) < np.isfinite(results[:, 0]).sum():
+        if has_prior and 0 < len(left) < np.isfinite(results[:, 0]).sum():
             results[left[~resolved(self.model, self.table, ends[left])], 0] = -np.inf
         return Peaks(ends, results[:, 0], results[:, 1] > 0, hits).taken(np.isfinite(results[:, 0]))
 
@@ -142,9 +142,9 @@ def search(
             starts.overdispersed(extent, count // 3, rng),
         ]
         if peaks.heights[0] > scanned + 1:
-            scanned, work = peaks.heights[0], starts.SCAN_POINTS * size
+            scanned = peaks.heights[0]
             others.append(starts.beyond_valleys(model, table, extent, best, rng))
-            searcher.work += work
+            searcher.work += starts.SCAN_POINTS * size
         everything = np.vstack([fresh, *others])
         is_independent = np.arange(len(everything)) < len(fresh)
         peaks = searcher.grouped(peaks, searcher.climbed(everything, is_independent))

@@ -118,7 +118,7 @@ class NutsChain(NamedTuple):
         before: Table,
         change: Table,
         rng: np.random.Generator,
-        hints: np.ndarray | None = None,
+        hints: np.ndarray | None,
     ) -> "NutsChain":
         """Search for modes, and warm up again unless the chain's own is still the only one."""
         moves, table, peaks = self.tuning.moves, before.joined(change), self.watch.peaks

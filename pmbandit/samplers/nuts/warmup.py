@@ -121,13 +121,10 @@ def _regions(
     gaussian, skewed, unknown = appraise(model, table, moves.extent, survey.peaks, moves.root, rng)
     if not (skewed or len(unknown.hits) or size > len(moves.extent.scales)):
         return merged(gaussian, []), True, 0
-    most = _MOST_EXPLORERS
+    unknown = unknown.taken(slice(_MOST_EXPLORERS))
     starts: list[tuple[np.ndarray, np.ndarray | None, int]] = [
-        *((region.centre, region.root, region.hits) for region in skewed[:most]),
-        *(
-            (unknown.positions[n], None, unknown.hits[n])
-            for n in range(min(most, len(unknown.hits)))
-        ),
+        *((region.centre, region.root, region.hits) for region in skewed[:_MOST_EXPLORERS]),
+        *((peak, None, hits) for peak, hits in zip(unknown.positions, unknown.hits, strict=True)),
         *((position, moves.root, 1) for position in own),
     ]
     if size <= SOME_PARAMETERS or model.hierarchy.depth or not (gaussian or skewed):

@@ -30,8 +30,9 @@ def long_history(model: CompiledModel) -> float:
 
 def handed_over(chain: Chain, table: Table, rng: np.random.Generator) -> Chain:
     """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
-    is_busy = isinstance(chain, NutsChain) and chain.shock and chain.trail.length >= _FEWEST_DRAWS
-    if not (is_busy and isinstance(chain, NutsChain) and chain.is_simple):
+    if not isinstance(chain, NutsChain):
+        return chain
+    if not (chain.shock and chain.trail.length >= _FEWEST_DRAWS and chain.is_simple):
         return chain
     settings = SMC()
     return SmcChain(settings, chain, drawn_from(chain, table, settings.particles, rng), math.nan)
