@@ -28,13 +28,13 @@ from .errors import (
     StorageError as StorageError,
 )
 from .evaluation.calibrate import calibrate as calibrate
-from .evaluation.feedback import Feedback as Feedback
-from .evaluation.instances import hard_environment as hard_environment
-from .evaluation.labeled import LabeledTable as LabeledTable
+from .evaluation.environments.instances import hard_environment as hard_environment
+from .evaluation.environments.labeled import LabeledTable as LabeledTable
+from .evaluation.environments.sources import per_trial as per_trial
 from .evaluation.replay import replay as replay
-from .evaluation.simulation import simulate as simulate
-from .evaluation.sources import per_trial as per_trial
-from .evaluation.summary import summarize as summarize
+from .evaluation.simulation.feedback import Feedback as Feedback
+from .evaluation.simulation.simulate import simulate as simulate
+from .evaluation.simulation.summary import summarize as summarize
 from .evaluation.tabulate import tabulate_prior as tabulate_prior
 from .evaluation.verdict import Calibration as Calibration
 from .live.caution import Caution as Caution

@@ -12,8 +12,6 @@ import pandas as pd
 import xarray as xr
 
 from pmbandit.decision import Decision
-from pmbandit.history.frames import to_frame
-from pmbandit.live.batches import read_contexts, read_outcomes
 from pmbandit.live.caution import Caution
 from pmbandit.live.experiment import Experiment
 from pmbandit.live.recall import recalled
@@ -26,6 +24,8 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.regret import regret_of
 from pmbandit.options import require_count
+from pmbandit.rows.batches import read_contexts, read_outcomes
+from pmbandit.rows.reader import to_frame
 from pmbandit.samplers import Belief
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.samplers.window import WindowedBelief

@@ -13,7 +13,7 @@ from scipy.optimize import linprog
 
 import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.model.graph import Interpreted
+from pmbandit.model.graphs.basic import Interpreted
 from tests import models
 
 TRUTH = np.random.default_rng(0).normal(0, 3, 10)
@@ -243,7 +243,7 @@ def test_links_are_seen_through_and_nothing_else_is(name):
 
 
 def test_a_link_that_is_wrongly_trusted_would_be_caught(monkeypatch):
-    from pmbandit.model import structure
+    from pmbandit.model.checks import structure
 
     monkeypatch.setattr(structure, "_INCREASING", (type(pt.sin.scalar_op),))
     with pytest.raises(AssertionError, match="not increasing"):

@@ -11,7 +11,7 @@ import pytest
 from scipy import integrate, stats
 
 import pmbandit as pb
-from pmbandit.history.evidence import Evidence
+from pmbandit.rows.compression import CompressedRows
 from pmbandit.samplers import Belief
 from tests import models
 from tests.models import ONE_ARM, counts
@@ -217,7 +217,7 @@ def test_11_a_wide_arm_competes_with_narrow_ones(sampler):
 
 @pytest.mark.parametrize(
     ("owner", "method", "error"),
-    [(Belief, "conditioned", pb.SamplerError), (Evidence, "add", KeyboardInterrupt)],
+    [(Belief, "conditioned", pb.SamplerError), (CompressedRows, "add", KeyboardInterrupt)],
 )
 def test_12_a_repeated_tell_counts_once(sampler, monkeypatch, owner, method, error):
     bandit, twin = arms_bandit(sampler), arms_bandit(sampler)

@@ -26,6 +26,7 @@ LAYERS = [
     {"samplers", "optimizers"},
     {"model"},
     {"history"},
+    {"rows"},
     {"actions", "decision", "seeds", "priors", "theory"},
     {"options"},
     {"errors"},
@@ -77,7 +78,7 @@ def test_imports_keep_to_the_layers():
 @pytest.mark.parametrize(
     ("file", "source"),
     [
-        ("model/graph.py", "def late():\n    from pmbandit.samplers import NUTS"),
+        ("model/graphs/basic.py", "def late():\n    from pmbandit.samplers import NUTS"),
         ("optimizers/line.py", "from pmbandit import samplers"),
         ("policies/glm.py", "from pmbandit import Bandit"),
         ("actions/box.py", "import pmbandit"),

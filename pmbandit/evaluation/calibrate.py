@@ -8,15 +8,15 @@ import numpy as np
 import xarray as xr
 
 from pmbandit.errors import DataError, SamplerWarning
-from pmbandit.evaluation.sources import ContextTable
+from pmbandit.evaluation.environments.kinds import draw_truth
+from pmbandit.evaluation.environments.sources import ContextTable
 from pmbandit.evaluation.verdict import Calibration
-from pmbandit.evaluation.worlds import draw_truth
-from pmbandit.history.frames import check_complete
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_count
+from pmbandit.rows.reader import check_complete
 from pmbandit.samplers import Belief
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence

@@ -11,8 +11,8 @@ import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Finite
 from pmbandit.errors import DataError, ReplayWarning
-from pmbandit.evaluation.arguments import read_history, read_policies
 from pmbandit.evaluation.replay_log import LoggedRounds
+from pmbandit.evaluation.simulation.arguments import read_history, read_policies
 from pmbandit.live.rewards import require_finite
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError, near_match
-from pmbandit.history.frames import as_columns
-from pmbandit.history.schema import Column
-from pmbandit.history.values import decode, encode
 from pmbandit.optimizers.offer import Offer
+from pmbandit.rows.cells import decode, encode
+from pmbandit.rows.reader import as_columns
+from pmbandit.rows.schema import Column
 
 _WHERE = "the log"
 

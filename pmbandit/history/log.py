@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError
-from pmbandit.history.outcomes import is_known
-from pmbandit.history.schema import Schema
-from pmbandit.history.values import decode
+from pmbandit.rows.cells import decode
+from pmbandit.rows.outcomes import is_known
+from pmbandit.rows.schema import Schema
 
 Status = Literal["pending", "partial", "told", "closed"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.history.log import Log, Record
-from pmbandit.history.outcomes import with_outcome
+from pmbandit.rows.outcomes import with_outcome
 from pmbandit.samplers import Belief
 from pmbandit.samplers.window import WindowedBelief
 

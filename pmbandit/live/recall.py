@@ -7,8 +7,8 @@ import numpy as np
 
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.history.log import Record
-from pmbandit.history.schema import Column, Schema
-from pmbandit.history.values import decode
+from pmbandit.rows.cells import decode
+from pmbandit.rows.schema import Column, Schema
 
 
 def recalled(schema: Schema, number: int, record: Record, theta: Mapping[str, Any]) -> Decision:

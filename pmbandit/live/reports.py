@@ -11,19 +11,19 @@ import pandas as pd
 from pmbandit.actions import Finite
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
-from pmbandit.history.values import decode
 from pmbandit.live.experiment import Experiment
 from pmbandit.live.rewards import MOST_DRAWS, require_finite, reward_table, wins
 from pmbandit.model import CompiledModel
-from pmbandit.model.means import named_reward
-from pmbandit.model.native import compiling
-from pmbandit.model.reward import Reward
+from pmbandit.model.functions.native import compiling
+from pmbandit.model.functions.reward import Reward
+from pmbandit.model.meaning.means import named_reward
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.protocol import Objective
 from pmbandit.optimizers.scores import one_row
 from pmbandit.options import require_count, require_rate
+from pmbandit.rows.cells import decode
 
 
 @dataclass(frozen=True, eq=False)

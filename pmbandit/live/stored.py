@@ -12,7 +12,6 @@ import numpy as np
 from pmbandit.actions import ActionSet
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
-from pmbandit.history.frames import check_complete
 from pmbandit.history.log import Record
 from pmbandit.history.storage import codec
 from pmbandit.history.storage.database import Database, Event, Transaction
@@ -20,6 +19,7 @@ from pmbandit.history.storage.reader import NONSENSE, Reader
 from pmbandit.history.storage.writer import ask_event, outcome_event, row_events
 from pmbandit.live.experiment import Experiment, News
 from pmbandit.model import CompiledModel
+from pmbandit.rows.reader import check_complete
 from pmbandit.samplers import Belief
 
 _CHUNK = 2000

@@ -1,5 +1,6 @@
 """Reuse a compiled model for as long as the user's model stays as it was."""
 
+import copyreg
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,10 @@ import numpy as np
 from pytensor.graph.basic import Variable, equal_computations
 
 from pmbandit.errors import ModelError
-from pmbandit.model import compat
 from pmbandit.model.compiled import CompiledModel
-from pmbandit.model.means import named_reward
-from pmbandit.model.native import compiling
+from pmbandit.model.functions.native import compiling
+from pmbandit.model.graphs import compat
+from pmbandit.model.meaning.means import named_reward
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,14 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
         return _remember(CompiledModel(model, variable))
 
 
-def pickled(compiled: CompiledModel) -> tuple[Any, ...]:
+def _pickled(compiled: CompiledModel) -> tuple[Any, ...]:
     """Reduce a compiled model to its source, which each process checks and compiles once."""
     static_values = compiled.expressions.static_values
     source = (compiled.source, compiled.given_reward, compiled.roles, static_values)
     return _unpickle, (compiled.token, cloudpickle.dumps(source))
+
+
+copyreg.pickle(CompiledModel, _pickled)
 
 
 def _unpickle(token: str, source: bytes) -> CompiledModel:

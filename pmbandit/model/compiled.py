@@ -9,25 +9,26 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
-from pmbandit.history.schema import Schema
-from pmbandit.history.table import empty_table
-from pmbandit.model import atoms, native
-from pmbandit.model.concavity import is_log_concave
-from pmbandit.model.density import density_graph, group_terms
-from pmbandit.model.expressions import Expressions
-from pmbandit.model.forward import OutcomeDraws
-from pmbandit.model.graph import reads
-from pmbandit.model.hierarchy import Hierarchy
-from pmbandit.model.layout import join
-from pmbandit.model.likelihood import Likelihood
-from pmbandit.model.means import check_reward, default_reward
-from pmbandit.model.parameters import find_parameters
-from pmbandit.model.prior import PriorDraws
-from pmbandit.model.probe import Probe
-from pmbandit.model.reward import Reward
-from pmbandit.model.roles import Roles, find_roles
-from pmbandit.model.rows import Rows
-from pmbandit.model.signs import signs_of
+from pmbandit.model.checks import atoms
+from pmbandit.model.checks.concavity import is_log_concave
+from pmbandit.model.checks.probe import Probe
+from pmbandit.model.checks.rows import Rows
+from pmbandit.model.checks.signs import signs_of
+from pmbandit.model.functions import native
+from pmbandit.model.functions.density import density_graph, group_terms
+from pmbandit.model.functions.forward import OutcomeDraws
+from pmbandit.model.functions.hierarchy import Hierarchy
+from pmbandit.model.functions.likelihood import Likelihood
+from pmbandit.model.functions.prior import PriorDraws
+from pmbandit.model.functions.reward import Reward
+from pmbandit.model.graphs.basic import reads
+from pmbandit.model.meaning.expressions import Expressions
+from pmbandit.model.meaning.layout import join
+from pmbandit.model.meaning.means import check_reward, default_reward
+from pmbandit.model.meaning.parameters import find_parameters
+from pmbandit.model.meaning.roles import Roles, find_roles
+from pmbandit.rows.schema import Schema
+from pmbandit.rows.table import empty_table
 
 
 class CompiledModel:
@@ -77,11 +78,6 @@ class CompiledModel:
         self.likelihood = Likelihood(expressions, self.parameters, self.schema, self.terms)
         self.prior = PriorDraws(expressions, self.parameters)
         self.no_rows = empty_table(self.schema, potentials=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from pmbandit.model.cache import pickled
-
-        return pickled(self)
 
     def quantity(self, variable: Variable) -> Reward:
         """Compile another per-row expression of the model, under the reward's rules."""

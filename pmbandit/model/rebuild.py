@@ -7,11 +7,11 @@ import pymc as pm
 import pytensor
 from pytensor.graph.basic import Variable
 
-from pmbandit.history.table import Table
 from pmbandit.model.compiled import CompiledModel
-from pmbandit.model.density import per_row
-from pmbandit.model.graph import substitute
-from pmbandit.model.indexing import guarded
+from pmbandit.model.functions.density import per_row
+from pmbandit.model.graphs.basic import substitute
+from pmbandit.model.graphs.indexing import guarded
+from pmbandit.rows.table import Table
 
 
 def rebuilt_model(compiled: CompiledModel, table: Table) -> Any:

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from pmbandit.errors import DataError, near_match
-from pmbandit.model import compat
 from pmbandit.model.compiled import CompiledModel
-from pmbandit.model.graph import Interpreted, reads
+from pmbandit.model.graphs import compat
+from pmbandit.model.graphs.basic import Interpreted, reads
 
 _MOST_BYTES = 2 * 1024**3
 

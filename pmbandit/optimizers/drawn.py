@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import ModelError
-from pmbandit.history.frames import to_frame
-from pmbandit.model.reward import Reward
+from pmbandit.model.functions.reward import Reward
+from pmbandit.rows.reader import to_frame
 
 if TYPE_CHECKING:
     from pmbandit.optimizers.offer import Offer

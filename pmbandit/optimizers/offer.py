@@ -9,11 +9,11 @@ import pandas as pd
 
 from pmbandit.actions import ActionSet, Choice, Finite, as_action_set
 from pmbandit.errors import DataError
-from pmbandit.history.schema import Column
-from pmbandit.history.values import encode, encode_one
 from pmbandit.model import CompiledModel
-from pmbandit.model.reward import Reward
+from pmbandit.model.functions.reward import Reward
 from pmbandit.optimizers.drawn import DrawnReward
+from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.schema import Column
 
 _WHERE = "the action set"
 

@@ -11,9 +11,9 @@ from pmbandit.actions import Choice
 from pmbandit.bandit import Bandit, glimpse
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
-from pmbandit.history.values import decode
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
+from pmbandit.rows.cells import decode
 
 
 @dataclass(frozen=True, eq=False)

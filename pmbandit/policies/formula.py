@@ -9,13 +9,13 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice, Finite
 from pmbandit.errors import DataError
-from pmbandit.history.schema import Column
 from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.scores import best_of
 from pmbandit.policies.payoffs import OfColumns, Payoffs, named_columns
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader
 from pmbandit.policies.score import Score
+from pmbandit.rows.schema import Column
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 

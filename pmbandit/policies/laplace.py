@@ -8,14 +8,14 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import ModelError
-from pmbandit.history.evidence import Evidence
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers.default import maximize
 from pmbandit.options import require_number
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader
 from pmbandit.policies.thompson import ModelPolicy
+from pmbandit.rows.compression import CompressedRows
+from pmbandit.rows.table import Table
 from pmbandit.samplers.support import densities, find_start
 
 _TOLERANCE = 1e-2
@@ -58,7 +58,7 @@ class _LaplacePlayer:
                 "the policy a continuous model of its own."
             )
         self.doubts: list[str] = []
-        self._reader, self._evidence = RowReader(model), Evidence(model.schema)
+        self._reader, self._evidence = RowReader(model), CompressedRows(model.schema)
         self._optimizer, self._scale = policy.optimizer or setting.optimizer, policy.scale
         self._rng, self._is_stale = rng, True
         self._evidence.add(self._reader.history(setting.history))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.history.schema import Schema
+from pmbandit.rows.schema import Schema
 
 OfColumns = Callable[[Mapping[str, np.ndarray]], Any]
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
-from pmbandit.history.outcomes import with_outcome
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers.offer import Offer
 from pmbandit.policies.protocol import Observation
+from pmbandit.rows.outcomes import with_outcome
 
 
 class RowReader:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError, ModelError, SamplerError, SamplerWarning
-from pmbandit.history.evidence import Arrivals, Evidence
-from pmbandit.history.frames import to_frame
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.compression import CompressedRows, NewRows
+from pmbandit.rows.reader import to_frame
+from pmbandit.rows.table import Table
 from pmbandit.samplers.auto import plan_for
 from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
 from pmbandit.samplers.smc import SmcChain, handed_over
@@ -28,8 +28,8 @@ class Belief:
         self.model = model
         self.plan = plan_for(model, sampler)
         self.chain: Chain | None = None
-        self.evidence = Evidence(model.schema)
-        self._arrivals = Arrivals(model.schema)
+        self.evidence = CompressedRows(model.schema)
+        self._arrivals = NewRows(model.schema)
 
     @property
     def table(self) -> Table:
@@ -72,7 +72,7 @@ class Belief:
 
     def restore(self, chain: Chain | None, rows: np.ndarray) -> None:
         """Hold exactly `rows`. `chain` is one for those rows, or None to start afresh."""
-        evidence = Evidence(self.model.schema)
+        evidence = CompressedRows(self.model.schema)
         evidence.add(rows)
         self.evidence, self.chain = evidence, chain
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers.support import densities, scattered
 
 _DRAWS = 256

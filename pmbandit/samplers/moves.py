@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SOME_PARAMETERS, WALL_SHARE
 from pmbandit.samplers.extent import Extent

@@ -10,7 +10,7 @@ import numpy as np
 import scipy  # It loads each subpackage at first use.
 
 from pmbandit.errors import SamplerError
-from pmbandit.history.table import Table
+from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.sweep import new_trace
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.moves import Moves

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 
 
 class Draw(NamedTuple):

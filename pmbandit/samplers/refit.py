@@ -10,11 +10,11 @@ import numpy as np
 import pymc as pm
 
 from pmbandit.errors import DataError, SamplerError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.model.graph import GRAPH_LOCK
+from pmbandit.model.graphs.basic import GRAPH_LOCK
 from pmbandit.model.rebuild import rebuilt_model
 from pmbandit.options import require_count, require_rate
+from pmbandit.rows.table import Table
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
 from pmbandit.samplers.checks.particles import DRAWS, agrees

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from pmbandit.errors import ModelError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.target import GRADIENT, evaluate_each, is_resolved
 from pmbandit.samplers.protocol import ImpossibleRows
 

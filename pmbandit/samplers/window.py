@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.evidence import compressed
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.options import require_count
+from pmbandit.rows.compression import compressed
+from pmbandit.rows.table import Table
 from pmbandit.samplers.belief import Belief
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import Chain, ImpossibleRows

@@ -6,10 +6,11 @@ import pytensor.tensor as pt
 import pytest
 from pymc.distributions import transforms
 
-from pmbandit.model import compile_model, concavity
-from pmbandit.model.curvature import Form
-from pmbandit.model.density import density_graph
-from pmbandit.model.graph import Interpreted
+from pmbandit.model import compile_model
+from pmbandit.model.checks import concavity
+from pmbandit.model.checks.curvature import Form
+from pmbandit.model.functions.density import density_graph
+from pmbandit.model.graphs.basic import Interpreted
 from tests import models
 from tests.zoo import ZOO
 

@@ -11,9 +11,9 @@ from pytensor.tensor.signal import convolve1d
 
 import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.model.graph import Interpreted
-from pmbandit.model.independence import judge_rows
-from pmbandit.model.rowfacts import PerRow
+from pmbandit.model.checks.independence import judge_rows
+from pmbandit.model.checks.rowfacts import PerRow
+from pmbandit.model.graphs.basic import Interpreted
 from tests.zoo import ZOO
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from pmbandit.model.graph import Interpreted
-from pmbandit.model.means import TRUSTED_MEANS, default_reward
+from pmbandit.model.graphs.basic import Interpreted
+from pmbandit.model.meaning.means import TRUSTED_MEANS, default_reward
 from tests.statistics import limit
 
 LIKELIHOODS = [

@@ -8,7 +8,7 @@ from pymc.distributions import transforms
 from scipy import stats
 
 from pmbandit.model import compile_model
-from pmbandit.model.graph import Interpreted
+from pmbandit.model.graphs.basic import Interpreted
 from tests.statistics import assert_moments, assert_shares, limit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Scan return signature")  # PyMC 5's own loops.

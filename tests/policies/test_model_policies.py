@@ -4,10 +4,10 @@ from scipy import stats
 from scipy.special import expit
 
 import pmbandit as pb
-from pmbandit.history.evidence import Evidence
 from pmbandit.model import compile_model
 from pmbandit.policies import BayesUCB, Greedy, Laplace, Thompson
 from pmbandit.policies.laplace import fit_normal
+from pmbandit.rows.compression import CompressedRows
 from pmbandit.seeds import seed_sequence
 from tests.evaluation.helpers import FEATURES, RATES, arms, counts, pricing, run
 from tests.models import linear
@@ -75,7 +75,7 @@ def test_policies_find_the_best_price_on_a_box_given_a_long_history(policy):
 
 def fitted(model, history):
     model, rng = compile_model(model), np.random.default_rng(0)
-    evidence = Evidence(model.schema)
+    evidence = CompressedRows(model.schema)
     evidence.add(model.rows.read(history, "the history"))
     size = model.layout.size
     mode, factor, is_mode = fit_normal(model, evidence.table, np.full(size, 3.0), np.eye(size), rng)

@@ -3,8 +3,8 @@
 import numpy as np
 
 import pmbandit as pb
-from pmbandit.history.frames import to_frame
 from pmbandit.model import compile_model
+from pmbandit.rows.reader import to_frame
 
 
 def a_context(problem, rng):

@@ -12,8 +12,8 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, to_plain
 from pmbandit.errors import DataError
-from pmbandit.history.schema import Column, Schema
-from pmbandit.history.values import encode
+from pmbandit.rows.cells import encode
+from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the event"
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pmbandit.history.log import Record
-from pmbandit.history.schema import Schema
 from pmbandit.history.storage.codec import dumps, write_actions, write_rows
 from pmbandit.history.storage.database import Event, Transaction
+from pmbandit.rows.schema import Schema
 
 _CELLS = 100_000
 """The most values in one event, far below SQLite's limit on the length of a text."""

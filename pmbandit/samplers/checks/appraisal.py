@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import curvature, metric
 from pmbandit.samplers.checks.search import Peaks
 from pmbandit.samplers.checks.thresholds import LAPLACE_ERROR, MOST_REGIONS, negligible

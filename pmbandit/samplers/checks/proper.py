@@ -3,8 +3,8 @@
 import numpy as np
 
 from pmbandit.errors import ModelError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers.support import densities
 
 

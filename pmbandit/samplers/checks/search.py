@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import metric
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS

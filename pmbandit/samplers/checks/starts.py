@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import metric
 from pmbandit.samplers.extent import Extent
 from pmbandit.samplers.support import densities

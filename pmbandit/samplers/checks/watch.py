@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import metric
 from pmbandit.samplers.checks.search import Peaks, Survey
 from pmbandit.samplers.checks.thresholds import (

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmbandit.history.table import Table
+from pmbandit.rows.table import Table
 from pmbandit.samplers import metric
 from pmbandit.samplers.checks.thresholds import MOST_WORK
 from pmbandit.samplers.kernels.sweep import LP, new_trace

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers.nuts.chain import CHAINS, NutsChain
 from pmbandit.samplers.protocol import Draw, Draws
 from pmbandit.samplers.support import densities

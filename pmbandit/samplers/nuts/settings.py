@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from pmbandit.errors import ModelError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.model.native import compiling
+from pmbandit.model.functions.native import compiling
 from pmbandit.options import require_count, require_rate
+from pmbandit.rows.table import Table
 from pmbandit.samplers import metric
 from pmbandit.samplers.checks.search import search
 from pmbandit.samplers.extent import Extent

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.history.table import Table
+from pmbandit.rows.table import Table
 from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.options import require_count
+from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.particles import DRAWS, agrees
 from pmbandit.samplers.checks.thresholds import TRUSTED_PARTICLES
 from pmbandit.samplers.nuts.chain import NutsChain

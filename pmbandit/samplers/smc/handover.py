@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.thresholds import SOME_PARAMETERS
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import Chain

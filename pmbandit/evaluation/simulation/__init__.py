@@ -1,0 +1,1 @@
+"""Regret by simulation: trials of policies against environments."""

@@ -1,0 +1,100 @@
+"""Gather trials into the Dataset that `simulate` returns, if it fits in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+import xarray as xr
+
+from pmbandit.actions import ActionSet
+from pmbandit.errors import DataError
+from pmbandit.evaluation.environments.sources import ContextTable
+from pmbandit.evaluation.simulation.records import stack
+from pmbandit.evaluation.simulation.scenario import Scenario
+from pmbandit.evaluation.simulation.trial import Trial
+from pmbandit.model import CompiledModel
+
+_OUR_DIMS = ("policy", "trial", "round", "slot")
+_BYTES_A_LOGGED_ROUND = 500
+"""A running trial holds each round as Python objects."""
+
+
+def expected_bytes(scenario: Scenario) -> int:
+    """Estimate one trial's size before any is played, from the model's columns and the contexts."""
+    schema, record = scenario.model.schema, scenario.record
+    outcomes = sum(column.width for column in schema.outcomes)
+    actions, contexts = schema.width - outcomes, 0
+    if isinstance(scenario.actions, ActionSet):
+        actions = sum(values[0].size for values in scenario.actions.examples().values())
+        contexts = max(schema.width - outcomes - actions, 0)
+    if isinstance(scenario.contexts, ContextTable):
+        contexts = sum(np.size(values[0]) for values in scenario.contexts.columns.values())
+    widths = {"actions": 1 + actions, "contexts": contexts, "outcomes": 1 + outcomes}
+    numbers = 1 + sum(widths[group] for group in record)
+    return 8 * numbers * scenario.horizon * len(scenario.policies)
+
+
+def bytes_of(trial: Trial) -> int:
+    return sum(array.nbytes for run in trial.runs for array in run.rounds.values())
+
+
+def require_room(scenario: Scenario, bytes_a_trial: int) -> None:
+    """Refuse a result that needs over half the free memory, since gathering copies it."""
+    needed = bytes_a_trial * len(scenario.trials) + _BYTES_A_LOGGED_ROUND * scenario.horizon
+    free = psutil.virtual_memory().available
+    if 2 * needed > free:
+        less = "Pass record=[] to keep only the regret, or run" if scenario.record else "Run"
+        raise DataError(
+            f"The result would take {needed / 1e9:,.1f} GB, over half of the {free / 1e9:.1f} GB "
+            f"of free memory. {less} fewer rounds, or the trials in parts, as in "
+            "trials=range(0, 100) and trials=range(100, 200) with one random_seed."
+        )
+
+
+def as_dataset(scenario: Scenario, trials: Sequence[Trial]) -> xr.Dataset:
+    policies = list(scenario.policies)
+    lead = (len(policies), len(trials))
+    runs = [trial.runs[place] for place in range(len(policies)) for trial in trials]
+    is_several = any(run.is_several for run in runs)
+    variables: dict[str, Any] = {
+        "regret": (_OUR_DIMS[:3], np.broadcast_to(np.nan, (*lead, scenario.horizon)))
+    }
+    for name in dict.fromkeys(name for run in runs for name in run.rounds):
+        values = stack([run.rounds.get(name) for run in runs])
+        has_slots = is_several and name.startswith(("action_", "outcome_", "index"))
+        dims = _OUR_DIMS[: 3 + has_slots]
+        dims += tuple(f"{name}_dim_{axis}" for axis in range(values.ndim + 1 - len(dims)))
+        variables[name] = (dims, values.reshape(lead + values.shape[1:]))
+    for name, each, kind in (
+        ("seconds", [run.seconds for run in runs], float),
+        ("doubtful_draws", [len(run.doubts) for run in runs], int),
+        ("error", [run.error for run in runs], object),
+    ):
+        variables[name] = (_OUR_DIMS[:2], np.array(each, dtype=kind).reshape(lead))
+    coords: dict[str, Any] = {
+        "policy": policies,
+        "trial": [trial.number for trial in trials],
+        "round": np.arange(scenario.horizon),
+    }
+    for name in dict.fromkeys(name for trial in trials for name in trial.truth):
+        values = stack([trial.truth.get(name) for trial in trials])
+        named = _truth_dims(scenario.environment, name, values.shape[1:], variables)
+        variables[f"truth_{name}"] = (("trial", *named), values)
+        coords |= {dim: labels for dim, labels in named.items() if labels is not None}
+    # A seed may be too large for NetCDF's integers.
+    return xr.Dataset(variables, coords, {"random_seed": str(scenario.seed)})
+
+
+def _truth_dims(
+    model: CompiledModel, name: str, shape: tuple[int, ...], taken: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a free variable's dims with their labels: the model's own, unless they collide."""
+    declared, dims = model.source.named_vars_to_dims.get(name, ()), {}
+    for axis, length in enumerate(shape):
+        dim = declared[axis] if axis < len(declared) else None
+        labels = model.source.coords.get(dim)
+        if dim is None or dim in _OUR_DIMS or dim in taken or dim in dims:
+            dim = f"truth_{name}_dim_{axis}"
+        dims[dim] = list(labels) if np.shape(labels) == (length,) else None
+    return dims

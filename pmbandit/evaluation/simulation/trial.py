@@ -1,0 +1,147 @@
+"""Play one trial with every policy."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmbandit.errors import SamplerWarning
+from pmbandit.evaluation.environments.kinds import Environment
+from pmbandit.evaluation.environments.labeled import TableEnvironment
+from pmbandit.evaluation.environments.sources import ContextTable, for_trial
+from pmbandit.evaluation.simulation.feedback import FeedbackQueue
+from pmbandit.evaluation.simulation.past import Past
+from pmbandit.evaluation.simulation.records import as_arrays
+from pmbandit.evaluation.simulation.scenario import Scenario
+from pmbandit.evaluation.simulation.scoring import RegretMeter
+from pmbandit.evaluation.simulation.streams import Stream, Streams
+from pmbandit.optimizers.offer import read_context
+from pmbandit.policies import Observation, Policy, Setting
+from pmbandit.policies.protocol import as_choice
+
+
+class Run(NamedTuple):
+    """One policy in one trial. A run that failed has an `error` and no `rounds`."""
+
+    rounds: Mapping[str, np.ndarray]
+    seconds: float = np.nan
+    doubts: tuple[str, ...] = ()
+    is_several: bool = False
+    error: str = ""
+
+
+class Trial(NamedTuple):
+    number: int
+    truth: Mapping[str, Any]
+    runs: list[Run]
+    doubt: str | None = None
+    """About the draw of the truth."""
+
+
+@dataclass
+class _Progress:
+    round: int = 0
+
+
+def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Trial:
+    """Play a trial, and keep what goes wrong as text unless `strict`.
+
+    A failure in the very first round of the first trial is always raised: the call is at fault.
+    """
+    streams, is_first = Streams(scenario.seed, number), number == scenario.trials[0]
+    runs: list[Run] = []
+
+    def failure(error: Exception, where: str, *, is_raised: bool) -> Run:
+        if is_raised or strict:
+            error.add_note(f"In {where} of trial {number}, with random_seed={scenario.seed}.")
+            raise error
+        return Run({}, error=f"{type(error).__name__} in {where}: {error}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SamplerWarning)  # They are counted, and given once.
+        try:
+            environment, doubt = scenario.draw_environment(streams(Stream.TRUTH))
+        except Exception as error:
+            run = failure(error, "the set-up", is_raised=is_first)
+            return Trial(number, {}, [run] * len(scenario.policies))
+        for name, policy in scenario.policies.items():
+            progress = _Progress()
+            try:
+                runs.append(_play(scenario, policy, environment, streams, progress))
+            except Exception as error:
+                where = f"round {progress.round} of policy {name!r}"
+                runs.append(failure(error, where, is_raised=is_first and not progress.round))
+    return Trial(number, environment.truth, runs, doubt)
+
+
+def _play(
+    scenario: Scenario,
+    policy: Policy,
+    environment: Environment,
+    streams: Streams,
+    progress: _Progress,
+) -> Run:
+    action_rng, context_rng = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
+    offers = scenario.as_actions(for_trial(scenario.actions, action_rng))
+    contexts = scenario.as_contexts(for_trial(scenario.contexts, context_rng))
+    if isinstance(environment, TableEnvironment):
+        contexts = environment.contexts
+    is_changing = callable(offers)
+    past = Past(scenario.model.schema) if is_changing or callable(contexts) else None
+    is_steady = contexts is None and not is_changing
+    meter = RegretMeter(environment, streams, scenario.optimizer, is_steady=is_steady)
+    queue = (
+        FeedbackQueue(scenario.feedback, streams(Stream.FEEDBACK)) if scenario.feedback else None
+    )
+    setting = Setting(
+        model=scenario.model,
+        history=scenario.history,
+        horizon=scenario.horizon,
+        optimizer=scenario.optimizer,
+        truth=environment.truth,
+    )
+
+    started = perf_counter()
+    player = policy(setting, streams(Stream.POLICY))
+    seconds = perf_counter() - started
+    actions = offers
+    log: list[Any] = []
+    context: Mapping[str, Any] = {}
+    for progress.round in range(scenario.horizon):
+        if isinstance(contexts, ContextTable):
+            position = int(context_rng.integers(contexts.length))
+            context = contexts.row(position)
+            if isinstance(environment, TableEnvironment):
+                environment.position = position
+        elif contexts is not None:
+            given = read_context(contexts(context_rng, past))
+            # The function may hand back the same dict or array, changed, in the next round.
+            context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
+        if is_changing:
+            actions = scenario.as_action_set(offers(action_rng, past))
+
+        started = perf_counter()
+        answer = player.choose(actions, context)
+        seconds += perf_counter() - started
+        choice = as_choice(answer, actions)
+        best, earned, outcome = meter.measure(actions, context, choice)
+        action, index = choice
+        observation = Observation(actions, action, index, context, outcome)
+        log += best, earned, index, action, context, outcome
+        if past is not None:
+            past.add(observation)
+
+        started = perf_counter()
+        if queue is not None:
+            for arrived in queue.exchange(progress.round, observation):
+                player.learn(arrived)
+        elif outcome:
+            player.learn(observation)
+        seconds += perf_counter() - started
+
+    rounds = as_arrays(log, scenario.record, scenario.model.schema)
+    doubts = tuple(getattr(player, "doubts", ()))
+    return Run(rounds, seconds / scenario.horizon, doubts, actions.several)

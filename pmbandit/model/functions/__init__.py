@@ -1,0 +1,1 @@
+"""A checked model as functions that can be called."""

@@ -1,0 +1,66 @@
+"""The log posterior of a position, given a table of weighted rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.basic import Variable
+
+from pmbandit.model.graphs.basic import substitute
+from pmbandit.model.graphs.indexing import guarded
+from pmbandit.model.graphs.rewrites import gradient, without_blas
+from pmbandit.model.meaning.expressions import Expressions, Term
+from pmbandit.model.meaning.parameters import Parameters
+from pmbandit.rows.schema import Block, Column, Schema
+
+
+def group_terms(
+    expressions: Expressions, terms: Sequence[Term], columns: Sequence[Column]
+) -> dict[Block, list[Term]]:
+    """Gather the terms that explain the same outcomes into blocks."""
+    groups: dict[tuple[str, ...], list[Term]] = {}
+    for term in terms:
+        groups.setdefault(term.outcomes, []).append(term)
+    blocks = {}
+    for names, members in groups.items():
+        read = expressions.columns_read([term.log_density for term in members], columns)
+        outcomes = tuple(column for column in columns if column.name in names)
+        is_pooled = len(members) == 1 and members[0].is_plain_normal
+        used = tuple(column for column in columns if column in read or column in outcomes)
+        blocks[Block(used, outcomes, outcomes[0] if is_pooled else None)] = members
+    return blocks
+
+
+def per_row(terms: Sequence[Term]) -> Variable:
+    """Return the terms' log likelihood for each row."""
+    summed = [t.log_density.sum(axis=tuple(range(1, t.log_density.ndim))) for t in terms]
+    return sum(summed[1:], start=summed[0])
+
+
+def density_graph(
+    expressions: Expressions,
+    parameters: Parameters,
+    schema: Schema,
+    terms: dict[Block, list[Term]],
+    *,
+    with_gradient: bool,
+) -> tuple[list[Variable], list[Variable]]:
+    """Return the inputs and outputs that `native.c_function` takes."""
+    inputs, parts = [parameters.position], []
+    for block in schema.blocks:
+        weights = pt.vector("weights", dtype="float64")
+        columns = {c.name: expressions.inputs[c.name].type(c.name) for c in block.columns}
+        (rows,) = expressions.on_rows([per_row(terms[block])], columns, weights.shape[0])
+        parts.append((weights * rows).sum())
+        inputs += [weights, *columns.values()]
+    inputs.append(pt.vector("potential_weights", dtype="float64"))
+    if parameters.log_potentials is not None:
+        parts.append((inputs[-1] * parameters.log_potentials).sum())
+    outputs = substitute(
+        [parameters.log_prior, sum(parts[1:], start=parts[0])], parameters.natural_values
+    )
+    outputs = rewrite_pregrad(without_blas(guarded(outputs, inputs[1:], -np.inf)))
+    if with_gradient:
+        outputs.append(gradient(outputs[0] + outputs[1], parameters.position))
+    return inputs, [pt.cast(output, "float64") for output in outputs]

@@ -1,0 +1,1 @@
+"""Tools for PyTensor graphs, which know nothing of bandits."""

@@ -1,0 +1,1 @@
+"""What a model says: its columns, its θ, its likelihood and its reward."""

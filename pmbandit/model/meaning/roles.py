@@ -1,0 +1,163 @@
+"""Work out which `pm.Data` are columns, and what each column may hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pytensor import scalar
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.math import Sum
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type import TensorType
+
+from pmbandit.errors import ModelError
+from pmbandit.model.graphs import compat
+from pmbandit.model.graphs.axes import follow, indexed_axes
+from pmbandit.model.graphs.basic import bare, nodes, operation, reads
+from pmbandit.model.meaning.hsgp import frozen_domains
+from pmbandit.rows.schema import Column
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A model's per-row data, and the terms that read it."""
+
+    columns: dict[Variable, Column]
+    likelihood_potentials: dict[Variable, Variable]
+    """From each Potential that reads a column to its value for each row."""
+    row_dims: frozenset[str]
+
+
+def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
+    """Find the columns: the data whose first axis is that of the outcomes or of the reward."""
+    for variable in [*model.data_vars, *model.basic_RVs]:
+        if not isinstance(variable.type, TensorType):
+            raise ModelError(
+                f"{variable.name!r} is not a plain tensor. pymc.dims and sparse data are not "
+                "supported: use pm.Data and pm's own distributions, with dims= if you like."
+            )
+    potentials = {potential: _before_sum(potential) for potential in model.potentials}
+    observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    targets = [*model.observed_RVs, *rewards]
+    everything = [*targets, *potentials.values(), *observations, *model.free_RVs]
+    order = list(nodes(everything))
+    flows = {data: follow(data, 0, order) for data in _changeable_data(model)}
+    outcomes = [data for rv in model.observed_RVs for data in _outcome_data(model, rv)]
+
+    found = {d for d, flow in flows.items() if any((t, 0) in flow.sure for t in targets)}
+    found |= set(outcomes)
+    lengths = {_length(data) for data in outcomes or found}
+    read, direct = reads(everything), reads(targets, stop=model.free_RVs)
+    for data, flow in flows.items():
+        is_possible = any((t, 0) in flow.possible for t in [*targets, *potentials.values()])
+        if (is_possible or data not in read) and _length(data) in lengths:
+            found.add(data)
+        elif _length(data) <= 1 and data in direct and any(v in targets for v, _ in flow.possible):
+            found.add(data)  # As a constant, its one row would broadcast to every row.
+
+    per_row = {p: term for p, term in potentials.items() if found & reads([term], model.free_RVs)}
+    for data, flow in flows.items():
+        if any((term, 0) in flow.sure for term in per_row.values()):
+            found.add(data)
+    if not outcomes:
+        outcomes = list(found & (reads(per_row.values()) - reads(rewards)))
+    if not outcomes:
+        raise ModelError(
+            "The model has no outcome to learn from. Put the outcomes in a pm.Data and observe "
+            "it, as in y = pm.Data('y', np.zeros(0)) and pm.Normal('obs', mu, 1, observed=y)."
+        )
+
+    columns: dict[Variable, Column] = {}
+    labels, domains = _labels(model, order), frozen_domains(found, order, model.basic_RVs)
+    for data in (data for data in model.data_vars if data in found):
+        is_flag = data.dtype == "bool" and data not in outcomes
+        column = Column(
+            data.name,
+            start=sum(column.width for column in columns.values()),
+            shape=data.get_value(borrow=True).shape[1:],
+            is_outcome=data in outcomes,
+            is_integer=is_flag or _needs_integers(model, data, order),
+            is_flag=is_flag,
+            labels=labels.get(data, ()),
+            domain=domains.get(data),
+        )
+        names = _string_coords(model, data, 1) if data.ndim == 2 else ()
+        taken = {other.name for other in found}.union(*(c.part_names for c in columns.values()))
+        columns[data] = replace(column, part_names=() if taken & set(names) else names)
+    dims = model.named_vars_to_dims
+    row_dims = {dims[v.name][0] for v in [*columns, *model.observed_RVs] if dims.get(v.name)}
+    return Roles(columns, per_row, frozenset(row_dims - {None}))
+
+
+def _changeable_data(model: Any) -> list[Variable]:
+    return [data for data in model.data_vars if isinstance(data, SharedVariable) and data.ndim]
+
+
+def _length(data: Variable) -> int:
+    return len(data.get_value(borrow=True))
+
+
+def _before_sum(potential: Variable) -> Variable:
+    term = bare(potential) if potential.ndim == 0 else potential
+    return term.owner.inputs[0] if term.ndim == 0 and isinstance(operation(term), Sum) else term
+
+
+def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
+    read = reads([model.rvs_to_values[rv]])
+    found = [data for data in _changeable_data(model) if data in read]
+    if not found:
+        raise ModelError(
+            f"{rv.name!r} observes fixed values, so it cannot take new rows. Put its outcomes, "
+            f"and each predictor, in a pm.Data with one entry a row: observed=pm.Data("
+            f"'{rv.name}_data', values). Use the model as it was before any freeze_dims_and_data."
+        )
+    return found
+
+
+def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
+    """Say whether a column is a discrete outcome, an index or a count.
+
+    Any other column is taken as float64, even if its placeholder happened to hold integers.
+    """
+    for rv in model.observed_RVs:
+        if bare(model.rvs_to_values[rv]) is data:
+            return not rv.dtype.startswith("float")
+    integers = set() if data.dtype.startswith("float") else {data}
+    for node in order:
+        picks = indexed_axes(node) if isinstance(node.op, compat.READS + compat.WRITES) else []
+        if any(index in integers or bare(index) is data for _, index in picks):
+            return True
+        output = node.outputs[-1]
+        is_whole = str(getattr(output.type, "dtype", "")).startswith(("int", "uint"))
+        if is_whole and integers & reads([output], stop=node.inputs):
+            is_random = isinstance(node.op, RandomVariable | SymbolicRandomVariable)
+            if is_random and node.op.name in _TAKE_COUNTS:
+                return True
+            if isinstance(operation(output), scalar.basic.UnaryBitOp | scalar.basic.BinaryBitOp):
+                return True
+            if not is_random:
+                integers.add(output)
+    return False
+
+
+_TAKE_COUNTS = {"binomial", "beta_binomial", "multinomial", "hypergeometric", "discrete_uniform"}
+
+
+def _string_coords(model: Any, variable: Variable, axis: int) -> tuple[str, ...]:
+    dims = model.named_vars_to_dims.get(variable.name) or ()
+    coords = (model.coords.get(dims[axis]) if axis < len(dims) else None) or ()
+    is_usable = all(isinstance(c, str) for c in coords) and len(set(coords)) == len(coords)
+    return tuple(map(str, coords)) if is_usable else ()
+
+
+def _labels(model: Any, order: list[Apply]) -> dict[Variable, tuple[str, ...]]:
+    """Find the string coords that each column indexes, where they are beyond doubt."""
+    found: dict[Variable, set[tuple[str, ...]]] = {}
+    for variable in model.named_vars.values():
+        for axis in range(variable.ndim):
+            if coords := _string_coords(model, variable, axis):
+                for index in follow(variable, axis, order, in_place=True).indices:
+                    found.setdefault(bare(index), set()).add(coords)
+    return {data: options.pop() for data, options in found.items() if len(options) == 1}

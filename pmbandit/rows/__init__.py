@@ -1,0 +1,1 @@
+"""Users' tables in, checked rows out; and those rows compressed for the samplers."""

@@ -1,0 +1,165 @@
+"""Turn rows into a `Table`, compressed without changing their likelihood."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pmbandit.rows.schema import Block, Schema
+from pmbandit.rows.table import Table, empty_table
+
+_FEW = 20
+
+
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the distinct rows as bytes, where each first is, which each row is, and counts."""
+    keys = np.ascontiguousarray(rows).view(np.dtype((np.void, 8 * rows.shape[1]))).ravel()
+    return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+
+
+def _key_cells(block: Block) -> np.ndarray | slice:
+    """Return the cells in which equal rows agree: as a slice, which is quicker, if they adjoin."""
+    kept = [column for column in block.columns if column is not block.pooled]
+    cells = [column.start + offset for column in kept for offset in range(column.width)]
+    if cells and cells[-1] - cells[0] == len(cells) - 1:
+        return slice(cells[0], cells[-1] + 1)
+    return np.array(cells, dtype=np.intp)
+
+
+class CompressedRows:
+    """A history, compressed without changing its likelihood.
+
+    Equal rows become one weighted row. Where a block has a pooled outcome, rows with equal
+    inputs become two, at the outcomes' mean ± sd, each with half the count.
+    """
+
+    def __init__(self, schema: Schema, *, potentials: bool = True) -> None:
+        self.schema = schema
+        self.table = empty_table(schema, potentials=potentials, capacity=8)
+        self._key_cells = [_key_cells(block) for block in schema.blocks]
+        # From a row's key to its slot or, once pooled, to (slot, slot, count, mean, squares).
+        self._groups: list[dict[bytes, Any]] = [{} for _ in schema.blocks]
+
+    def add(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> None:
+        """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
+        for number, block in enumerate(self.schema.blocks):
+            start = block.outcomes[0].start
+            if len(rows) > _FEW and not self.table.counts[number] and self.schema.merges_rows:
+                is_told = ~np.isnan(rows[:, start])
+                if earlier is not None:
+                    is_told &= np.isnan(earlier[:, start])
+                if is_told.any():
+                    self._load(number, block, rows[is_told])
+                continue
+            for position in range(len(rows)):
+                is_new = earlier is None or math.isnan(earlier.item(position, start))
+                if is_new and not math.isnan(rows.item(position, start)):
+                    self._add(number, block, rows[position])
+
+    def _load(self, number: int, block: Block, rows: np.ndarray) -> None:
+        """Fill an empty block as `_add` would, without a step in Python for each row."""
+        cells = rows[:, self._key_cells[number]]
+        # A block that reads only its outcome has one group, whose key is empty.
+        keys, first, group, counts = _distinct_rows(
+            cells if cells.size else np.zeros((len(rows), 1))
+        )
+        weights, kept = counts.astype(float), rows[first]
+        entries: list[Any] = list(range(len(kept)))
+        if block.pooled is not None:
+            cell, low = block.pooled.start, np.flatnonzero(counts > 1)
+            means = np.bincount(group, rows[:, cell]) / counts
+            squares = np.bincount(group, (rows[:, cell] - means[group]) ** 2)
+            high, spread = len(kept) + np.arange(len(low)), np.sqrt(squares / counts)[low]
+            weights[low] /= 2
+            weights, kept = np.append(weights, weights[low]), np.vstack([kept, kept[low]])
+            kept[low, cell], kept[high, cell] = means[low] - spread, means[low] + spread
+            columns = (low, high, counts[low], means[low], squares[low])
+            for entry in zip(*(column.tolist() for column in columns), strict=True):
+                entries[entry[0]] = entry
+        self._groups[number] = dict(
+            zip(keys.tolist() if cells.size else [b""], entries, strict=True)
+        )
+        arrays, sizes = list(self.table.arrays), list(self.table.counts)
+        arrays[number], sizes[number] = (
+            [weights, *(c.of(kept).copy() for c in block.columns)],
+            len(kept),
+        )
+        self.table = Table(arrays, sizes)
+
+    def _add(self, number: int, block: Block, row: np.ndarray) -> None:
+        if not self.schema.merges_rows:
+            self._append(number, block, row)
+            return
+        groups = self._groups[number]
+        key = row[self._key_cells[number]].tobytes()
+        group = groups.get(key)
+        if group is None:
+            groups[key] = self._append(number, block, row)
+        elif block.pooled is None:
+            self.table.arrays[number][0][group] += 1
+        else:
+            place = 1 + block.columns.index(block.pooled)
+            if isinstance(group, int):
+                only = self.table.arrays[number][place].item(group)
+                group = (group, self._append(number, block, row), 1, only, 0.0)
+            low, high, count, mean, squares = group
+            outcome = row.item(block.pooled.start)
+            deviation = outcome - mean
+            count += 1
+            mean += deviation / count
+            squares += deviation * (outcome - mean)
+            groups[key] = (low, high, count, mean, squares)
+            weights, outcomes = self.table.arrays[number][0], self.table.arrays[number][place]
+            spread = math.sqrt(max(squares, 0.0) / count)
+            weights[low] = weights[high] = count / 2
+            outcomes[low], outcomes[high] = mean - spread, mean + spread
+
+    def _append(self, number: int, block: Block, row: np.ndarray) -> int:
+        slot = self.table.counts[number]
+        if slot == len(self.table.arrays[number][0]):
+            arrays = list(self.table.arrays)
+            arrays[number] = [np.concatenate([a, np.empty_like(a)]) for a in arrays[number]]
+            self.table = Table(arrays, self.table.counts)
+        weights, *columns = self.table.arrays[number]
+        weights[slot] = 1.0
+        for array, column in zip(columns, block.columns, strict=True):
+            array[slot] = row[column.span].reshape(column.shape)
+        self.table.set_count(number, slot + 1)
+        return slot
+
+
+def compressed(
+    schema: Schema, rows: np.ndarray, earlier: np.ndarray | None = None, *, potentials: bool
+) -> Table:
+    """Return a table of the outcomes that `rows` has and `earlier` lacks."""
+    evidence = CompressedRows(schema, potentials=potentials)
+    evidence.add(rows, earlier)
+    return evidence.table
+
+
+class NewRows:
+    """Lays out newly arrived rows as a table of their own; one row costs no allocation."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._rows = np.empty((1, schema.width))
+        arrays = [
+            [np.ones(1), *(column.of(self._rows) for column in block.columns)]
+            for block in schema.blocks
+        ]
+        self._table = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The table's arrays are views of the row, which a copy would not keep.
+        return NewRows, (self._schema,)
+
+    def table(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> Table:
+        """Return a table that holds until the next call. See `CompressedRows.add`."""
+        if len(rows) != 1 or earlier is not None:
+            return compressed(self._schema, rows, earlier, potentials=False)
+        self._rows[...] = rows
+        for number, block in enumerate(self._schema.blocks):
+            is_told = not math.isnan(rows.item(block.outcomes[0].start))
+            if is_told != self._table.counts[number]:
+                self._table.set_count(number, is_told)
+        return self._table

@@ -1,0 +1,69 @@
+"""Write a told outcome into its decision's rows."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmbandit.errors import DataError
+from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.reader import check_complete
+from pmbandit.rows.schema import Column, Schema
+
+_WHERE = "the outcome"
+_NUMBER = float | int | np.generic
+
+
+def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
+    """Return a checked copy of `rows` that holds `outcome`; for an empty mapping, `rows` itself."""
+    told = rows.copy()
+    values = outcome if type(outcome) is dict else _as_mapping(schema, outcome)
+    if not values:
+        return rows
+    for name, value in values.items():
+        column = schema.find(name, _WHERE)
+        if is_known(told, column):
+            raise DataError(
+                f"Column {name!r} of this decision already has its value. Each column is given "
+                "once: leave it out of the outcome."
+            )
+        if not several:
+            may_lack = len(values) > 1 and column.is_outcome
+            told[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=may_lack)
+            continue
+        encoded = encode(column, value, _WHERE, allow_missing=column.is_outcome)
+        if len(encoded) != len(rows):
+            raise DataError(
+                f"The decision chose {len(rows)} rows, but the outcome has {len(encoded)} values "
+                f"for {name!r}. Give one for each row, in the order of decision.action."
+            )
+        told[:, column.span] = encoded.reshape(len(rows), column.width)
+    if math.isnan(told.item(told.argmax())):  # argmax stops at the first NaN.
+        check_complete(schema, told, "this decision")
+    return told
+
+
+def is_known(rows: np.ndarray, column: Column) -> bool:
+    """Say whether any of a decision's rows has a value in a column."""
+    if len(rows) == 1:
+        return not math.isnan(rows.item(column.start))
+    return not np.isnan(rows[:, column.start]).all()
+
+
+def _as_mapping(schema: Schema, outcome: Any) -> Mapping[str, Any]:
+    if isinstance(outcome, _NUMBER) and len(schema.outcomes) == 1:
+        return {schema.outcomes[0].name: outcome}  # The commonest case, before slower checks.
+    if isinstance(outcome, Mapping):
+        return outcome
+    is_named = isinstance(outcome, pd.Series) and any(isinstance(key, str) for key in outcome.index)
+    if is_named or isinstance(outcome, pd.DataFrame):
+        return dict(outcome.items())
+    if len(schema.outcomes) > 1:
+        names = [column.name for column in schema.outcomes]
+        raise DataError(
+            f"The model has the outcomes {names}, so a bare value is ambiguous. "
+            f"Give a mapping, as in {{{names[0]!r}: ...}}."
+        )
+    return {schema.outcomes[0].name: outcome}

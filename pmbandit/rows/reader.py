@@ -1,0 +1,146 @@
+"""Read the tables that users give into flat rows, and show rows as tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmbandit.errors import DataError, near_match
+from pmbandit.rows.cells import decode, encode
+from pmbandit.rows.schema import Column, Schema
+
+
+def read_rows(schema: Schema, table: Any, where: str) -> np.ndarray:
+    """Return `table` as checked rows of shape `(rows, schema.width)`.
+
+    `table` is a DataFrame, a mapping of columns, a list of mappings, or one row as a mapping.
+    Columns that the likelihood does not read may be left out.
+    """
+    given = as_columns(schema, table, where)
+    if not given:
+        return np.empty((0, schema.width))
+    needed = {column for block in schema.blocks for column in block.columns}
+    encoded: dict[Column, np.ndarray] = {}
+    for column in schema.columns:
+        for source in _sources(schema, column, given, column in needed, where):
+            encoded[source] = encode(source, given[source.name], where, allow_missing=True)
+    lengths = {column.name: len(values) for column, values in encoded.items()}
+    if len(set(lengths.values())) > 1:
+        raise DataError(f"The columns of {where} must be equally long, but have {lengths} rows.")
+    rows = np.full((max(lengths.values()), schema.width), np.nan)
+    for column, values in encoded.items():
+        rows[:, column.span] = values.reshape(len(rows), column.width)
+    check_complete(schema, rows, where)
+    return rows
+
+
+def check_complete(schema: Schema, rows: np.ndarray, where: str) -> None:
+    """Require an outcome in each row, and every column that its likelihood reads."""
+    is_missing = np.isnan(rows)
+    has_outcome = np.zeros(len(rows), dtype=bool)
+    for block in schema.blocks:
+        is_told = np.any([~is_missing[:, c.span].all(axis=1) for c in block.outcomes], axis=0)
+        has_outcome |= is_told
+        for column in block.columns:
+            lacking = np.flatnonzero(is_told & is_missing[:, column.span].any(axis=1))
+            if len(lacking):
+                raise DataError(
+                    f"Column {column.name!r} has no value in row {lacking[0]} of {where}, but the "
+                    f"likelihood of {block.outcomes[0].name!r} needs one. Supply it."
+                )
+    if not has_outcome.all():
+        names = " or ".join(repr(column.name) for column in schema.outcomes)
+        raise DataError(
+            f"Row {np.argmin(has_outcome)} of {where} has no value for {names}. Supply the "
+            "outcome, or leave the row out; tell(decision, {}) closes a decision that has none."
+        )
+
+
+def to_frame(schema: Schema, rows: np.ndarray) -> pd.DataFrame:
+    """Return rows as a table that `read_rows` turns back into the same rows."""
+    return pd.DataFrame({column.name: decode(column, rows) for column in schema.flat_columns})
+
+
+def as_columns(schema: Schema, table: Any, where: str) -> Mapping[str, Any]:
+    """Return any accepted form of table as a mapping from name to unchecked values."""
+    if isinstance(table, pd.DataFrame):
+        repeated = set(table.columns[table.columns.duplicated()]) & set(schema.by_name)
+        if repeated:
+            raise DataError(
+                f"Columns {sorted(repeated)} appear twice in {where}. Keep one of each."
+            )
+        for name, values in table.items():
+            if name in schema.by_name and schema.by_name[name].labels:
+                _refuse_parsed_labels(schema.by_name[name], values, where)
+        return dict(table.items())
+    if isinstance(table, pd.Series):
+        table = table.to_dict()
+    if isinstance(table, Mapping):
+        known = {name: values for name, values in table.items() if name in schema.by_name}
+        indexes = [values.index for values in known.values() if isinstance(values, pd.Series)]
+        if not all(index.equals(indexes[0]) for index in indexes):
+            raise DataError(
+                f"The Series in {where} have different indexes, so their rows could be paired by "
+                "label or by position. Join them into a DataFrame, or pass arrays."
+            )
+        is_one_row = any(
+            np.isscalar(values) and schema.by_name[name].is_outcome
+            for name, values in known.items()
+        )
+        return {name: [value] for name, value in table.items()} if is_one_row else table
+    is_list = isinstance(table, Sequence) and not isinstance(table, str)
+    if is_list and all(isinstance(row, Mapping) for row in table):
+        return _transpose(schema, table)
+    raise DataError(
+        f"Expected a DataFrame, a mapping of columns or a list of mappings for {where}, but got "
+        f"{type(table).__name__}. Read a file with pandas first."
+    )
+
+
+def _refuse_parsed_labels(column: Column, values: pd.Series, where: str) -> None:
+    """Catch labels such as "1" and "2" that reading a file has turned into numbers."""
+    if values.dtype.kind not in "iuf":
+        return
+    spelled = pd.to_numeric(pd.Series(column.labels), errors="coerce")
+    found = spelled[spelled.isin(values.dropna())]
+    if values.dropna().isin(found).all() and (found != found.index).any():
+        raise DataError(
+            f"Column {column.name!r} in {where} holds numbers, which are positions, but they all "
+            f"look like its labels {list(column.labels[:20])}. For labels, read the file with "
+            f"dtype={{{column.name!r}: str}}. For positions, pass dict(frame)."
+        )
+
+
+def _transpose(schema: Schema, records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        shape = schema.by_name[name].shape if name in schema.by_name else ()
+        missing = np.full(shape, np.nan) if shape else None
+        columns[name] = [record.get(name, missing) for record in records]
+    return columns
+
+
+def _sources(
+    schema: Schema, column: Column, given: Mapping[str, Any], is_needed: bool, where: str
+) -> Sequence[Column]:
+    """Return the names under which `given` holds a column: its own, or those of its parts."""
+    parts = [part for part in column.parts if part.name in given]
+    if column.name in given:
+        if parts and len(parts) == len(column.parts):
+            raise DataError(
+                f"Both {column.name!r} and its parts {list(column.part_names)} are in {where}. "
+                "Give the matrix or its parts."
+            )
+        return [column]
+    if not is_needed or (parts and len(parts) == len(column.parts)):
+        return parts
+    name = next(p.name for p in column.parts if p not in parts) if parts else column.name
+    aliases = [alias for alias in given if schema.aliases.get(alias) == name]
+    hint = schema.alias_hint(aliases[0]) if aliases else near_match(name, given)
+    if column.parts and not parts:
+        hint += f" Its parts {list(column.part_names)} would do as well."
+    raise DataError(
+        f"Column {name!r} is missing from {where}, which has {list(given)[:20]}.{hint} "
+        "Add or rename the column."
+    )
