@@ -1,5 +1,6 @@
-"""What may be chosen: validated data, with no search."""
+"""What may be chosen: sets that check, list, search and store themselves."""
 
+from pmbandit.actions.base import ActionSet, Choice, as_choice, maximize
 from pmbandit.actions.box import Box
 from pmbandit.actions.coerce import as_action_set
 from pmbandit.actions.ellipsoid import Ellipsoid
@@ -8,7 +9,6 @@ from pmbandit.actions.paths import Paths
 from pmbandit.actions.plain import from_plain, to_plain
 from pmbandit.actions.polytope import Polytope
 from pmbandit.actions.product import Product
-from pmbandit.actions.protocol import ActionSet, Choice
 from pmbandit.actions.simplex import Simplex
 from pmbandit.actions.slates import TopK
 
@@ -24,6 +24,8 @@ __all__ = [
     "Simplex",
     "TopK",
     "as_action_set",
+    "as_choice",
     "from_plain",
+    "maximize",
     "to_plain",
 ]

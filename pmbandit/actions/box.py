@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
-from pmbandit.actions.protocol import Choice
+from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.values import (
     TOLERANCE,
     as_floats,
@@ -19,12 +19,18 @@ from pmbandit.actions.values import (
     show,
 )
 from pmbandit.errors import DataError
+from pmbandit.optimizers.continuous import may_solve, require_search, search_continuous
+from pmbandit.optimizers.line import search_line
+from pmbandit.optimizers.products import Factors, Levels, search_product
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.regions import Cube
+from pmbandit.optimizers.scores import one_row
 
 Interval = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Box:
+class Box(ActionSet):
     """Every action whose columns lie within their own bounds.
 
     Parameters
@@ -45,8 +51,6 @@ class Box:
     """
 
     bounds: Mapping[str, Interval | range]
-    names: tuple[str, ...]
-    several: ClassVar[bool] = False
 
     def __init__(self, mapping: Mapping[str, Any] | None = None, /, **columns: Any) -> None:
         if mapping is not None and not isinstance(mapping, Mapping):
@@ -71,9 +75,6 @@ class Box:
             for name, ends in self.bounds.items()
         )
         return f"Box({', '.join(parts)})"
-
-    def __reduce__(self) -> tuple:
-        return Box, (dict(self.bounds),)
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action against the bounds, and clip round-off."""
@@ -104,6 +105,92 @@ class Box:
             for name, ends in self.bounds.items()
         }
         return Choice(action, None)
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        inner, factors = f.predictor, self._factors()
+        action = self._best_corner(inner, rng) if may_solve(inner, self.names, effort) else None
+        if action is None and factors.discrete:
+            action = search_factors(inner, factors, rng, effort)[1]
+        elif action is None:
+            action = self._search_intervals(inner, factors.intervals, rng, effort)
+        choice = Choice({name: action[name] for name in self.names}, None)
+        return choice, self._score(f, choice)
+
+    def _best_corner(self, f: Objective, rng: np.random.Generator) -> dict[str, Any] | None:
+        """Maximise an affine f, or give None if its coefficients are not finite."""
+        # Entries that f_θ ignores keep their random values.
+        action = self.sample(rng).action
+        start = one_row(action)
+        gradient = None
+        for name, ends in self.bounds.items():
+            lower, upper = ends[0], ends[-1]
+            if np.ndim(lower):
+                gradient = gradient or f.gradient(start)
+                slope = gradient[name][0]
+            else:
+                pair = {other: values.repeat(2, axis=0) for other, values in start.items()}
+                low, high = f(pair | {name: np.array([lower, upper])}).tolist()
+                slope = np.array(high - low)
+            if not np.isfinite(slope).all():
+                return None
+            best = np.where(slope > 0, upper, np.where(slope < 0, lower, action[name]))
+            action[name] = as_value(best)
+        return action
+
+    def _search_intervals(
+        self, f: Objective, intervals: dict[str, Any], rng: np.random.Generator, effort: Effort
+    ) -> dict[str, Any]:
+        require_search(self.names, effort)
+        (name, (lower, upper)), *others = intervals.items()
+        if effort.method != "auto" or others or lower.ndim:
+            return self.locate(search_continuous(f, Cube(intervals), rng, effort)).action
+        ends = float(lower), float(upper)
+        return {name: search_line(lambda x: f({name: x}), *ends, rng, effort.thorough)}
+
+    def _factors(self) -> Factors:
+        def levels(name: str, ends: range) -> Levels:
+            return Levels(len(ends), lambda at: {name: ends.start + ends.step * at}, is_range=True)
+
+        ranges = [levels(n, ends) for n, ends in self.bounds.items() if isinstance(ends, range)]
+        return Factors(ranges, {n: e for n, e in self.bounds.items() if isinstance(e, tuple)}, [])
+
+    def _grid(self, count: int) -> Mapping[str, np.ndarray] | None:
+        (name, ends), *others = self.bounds.items()
+        if others or np.size(ends[0]) > 1:
+            return None
+        if isinstance(ends, tuple):
+            return {name: np.linspace(*ends, count)}
+        places = np.unique(np.linspace(0, len(ends) - 1, count).round().astype(int))
+        return {name: ends.start + ends.step * places}
+
+    def _definition(self) -> dict[str, Any]:
+        def fields(ends: Interval | range) -> dict[str, Any]:
+            if isinstance(ends, range):
+                return {"start": ends.start, "stop": ends.stop, "step": ends.step}
+            return {"lower": ends[0], "upper": ends[1]}
+
+        return {"columns": [(name, fields(ends)) for name, ends in self.bounds.items()]}
+
+    @classmethod
+    def _from_definition(cls, fields: Mapping[str, Any]) -> Self:
+        def ends(lower: Any = None, upper: Any = None, **steps: int) -> Any:
+            return range(steps["start"], steps["stop"], steps["step"]) if steps else (lower, upper)
+
+        return cls({name: ends(**given) for name, given in fields["columns"]})
+
+
+def search_factors(
+    f: Objective, factors: Factors, rng: np.random.Generator, effort: Effort
+) -> tuple[list[int], dict[str, Any]]:
+    """Give the best position in each discrete part of a set, and the whole action."""
+    discrete, intervals, others = factors
+    continuous = [*others, Box(intervals)] if intervals else others
+    positions, action = search_product(f, discrete, continuous, rng, effort)
+    for levels, position in zip(discrete, positions, strict=True):
+        action |= {name: as_value(np.asarray(value)) for name, value in levels.at(position).items()}
+    return positions, action
 
 
 def _check_range(name: str, given: range) -> range:

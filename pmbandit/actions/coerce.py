@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmbandit.actions.base import ActionSet
 from pmbandit.actions.finite import Finite
-from pmbandit.actions.protocol import ActionSet
 from pmbandit.actions.values import show
 from pmbandit.errors import DataError
 
@@ -19,8 +19,7 @@ def as_action_set(value: Any, default_column: Callable[[], str]) -> ActionSet:
 
     `default_column` names the column that a bare array, range or list fills, or raises.
     """
-    # Checking a Protocol takes microseconds, so the commonest cases go first.
-    if isinstance(value, Finite):
+    if isinstance(value, ActionSet):
         return value
     if isinstance(value, Mapping | pd.DataFrame):
         for name, column in value.items():
@@ -32,8 +31,6 @@ def as_action_set(value: Any, default_column: Callable[[], str]) -> ActionSet:
         name = default_column()
         _refuse_pair(value, name)
         return Finite({name: value})
-    if isinstance(value, ActionSet):
-        return value
     raise DataError(
         f"Cannot read {show(value)} as an action set. Pass a DataFrame, a mapping of columns such "
         "as {'arm': [0, 1, 2]}, or a set such as Box(price=(1, 20))."

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from pmbandit.actions.protocol import Choice
+from pmbandit.actions.base import Choice
 from pmbandit.actions.values import (
     TOLERANCE,
     as_floats,
@@ -17,11 +16,15 @@ from pmbandit.actions.values import (
     read_only,
     show,
 )
+from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
+from pmbandit.optimizers.continuous import search_continuous
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.regions import Ball
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Ellipsoid:
+class Ellipsoid(VectorSet):
     """The vectors x with (x - center)ᵀ shape⁻¹ (x - center) ≤ radius².
 
     Parameters
@@ -46,7 +49,6 @@ class Ellipsoid:
     radius: float
     shape: np.ndarray
     axes: np.ndarray
-    several: ClassVar[bool] = False
 
     def __init__(self, column: str, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
         center = as_floats(center, "The Ellipsoid's center")
@@ -78,14 +80,6 @@ class Ellipsoid:
         shape = "" if is_ball else f", shape={show(self.shape)}"
         return f"Ellipsoid({self.column!r}, {show(self.center)}, radius={self.radius}{shape})"
 
-    def __reduce__(self) -> tuple:
-        return partial(Ellipsoid, radius=self.radius, shape=self.shape), (self.column, self.center)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The one column."""
-        return (self.column,)
-
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action's distance from the centre, and undo round-off."""
         from scipy.linalg import solve_triangular
@@ -109,3 +103,18 @@ class Ellipsoid:
         point = rng.standard_normal(len(self.center))
         point *= rng.random() ** (1 / len(point)) / np.linalg.norm(point)
         return Choice({self.column: read_only(self.center + self.axes @ point)}, None)
+
+    def _definition(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("column", "center", "radius", "shape")}
+
+    def _inside(self) -> np.ndarray:
+        return self.center
+
+    def _extreme(self, slope: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        direction = slope @ self.axes
+        return self.center + self.axes @ direction / np.linalg.norm(direction)
+
+    def _search_curved(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> dict[str, np.ndarray]:
+        return search_continuous(f, Ball(self.column, self.center, self.axes), rng, effort)

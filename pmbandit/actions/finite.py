@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions.protocol import Choice
+from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.values import (
     TOLERANCE,
     as_column,
@@ -20,10 +20,13 @@ from pmbandit.actions.values import (
     show,
 )
 from pmbandit.errors import DataError
+from pmbandit.optimizers.products import Factors, Levels
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.scores import any_of, best_rows
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Finite:
+class Finite(ActionSet):
     """A finite set of actions, one for each row of a table.
 
     Parameters
@@ -39,9 +42,8 @@ class Finite:
     """
 
     columns: Mapping[str, np.ndarray]
-    names: tuple[str, ...]
     _chosen: dict[int, dict[str, Any]]
-    several: ClassVar[bool] = False
+    is_table: ClassVar[bool] = True
 
     def __init__(self, table: "pd.DataFrame | Mapping[str, Any] | Finite") -> None:
         if isinstance(table, Finite):
@@ -73,9 +75,6 @@ class Finite:
         columns = ", ".join(f"{name}={show(column[:7])}" for name, column in self.columns.items())
         return f"Finite({len(self)} action{'s' * (len(self) > 1)}: {columns})"
 
-    def __reduce__(self) -> tuple:
-        return Finite, (dict(self.columns),)
-
     def row(self, position: int) -> Choice:
         """Give the action at a position."""
         position, chosen = int(position), self._chosen
@@ -106,6 +105,23 @@ class Finite:
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw a row uniformly."""
         return self.row(int(rng.integers(len(self))))
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        positions, value = best_rows(f, self.columns)
+        return self.row(any_of(positions, rng)), value
+
+    def _factors(self) -> Factors:
+        levels = Levels(len(self), lambda at: {n: rows[at] for n, rows in self.columns.items()})
+        return Factors([levels], {}, [])
+
+    def _definition(self) -> dict[str, Any]:
+        return {"columns": list(self.columns.items())}
+
+    @classmethod
+    def _from_definition(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(dict(fields["columns"]))
 
 
 def matching_rows(table: Finite, action: Mapping[str, Any]) -> np.ndarray:

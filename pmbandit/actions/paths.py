@@ -4,23 +4,24 @@ import graphlib
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.finite import Finite
-from pmbandit.actions.protocol import Choice
 from pmbandit.actions.slates import choose_rows, match_each_row
 from pmbandit.actions.values import outside, show
 from pmbandit.errors import DataError
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.scores import total
 
 Node = int | str
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Paths:
+class Paths(ActionSet):
     """The paths from `source` to `target` in an acyclic graph, scored by the sum over their edges.
 
     A choice is a path's rows, in the order of travel.
@@ -48,25 +49,19 @@ class Paths:
     several: ClassVar[bool] = True
 
     def __init__(self, actions: Any, edges: Any, *, source: Node, target: Node) -> None:
-        rows = actions if isinstance(actions, Finite) else Finite(actions)
+        rows = Finite(actions)
         edges, source, target = _read_edges(edges), _read_node(source), _read_node(target)
         if len(edges) != len(rows):
             raise DataError(f"Paths has {len(edges)} edges and {len(rows)} rows. Give a row each.")
         if source == target:
             raise DataError(f"The source and the target are both {source!r}. Make them differ.")
         order = _useful_edges(edges, source, target)
-        vars(self).update(rows=rows, edges=edges, source=source, target=target, order=order)
+        vars(self).update(
+            names=rows.names, rows=rows, edges=edges, source=source, target=target, order=order
+        )
 
     def __repr__(self) -> str:
         return f"Paths({self.rows!r}, source={self.source!r}, target={self.target!r})"
-
-    def __reduce__(self) -> tuple:
-        return partial(Paths, source=self.source, target=self.target), (self.rows, self.edges)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The table's columns."""
-        return self.rows.names
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Find the path that has these rows, in the order of travel."""
@@ -90,6 +85,27 @@ class Paths:
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw a path uniformly."""
         return choose_rows(self.rows, random_path(self, self.order, rng))
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        """Give the best path, by dynamic programming. Tied paths are equally likely."""
+        scores = f(self.rows.columns)
+        weights = scores.tolist()
+        best = {self.source: 0.0}
+        arrivals = {}
+        for edge in self.order:
+            tail, head = self.edges[edge]
+            is_barred = -np.inf in (best[tail], weights[edge])
+            arrivals[edge] = -np.inf if is_barred else best[tail] + weights[edge]
+            best[head] = max(best.get(head, -np.inf), arrivals[edge])
+        tight = [edge for edge in self.order if arrivals[edge] == best[self.edges[edge][1]]]
+        route = random_path(self, tight, rng)
+        return choose_rows(self.rows, route), total(scores[route])
+
+    def _definition(self) -> dict[str, Any]:
+        ends = {"source": self.source, "target": self.target}
+        return {"actions": self.rows, "edges": self.edges, **ends}
 
 
 def random_path(paths: Paths, allowed: Sequence[int], rng: np.random.Generator) -> list[int]:

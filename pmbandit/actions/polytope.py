@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from pmbandit.actions.base import Choice
 from pmbandit.actions.constraints import read_constraints
-from pmbandit.actions.geometry import Interior, System, find_interior, is_bounded
-from pmbandit.actions.protocol import Choice
 from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
+from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
+from pmbandit.optimizers.continuous import search_continuous
+from pmbandit.optimizers.geometry import Interior, System, find_interior, is_bounded
+from pmbandit.optimizers.lattice import search_lattice
+from pmbandit.optimizers.linear import best_vertex
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.regions import Rounded
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Polytope:
+class Polytope(VectorSet):
     """The vectors x with ``A_ub @ x <= b_ub``, ``A_eq @ x == b_eq`` and x within `bounds`.
 
     The notation is that of `scipy.optimize.linprog`. The set must be feasible and bounded.
@@ -42,7 +48,6 @@ class Polytope:
     bounds: np.ndarray
     integrality: np.ndarray
     member: np.ndarray
-    several: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -80,14 +85,6 @@ class Polytope:
             f"{self.integrality.sum()}, inequalities: {len(self.b_ub)}, equalities: "
             f"{len(self.b_eq)})"
         )
-
-    def __reduce__(self) -> tuple:
-        return partial(Polytope, **self.arguments), (self.column,)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The one column."""
-        return (self.column,)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -148,6 +145,34 @@ class Polytope:
         if self.integrality.any():
             point = self._member_near(np.floor(point + rng.random(len(point))), point)
         return self.locate({self.column: point})
+
+    def _definition(self) -> dict[str, Any]:
+        bounds = np.where(np.isinf(self.bounds), None, self.bounds)  # type: ignore[call-overload]
+        return self.arguments | {"column": self.column, "bounds": bounds}
+
+    def _inside(self) -> np.ndarray:
+        return self.member
+
+    def _extreme(self, slope: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return best_vertex(slope, self, rng)
+
+    def _slope(self, f: Objective) -> np.ndarray:
+        if not self.integrality.all():
+            return super()._slope(f)
+        size = len(self.member)  # An integer column has no gradient.
+        scores = f({self.column: self.member + np.eye(size + 1, size, dtype=int)})
+        with np.errstate(invalid="ignore"):
+            return scores[:-1] - scores[-1]
+
+    def _relaxed(self, bounds: np.ndarray) -> "Polytope":
+        return Polytope(self.column, **self.arguments | {"bounds": bounds, "integrality": 0})
+
+    def _search_curved(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> dict[str, np.ndarray]:
+        if self.integrality.any():
+            return {self.column: search_lattice(f, self, rng, effort)}
+        return search_continuous(f, Rounded(self.column, self.bounds, self.interior), rng, effort)
 
     def _member_near(self, rounded: np.ndarray, point: np.ndarray) -> np.ndarray:
         from scipy.optimize import linprog

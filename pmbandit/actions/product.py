@@ -1,21 +1,25 @@
 """Every combination of one action from each of several sets."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from itertools import chain
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.box import search_factors
 from pmbandit.actions.coerce import as_action_set
-from pmbandit.actions.finite import Finite
-from pmbandit.actions.protocol import ActionSet, Choice
 from pmbandit.actions.values import check_keys
 from pmbandit.errors import DataError
+from pmbandit.optimizers.products import Factors
+from pmbandit.optimizers.protocol import Effort, Objective
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Product:
+class Product(ActionSet):
     """Every combination of one action from each set, such as a creative and a price.
 
     Where every set is finite, an action's index is its position in the order of
@@ -28,8 +32,6 @@ class Product:
     """
 
     sets: tuple[ActionSet, ...]
-    names: tuple[str, ...]
-    several: ClassVar[bool] = False
 
     def __init__(self, *sets: Any) -> None:
         factors: list[ActionSet] = []
@@ -70,13 +72,30 @@ class Product:
     def join(self, choices: Sequence[Choice]) -> Choice:
         """Combine one choice from each set."""
         action = {name: value for choice in choices for name, value in choice.action.items()}
-        sizes = [len(part) for part in self.sets if isinstance(part, Finite)]
+        sizes = [len(part.examples()[part.names[0]]) for part in self.sets if part.is_table]
         if len(sizes) < len(self.sets) or math.prod(sizes) >= 2**63:
             return Choice(action, None)
         index: Any = 0
         for choice, size in zip(choices, sizes, strict=True):
             index = index * size + choice.index
         return Choice(action, index)
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        discrete, intervals, others = zip(*(part._factors() for part in self.sets), strict=True)
+        factors = Factors([*chain(*discrete)], dict(ChainMap(*intervals[::-1])), [*chain(*others)])
+        positions, action = search_factors(f, factors, rng, effort)
+        index = self.join([Choice({}, position) for position in positions]).index
+        choice = Choice({name: action[name] for name in self.names}, index)
+        return choice, self._score(f, choice)
+
+    def _definition(self) -> dict[str, Any]:
+        return {"sets": self.sets}
+
+    @classmethod
+    def _from_definition(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(*fields["sets"])
 
 
 def _refuse_bare_column() -> NoReturn:

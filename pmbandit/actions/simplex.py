@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from pmbandit.actions.protocol import Choice
+from pmbandit.actions.base import Choice
 from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
+from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
+from pmbandit.optimizers.continuous import search_continuous
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.regions import Shares
+from pmbandit.optimizers.scores import best_of
 from pmbandit.options import require_count
 
 
 @dataclass(frozen=True, eq=False)
-class Simplex:
+class Simplex(VectorSet):
     """The vectors of `size` non-negative entries that sum to `total`.
 
     Parameters
@@ -30,7 +35,6 @@ class Simplex:
     size: int
     _: KW_ONLY
     total: float = 1.0
-    several: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -40,11 +44,6 @@ class Simplex:
         )
         if self.total <= 0:
             raise DataError(f"The Simplex's total must be positive, not {self.total}.")
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The one column."""
-        return (self.column,)
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action's signs and sum, and undo round-off."""
@@ -69,3 +68,17 @@ class Simplex:
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw a split uniformly."""
         return self.locate({self.column: self.total * rng.dirichlet(np.ones(self.size))})
+
+    def _definition(self) -> dict[str, Any]:
+        return {"column": self.column, "size": self.size, "total": self.total}
+
+    def _inside(self) -> np.ndarray:
+        return np.full(self.size, self.total / self.size)
+
+    def _extreme(self, slope: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.total * (np.arange(self.size) == best_of(slope, rng))
+
+    def _search_curved(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> dict[str, np.ndarray]:
+        return search_continuous(f, Shares(self.column, self.size, self.total), rng, effort)

@@ -6,15 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.finite import Finite, matching_rows
-from pmbandit.actions.protocol import Choice
 from pmbandit.actions.values import check_keys, outside, read_only
 from pmbandit.errors import DataError
+from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.scores import total
 from pmbandit.options import require_count
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class TopK:
+class TopK(ActionSet):
     """Any `k` different rows of a table, scored by their sum.
 
     Parameters
@@ -30,18 +32,13 @@ class TopK:
     several: ClassVar[bool] = True
 
     def __init__(self, actions: Any, k: int) -> None:
-        rows = actions if isinstance(actions, Finite) else Finite(actions)
+        rows = Finite(actions)
         if require_count("TopK's k", k) > len(rows):
             raise DataError(f"TopK cannot choose {k} of {len(rows)} rows. Lower k or add rows.")
-        vars(self).update(rows=rows, k=int(k))
+        vars(self).update(names=rows.names, rows=rows, k=int(k))
 
     def __repr__(self) -> str:
         return f"TopK({self.rows!r}, k={self.k})"
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The table's columns."""
-        return self.rows.names
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Find `k` different rows, in the order given."""
@@ -64,6 +61,22 @@ class TopK:
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw `k` rows uniformly."""
         return choose_rows(self.rows, rng.choice(len(self.rows), self.k, replace=False))
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        """Give the k best rows, best first, and their sum, from which no link peels."""
+        scores = f(self.rows.columns)
+        threshold = np.partition(scores, -self.k)[-self.k]
+        contenders = rng.permutation((scores >= threshold).nonzero()[0])
+        ranks = scores
+        if len(contenders) > self.k and f.predictor is not f:
+            ranks = f.predictor(self.rows.columns)
+        positions = contenders[np.argsort(-ranks[contenders], kind="stable")[: self.k]]
+        return choose_rows(self.rows, positions), total(scores[positions])
+
+    def _definition(self) -> dict[str, Any]:
+        return {"actions": self.rows, "k": self.k}
 
 
 def choose_rows(table: Finite, positions: Any) -> Choice:

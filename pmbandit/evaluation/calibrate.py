@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pmbandit.actions import maximize
 from pmbandit.errors import DataError, SamplerWarning
 from pmbandit.evaluation.environments.kinds import draw_truth
 from pmbandit.evaluation.environments.sources import ContextTable
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_count
 from pmbandit.rows.reader import check_complete

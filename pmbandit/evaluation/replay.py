@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy  # It loads each subpackage at first use.
 
-from pmbandit.actions import Finite
+from pmbandit.actions import Finite, as_choice
 from pmbandit.errors import DataError, ReplayWarning
 from pmbandit.evaluation.replay_log import LoggedRounds
 from pmbandit.evaluation.simulation.arguments import read_history, read_policies
@@ -19,7 +19,6 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_rate
 from pmbandit.policies import Observation, Player, Policy, Setting
-from pmbandit.policies.protocol import as_choice
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -116,7 +115,7 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
     for row in tried:
         context = rounds.context(row)
         answer = player.choose(actions, context)
-        choice: Any = as_choice(answer, actions)
+        choice: Any = as_choice(answer, actions, "policy")
         if rounds.offered[choice.index] == rounds.logged[row]:
             outcome = rounds.outcome(row)
             player.learn(Observation(actions, choice.action, choice.index, context, outcome))

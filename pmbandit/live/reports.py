@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions import Finite
+from pmbandit.actions import Finite, maximize
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.live.experiment import Experiment
@@ -18,7 +18,6 @@ from pmbandit.model.functions.native import compiling
 from pmbandit.model.functions.reward import Reward
 from pmbandit.model.meaning.means import named_reward
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer
 from pmbandit.optimizers.protocol import Objective
 from pmbandit.optimizers.scores import one_row

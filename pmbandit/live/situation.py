@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbandit.actions import Choice, Finite
+from pmbandit.actions import Choice, Finite, maximize
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.history.log import Record
@@ -13,7 +13,6 @@ from pmbandit.live.caution import Caution, as_caution, narrowed
 from pmbandit.live.rewards import MOST_DRAWS, require_finite, wins
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer, read_context
 from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.options import require_count

@@ -1,4 +1,4 @@
-"""f_θ and an action set in, an action out."""
+"""The numerical searches that action sets are maximised by."""
 
 from pmbandit.optimizers.named import auto, global_search, gradient_search, linear_program, thorough
 from pmbandit.optimizers.protocol import Objective, Optimizer

@@ -1,36 +1,36 @@
 """A nonlinear f_θ over a polytope with integer variables."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import Choice, Polytope
 from pmbandit.errors import DataError
-from pmbandit.optimizers.products import ENUMERATION_LIMIT, LEVEL_LIMIT, THOROUGH_FACTOR, Solver
-from pmbandit.optimizers.protocol import Objective
+from pmbandit.optimizers.products import ENUMERATION_LIMIT, LEVEL_LIMIT, THOROUGH_FACTOR
+from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import best_of
+
+Polytope = Any
+"""The action set, whose module imports this one."""
 
 # No array of candidates is built with more entries than this.
 _ENTRY_LIMIT = 20_000_000
 
 
 def search_lattice(
-    f: Objective, polytope: Polytope, rng: np.random.Generator, thorough: bool, solve: Solver
-) -> Choice:
-    """Enumerate the integers' values where they are few, and otherwise search locally.
-
-    `solve` maximises over the continuous variables, with the integers fixed.
-    """
-    effort = THOROUGH_FACTOR if thorough else 1
+    f: Objective, polytope: Polytope, rng: np.random.Generator, effort: Effort
+) -> np.ndarray:
+    """Enumerate the integers' values where they are few, and otherwise search locally."""
+    factor = THOROUGH_FACTOR if effort.thorough else 1
     is_pure = polytope.integrality.all()
-    points = _assignments(polytope, (ENUMERATION_LIMIT if is_pure else LEVEL_LIMIT) * effort)
+    points = _assignments(polytope, (ENUMERATION_LIMIT if is_pure else LEVEL_LIMIT) * factor)
     if points is None:
-        starts = [polytope.sample(rng).action[polytope.column] for _ in range(4 * effort)]
-        points = np.array([_improve(f, polytope, start, rng, solve) for start in starts])
+        starts = [polytope.sample(rng).action[polytope.column] for _ in range(4 * factor)]
+        points = np.array([_improve(f, polytope, start, rng, effort) for start in starts])
     elif not is_pure:
-        filled = (_fill(f, polytope, point, solve) for point in points)
+        filled = (_fill(f, polytope, point, rng, effort) for point in points)
         points = np.array([point for point in filled if point is not None])
-    return polytope.locate({polytope.column: points[best_of(f({polytope.column: points}), rng)]})
+    return points[best_of(f({polytope.column: points}), rng)]
 
 
 def _inequalities(polytope: Polytope) -> tuple[np.ndarray, np.ndarray]:
@@ -83,25 +83,25 @@ def _assignments(polytope: Polytope, limit: int) -> np.ndarray | None:
     return points
 
 
-def _fill(f: Objective, polytope: Polytope, point: np.ndarray, solve: Solver) -> np.ndarray | None:
+def _fill(
+    f: Objective, polytope: Polytope, point: np.ndarray, rng: np.random.Generator, effort: Effort
+) -> np.ndarray | None:
     """Give the best point with the same integers, or None if there is no such point."""
     bounds = np.where(polytope.integrality[:, None], point[:, None], polytope.bounds)
     try:
-        part = Polytope(
-            polytope.column, **polytope.arguments | {"bounds": bounds, "integrality": 0}
-        )
+        part = polytope._relaxed(bounds)
     except DataError:
         return None
-    return solve(f, part).action[polytope.column]
+    return part._search(f, rng, effort)[0].action[polytope.column]
 
 
 def _improve(
-    f: Objective, polytope: Polytope, point: np.ndarray, rng: np.random.Generator, solve: Solver
+    f: Objective, polytope: Polytope, point: np.ndarray, rng: np.random.Generator, effort: Effort
 ) -> np.ndarray:
     if polytope.integrality.all():
         return _exchange(f, polytope, point, rng)
     # Continuous variables may have to give way, so each move of an integer needs its own solve.
-    filled = _fill(f, polytope, point, solve)
+    filled = _fill(f, polytope, point, rng, effort)
     point = _exchange(f, polytope, point if filled is None else filled, rng)
     steps = np.eye(len(point))[polytope.integrality]
     steps = rng.permutation(np.vstack([steps, -steps]))
@@ -109,7 +109,7 @@ def _improve(
     for _ in range(LEVEL_LIMIT // 2):
         moved = point + steps[0]
         is_inside = (np.clip(moved, *polytope.bounds.T) == moved).all()
-        trial = _fill(f, polytope, moved, solve) if is_inside else None
+        trial = _fill(f, polytope, moved, rng, effort) if is_inside else None
         if trial is not None and f({polytope.column: np.stack([point, trial])}).argmax():
             point, failures = trial, 0
         elif (failures := failures + 1) == len(steps):

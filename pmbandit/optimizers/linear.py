@@ -1,78 +1,13 @@
-"""Exact maxima of an f_θ that is affine in the action."""
+"""The best vertex of a polytope, with ties broken at random."""
 
 from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import Box, Choice, Ellipsoid, Polytope, Simplex
-from pmbandit.actions.values import as_value
 from pmbandit.errors import DataError
-from pmbandit.optimizers.protocol import Objective
-from pmbandit.optimizers.scores import best_of, one_row
 
 
-def solve_linear(
-    f: Objective, actions: Box | Simplex | Ellipsoid | Polytope, rng: np.random.Generator
-) -> Choice | None:
-    """Maximise an affine f_θ, or give None if its coefficients are not finite."""
-    if isinstance(actions, Box):
-        return _best_corner(f, actions, rng)
-    slope = _coefficients(f, actions)
-    if not np.isfinite(slope).all():
-        return None
-    if not slope.any():
-        return actions.sample(rng)
-    # The solvers' tolerances are absolute, and a norm can underflow.
-    slope = slope / np.abs(slope).max()
-    if isinstance(actions, Simplex):
-        point = np.zeros(actions.size)
-        point[best_of(slope, rng)] = actions.total
-    elif isinstance(actions, Ellipsoid):
-        direction = slope @ actions.axes
-        point = actions.center + actions.axes @ direction / np.linalg.norm(direction)
-    else:
-        point = _best_vertex(slope, actions, rng)
-    return actions.locate({actions.column: point})
-
-
-def _coefficients(f: Objective, actions: Simplex | Ellipsoid | Polytope) -> np.ndarray:
-    if isinstance(actions, Polytope):
-        point = actions.member
-        if actions.integrality.all():
-            # An integer column has no gradient.
-            steps = np.eye(len(point) + 1, len(point), dtype=int)
-            scores = f({actions.column: point + steps})
-            with np.errstate(invalid="ignore"):
-                return scores[:-1] - scores[-1]
-    elif isinstance(actions, Simplex):
-        point = np.full(actions.size, actions.total / actions.size)
-    else:
-        point = actions.center
-    return f.gradient({actions.column: point[None].copy()})[actions.column][0]
-
-
-def _best_corner(f: Objective, box: Box, rng: np.random.Generator) -> Choice | None:
-    # Entries that f_θ ignores keep their random values.
-    action = box.sample(rng).action
-    start = one_row(action)
-    gradient = None
-    for name, ends in box.bounds.items():
-        lower, upper = ends[0], ends[-1]
-        if np.ndim(lower):
-            gradient = gradient or f.gradient(start)
-            slope = gradient[name][0]
-        else:
-            pair = {other: values.repeat(2, axis=0) for other, values in start.items()}
-            low, high = f(pair | {name: np.array([lower, upper])}).tolist()
-            slope = np.array(high - low)
-        if not np.isfinite(slope).all():
-            return None
-        best = np.where(slope > 0, upper, np.where(slope < 0, lower, action[name]))
-        action[name] = as_value(best)
-    return Choice(action, None)
-
-
-def _best_vertex(slope: np.ndarray, polytope: Polytope, rng: np.random.Generator) -> np.ndarray:
+def best_vertex(slope: np.ndarray, polytope: Any, rng: np.random.Generator) -> np.ndarray:
     from scipy.optimize import linprog
 
     arguments = polytope.arguments

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Box, Choice, Finite, Product
 from pmbandit.optimizers.line import search_line
-from pmbandit.optimizers.protocol import Objective
-from pmbandit.optimizers.regions import intervals
+from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import best_of, one_row
 
 # The most actions that are enumerated, and the most levels that each get a continuous search.
@@ -20,7 +18,8 @@ LEVEL_LIMIT = 64
 THOROUGH_FACTOR = 8
 _BATCH = 32_768
 
-Solver = Callable[[Objective, ActionSet], Choice]
+Solver = Callable[[Objective, Any], dict[str, Any]]
+"""From f and a continuous action set to its best action."""
 
 
 @dataclass(frozen=True)
@@ -50,73 +49,56 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class _Levels:
+class Levels:
     """One discrete part: a table, or a named range."""
 
-    source: Finite | range
-    name: str = ""
+    count: int
+    at: Callable[[Any], dict[str, Any]]
+    """From positions to the columns there."""
+    is_range: bool = False
 
     def __len__(self) -> int:
-        return len(self.source)
+        return self.count
 
-    def at(self, positions: Any) -> dict[str, Any]:
-        if isinstance(self.source, range):
-            return {self.name: self.source.start + self.source.step * positions}
-        return {name: column[positions] for name, column in self.source.columns.items()}
+
+class Factors(NamedTuple):
+    """The parts of a set. All its intervals make one box, which is searched as one part."""
+
+    discrete: list[Levels]
+    intervals: dict[str, Any]
+    others: list[Any]
 
 
 def search_product(
-    f: Objective, actions: Product | Box, rng: np.random.Generator, thorough: bool, solve: Solver
-) -> Choice:
+    f: Objective,
+    discrete: Sequence[Levels],
+    continuous: Sequence[Any],
+    rng: np.random.Generator,
+    effort: Effort,
+) -> tuple[list[int], dict[str, Any]]:
     """Enumerate what is small enough, and otherwise improve one part at a time.
 
-    `solve` maximises over one continuous part.
+    Returns a position for each discrete part, and the action of the continuous sets.
     """
-    sets = actions.sets if isinstance(actions, Product) else (actions,)
-    discrete, continuous = _split(sets)
-    sizes = [len(levels) for levels in discrete]
-    effort = THOROUGH_FACTOR if thorough else 1
-    action: dict[str, Any]
-    if not continuous and math.prod(sizes) <= ENUMERATION_LIMIT * effort:
-        positions, action = _enumerate(f, discrete, rng), {}
-    elif len(continuous) == 1 and math.prod(sizes) <= LEVEL_LIMIT * effort:
-        positions, action = _solve_each_level(f.predictor, discrete, continuous[0], rng, solve)
-    else:
-        positions, action = _ascend(f.predictor, discrete, continuous, rng, thorough, solve)
 
-    for levels, position in zip(discrete, positions, strict=True):
-        is_table = isinstance(levels.source, Finite)
-        action |= levels.source.row(position).action if is_table else levels.at(position)  # type: ignore[union-attr]
-    index = None
-    if isinstance(actions, Product) and all(isinstance(part, Finite) for part in sets):
-        index = actions.join([Choice({}, position) for position in positions]).index
-    return Choice({name: action[name] for name in actions.names}, index)
+    def solve(g: Objective, part: Any) -> dict[str, Any]:
+        return part._search(g, rng, effort)[0].action
+
+    count = math.prod(map(len, discrete))
+    factor = THOROUGH_FACTOR if effort.thorough else 1
+    if not continuous and count <= ENUMERATION_LIMIT * factor:
+        return _enumerate(f, discrete, rng), {}
+    if len(continuous) == 1 and count <= LEVEL_LIMIT * factor:
+        return _solve_each_level(f.predictor, discrete, continuous[0], rng, solve)
+    return _ascend(f.predictor, discrete, continuous, rng, effort.thorough, solve)
 
 
-def _split(sets: Sequence[ActionSet]) -> tuple[list[_Levels], list[ActionSet]]:
-    """Separate tables and ranges from the rest, in which all intervals make one box."""
-    discrete: list[_Levels] = []
-    others: list[ActionSet] = []
-    bounds: dict[str, Any] = {}
-    for part in sets:
-        if isinstance(part, Finite):
-            discrete.append(_Levels(part))
-        elif isinstance(part, Box):
-            bounds |= intervals(part)
-            discrete += [
-                _Levels(r, name) for name, r in part.bounds.items() if isinstance(r, range)
-            ]
-        else:
-            others.append(part)
-    return discrete, [*others, Box(bounds)] if bounds else others
-
-
-def _rows(discrete: Sequence[_Levels], positions: Sequence[Any]) -> dict[str, Any]:
+def _rows(discrete: Sequence[Levels], positions: Sequence[Any]) -> dict[str, Any]:
     parts = (levels.at(where) for levels, where in zip(discrete, positions, strict=True))
     return {name: values for part in parts for name, values in part.items()}
 
 
-def _enumerate(f: Objective, discrete: Sequence[_Levels], rng: np.random.Generator) -> list[int]:
+def _enumerate(f: Objective, discrete: Sequence[Levels], rng: np.random.Generator) -> list[int]:
     sizes = [len(levels) for levels in discrete]
 
     def score(g: Objective, flat: np.ndarray) -> np.ndarray:
@@ -131,14 +113,14 @@ def _enumerate(f: Objective, discrete: Sequence[_Levels], rng: np.random.Generat
 
 def _solve_each_level(
     f: Objective,
-    discrete: Sequence[_Levels],
-    part: ActionSet,
+    discrete: Sequence[Levels],
+    part: Any,
     rng: np.random.Generator,
     solve: Solver,
 ) -> tuple[list[int], dict[str, Any]]:
     combinations = list(np.ndindex(*map(len, discrete)))
     held = [_rows(discrete, positions) for positions in combinations]
-    found = [solve(Holding(f, values), part).action for values in held]
+    found = [solve(Holding(f, values), part) for values in held]
     rows = [values | action for values, action in zip(held, found, strict=True)]
     best = best_of(f({name: np.array([row[name] for row in rows]) for name in rows[0]}), rng)
     # Searches of equal curves end a round-off apart, so look for ties at the winning point.
@@ -151,8 +133,8 @@ def _solve_each_level(
 
 def _ascend(
     f: Objective,
-    discrete: Sequence[_Levels],
-    continuous: Sequence[ActionSet],
+    discrete: Sequence[Levels],
+    continuous: Sequence[Any],
     rng: np.random.Generator,
     thorough: bool,
     solve: Solver,
@@ -182,7 +164,7 @@ def _ascend(
                 positions[number] = _best_level(g, levels, positions[number], rng, thorough)
             for part in continuous:
                 held = _rows(discrete, positions) | action
-                moved = solve(Holding(f, held), part).action
+                moved = solve(Holding(f, held), part)
                 if is_separable or f(one_row(held | moved))[0] >= f(one_row(held))[0]:
                     action |= moved
             value = float(f(one_row(_rows(discrete, positions) | action))[0])
@@ -197,9 +179,9 @@ def _ascend(
 
 
 def _best_level(
-    f: Objective, levels: _Levels, current: int, rng: np.random.Generator, thorough: bool
+    f: Objective, levels: Levels, current: int, rng: np.random.Generator, thorough: bool
 ) -> int:
-    if isinstance(levels.source, Finite) or len(levels) <= 4096:
+    if not levels.is_range or len(levels) <= 4096:
         return _enumerate(f, [levels], rng)[0]
 
     def score(positions: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What an optimiser is handed, and what it hands back."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,6 +36,17 @@ class Objective(Protocol):
 
 Optimizer = Callable[[Objective, Any, np.random.Generator], Mapping[str, Any]]
 """A function ``(f, actions, rng)`` that returns the best action, as a mapping by column."""
+
+
+class Effort(NamedTuple):
+    """How a built-in search treats continuous variables."""
+
+    method: Literal["auto", "linear", "gradient", "evolution"] = "auto"
+    thorough: bool = False
+    """Whether a search that is not exact spends about ten times as much."""
+
+
+AUTO, THOROUGH = Effort(), Effort(thorough=True)
 
 
 def require_optimizer(optimizer: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pmbandit.actions import Box, Ellipsoid, Polytope, Simplex
+from pmbandit.optimizers.geometry import Interior
 
 
 class Region(Protocol):
@@ -33,10 +33,10 @@ class Region(Protocol):
 class Cube:
     """A `Box` without integer ranges, as the unit cube."""
 
-    def __init__(self, box: Box) -> None:
+    def __init__(self, intervals: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
         self._parts = []
         size = 0
-        for name, (lower, upper) in intervals(box).items():
+        for name, (lower, upper) in intervals.items():
             self._parts.append((name, slice(size, size + np.size(lower)), lower, upper))
             size += np.size(lower)
         self.lower, self.centre, self.upper = np.zeros(size), np.full(size, 0.5), np.ones(size)
@@ -70,10 +70,10 @@ class Cube:
 class Shares:
     """A `Simplex`, as shares of its total."""
 
-    def __init__(self, simplex: Simplex) -> None:
-        self._simplex = simplex
-        self.lower, self.upper = np.zeros(simplex.size), np.ones(simplex.size)
-        self.centre = self.upper / simplex.size
+    def __init__(self, column: str, size: int, total: float) -> None:
+        self._column, self._total = column, total
+        self.lower, self.upper = np.zeros(size), np.ones(size)
+        self.centre = self.upper / size
         self.constraints: list[dict[str, Any]] = [
             {"type": "eq", "fun": lambda point: point.sum() - 1, "jac": np.ones_like}
         ]
@@ -91,19 +91,19 @@ class Shares:
         return np.maximum(points - cut, 0)
 
     def columns(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        return {self._simplex.column: points * self._simplex.total}
+        return {self._column: points * self._total}
 
     def slopes(self, gradient: Mapping[str, np.ndarray]) -> np.ndarray:
-        slopes = gradient[self._simplex.column] * self._simplex.total
+        slopes = gradient[self._column] * self._total
         return slopes - slopes.mean(axis=1, keepdims=True)
 
 
 class Ball:
     """An `Ellipsoid`, as the unit ball."""
 
-    def __init__(self, ellipsoid: Ellipsoid) -> None:
-        self._ellipsoid = ellipsoid
-        self.centre = np.zeros(len(ellipsoid.center))
+    def __init__(self, column: str, center: np.ndarray, axes: np.ndarray) -> None:
+        self._column, self._center, self._axes = column, center, axes
+        self.centre = np.zeros(len(center))
         self.lower, self.upper = self.centre - 1, self.centre + 1
         self.constraints: list[dict[str, Any]] = [
             {
@@ -122,17 +122,17 @@ class Ball:
         return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)
 
     def columns(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        return {self._ellipsoid.column: self._ellipsoid.center + points @ self._ellipsoid.axes.T}
+        return {self._column: self._center + points @ self._axes.T}
 
     def slopes(self, gradient: Mapping[str, np.ndarray]) -> np.ndarray:
-        return gradient[self._ellipsoid.column] @ self._ellipsoid.axes
+        return gradient[self._column] @ self._axes
 
 
 class Rounded:
     """A `Polytope` without integers, in the coordinates of its `interior`."""
 
-    def __init__(self, polytope: Polytope) -> None:
-        self._polytope, self._interior = polytope, polytope.interior
+    def __init__(self, column: str, bounds: np.ndarray, interior: Interior) -> None:
+        self._column, self._bounds, self._interior = column, bounds, interior
         walls = self._interior.walls
         self.centre = np.zeros(walls.shape[1])
         self.lower, self.upper = self.centre - len(walls), self.centre + len(walls)
@@ -148,24 +148,10 @@ class Rounded:
 
     def columns(self, points: np.ndarray) -> dict[str, np.ndarray]:
         values = self._interior.centre + points @ self._interior.axes.T
-        return {self._polytope.column: np.clip(values, *self._polytope.bounds.T)}
+        return {self._column: np.clip(values, *self._bounds.T)}
 
     def slopes(self, gradient: Mapping[str, np.ndarray]) -> np.ndarray:
-        return gradient[self._polytope.column] @ self._interior.axes
-
-
-def as_region(actions: Box | Simplex | Ellipsoid | Polytope) -> Region:
-    """Give the region of a set that has no integer variables."""
-    if isinstance(actions, Box):
-        return Cube(actions)
-    if isinstance(actions, Simplex):
-        return Shares(actions)
-    return Ball(actions) if isinstance(actions, Ellipsoid) else Rounded(actions)
-
-
-def intervals(box: Box) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Give the bounds of a box's continuous columns."""
-    return {name: ends for name, ends in box.bounds.items() if not isinstance(ends, range)}
+        return gradient[self._column] @ self._interior.axes
 
 
 @lru_cache(maxsize=8)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmbandit.actions import ActionSet
+from pmbandit.actions import ActionSet, maximize
 from pmbandit.history.log import Record
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.offer import Offer
-from pmbandit.optimizers.protocol import Objective, Optimizer
+from pmbandit.optimizers.protocol import THOROUGH, Objective, Optimizer
 
 
 def best_value(
@@ -19,7 +18,7 @@ def best_value(
 
     A user's `optimizer` may know better still, so its answer counts too.
     """
-    _, value = maximize(f, actions, rng, thorough=True)
+    _, value = maximize(f, actions, rng, effort=THOROUGH)
     if optimizer is not None:
         value = max(value, maximize(f, actions, rng, optimizer=optimizer)[1])
     return value

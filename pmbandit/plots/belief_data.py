@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import Box, Finite
+from pmbandit.actions import ActionSet, Finite
 from pmbandit.bandit import Glimpse
 from pmbandit.errors import DataError
 from pmbandit.optimizers.offer import Offer
@@ -86,23 +86,17 @@ def belief_data(
     return BeliefData(median, lower, upper, probability, axis.places(rows), outcomes)
 
 
-def _grid(actions: Any) -> Finite:
-    table = getattr(actions, "rows", actions)
-    if isinstance(table, Finite):
-        if len(table) > MOST_ACTIONS:
-            raise DataError(
-                f"A plot takes at most {MOST_ACTIONS} actions, not {len(table)}. Pass some of "
-                "them as actions=."
-            )
-        return table
-    if isinstance(actions, Box) and len(actions.names) == 1:
-        ((name, ends),) = actions.bounds.items()
-        if isinstance(ends, range):
-            places = np.unique(np.linspace(0, len(ends) - 1, GRID_POINTS).round().astype(int))
-            return Finite({name: ends.start + ends.step * places})
-        if ends[0].size == 1:
-            return Finite({name: np.linspace(ends[0], ends[1], GRID_POINTS)})
-    raise DataError(
-        f"This plot needs a table of actions or a Box of one number, not {actions!r}. For a slice, "
-        "pass one column as the actions, and fix the others with context=."
-    )
+def _grid(actions: ActionSet) -> Finite:
+    columns = actions._grid(GRID_POINTS)
+    if columns is None:
+        raise DataError(
+            f"This plot needs a table of actions or a Box of one number, not {actions!r}. For a "
+            "slice, pass one column as the actions, and fix the others with context=."
+        )
+    table = Finite(columns)
+    if len(table) > MOST_ACTIONS:
+        raise DataError(
+            f"A plot takes at most {MOST_ACTIONS} actions, not {len(table)}. Pass some of them as "
+            "actions=."
+        )
+    return table

@@ -7,9 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice, Finite
+from pmbandit.actions import ActionSet, Choice, Finite, maximize
 from pmbandit.errors import DataError
-from pmbandit.optimizers.default import maximize
 from pmbandit.optimizers.scores import best_of
 from pmbandit.policies.payoffs import OfColumns, Payoffs, named_columns
 from pmbandit.policies.protocol import Observation, Player, Setting

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import ModelError
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers.default import maximize
 from pmbandit.options import require_number
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader

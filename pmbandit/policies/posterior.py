@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice
-from pmbandit.optimizers.default import maximize
+from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.options import require_count, require_number
 from pmbandit.policies.protocol import Player, Setting
 from pmbandit.policies.score import Score

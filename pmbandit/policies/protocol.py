@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice, Finite
-from pmbandit.errors import DataError
+from pmbandit.actions import ActionSet
 from pmbandit.optimizers import Optimizer
 
 
@@ -67,18 +66,3 @@ class Policy(Protocol):
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         """Return a fresh player, which takes all its randomness from `rng`."""
-
-
-def as_choice(answer: Any, actions: ActionSet) -> Choice:
-    """Return what a player chose as a checked member of the set."""
-    if type(answer) is Choice:
-        return answer
-    if isinstance(answer, Mapping):
-        return actions.locate(answer)
-    is_position = isinstance(answer, int | np.integer) and not isinstance(answer, bool)
-    if is_position and isinstance(actions, Finite) and 0 <= answer < len(actions):
-        return actions.row(answer)
-    raise DataError(
-        f"A policy chose {answer!r} from {actions}. Return a mapping from action column to "
-        "value, or a position in a Finite set."
-    )

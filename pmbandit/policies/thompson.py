@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
 from pmbandit.live.caution import Caution, as_caution, narrowed
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.default import maximize
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rows import RowReader
 from pmbandit.samplers import Belief

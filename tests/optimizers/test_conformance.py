@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pmbandit import optimizers
+from pmbandit.actions import maximize
 from pmbandit.errors import DataError, ModelError
-from pmbandit.optimizers.default import maximize
 from tests.actions.sets import SETS, holds
 from tests.optimizers.objectives import Function, bowl, linear, saturated
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings, strategies as st
 from scipy import stats
 from scipy.optimize import linprog
 
-from pmbandit.actions import Box, Finite, Paths, Polytope, Product, Simplex, TopK
-from pmbandit.optimizers.default import maximize
+from pmbandit.actions import Box, Finite, Paths, Polytope, Product, Simplex, TopK, maximize
+from pmbandit.optimizers.protocol import THOROUGH
 from tests.actions.sets import SETS, holds
 from tests.optimizers.objectives import Function, bowl, linear, saturated, wiggly
 
@@ -145,4 +145,4 @@ def test_the_grid_catches_a_scan_with_no_refinement():
         return {name: values[best] for name, values in points.items()}
 
     assert misses(2, 0.05, 10, optimizer=scan) > 2
-    assert misses(2, 0.05, 10) == misses(2, 0.05, 3, thorough=True) == 0
+    assert misses(2, 0.05, 10) == misses(2, 0.05, 3, effort=THOROUGH) == 0

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmbandit.actions import as_choice
 from pmbandit.errors import SamplerWarning
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.environments.labeled import TableEnvironment
@@ -20,7 +21,6 @@ from pmbandit.evaluation.simulation.scoring import RegretMeter
 from pmbandit.evaluation.simulation.streams import Stream, Streams
 from pmbandit.optimizers.offer import read_context
 from pmbandit.policies import Observation, Policy, Setting
-from pmbandit.policies.protocol import as_choice
 
 
 class Run(NamedTuple):
@@ -126,7 +126,7 @@ def _play(
         started = perf_counter()
         answer = player.choose(actions, context)
         seconds += perf_counter() - started
-        choice = as_choice(answer, actions)
+        choice = as_choice(answer, actions, "policy")
         best, earned, outcome = meter.measure(actions, context, choice)
         action, index = choice
         observation = Observation(actions, action, index, context, outcome)

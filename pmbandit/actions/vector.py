@@ -1,0 +1,50 @@
+"""What the sets of one vector column share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.optimizers.continuous import may_solve, require_search
+from pmbandit.optimizers.protocol import Effort, Objective
+
+
+class VectorSet(ActionSet):
+    column: str
+
+    @property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The one column."""
+        return (self.column,)
+
+    def _search(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> tuple[Choice, float]:
+        inner = f.predictor
+        slope = self._slope(inner) if may_solve(inner, self.names, effort) else np.array(np.nan)
+        if not np.isfinite(slope).all():
+            require_search(self.names, effort)
+            choice = self.locate(self._search_curved(inner, rng, effort))
+        elif slope.any():
+            # The solvers' tolerances are absolute, and a norm can underflow.
+            choice = self.locate({self.column: self._extreme(slope / np.abs(slope).max(), rng)})
+        else:
+            choice = self.sample(rng)
+        return choice, self._score(f, choice)
+
+    def _slope(self, f: Objective) -> np.ndarray:
+        return f.gradient({self.column: np.array([self._inside()])})[self.column][0]
+
+    @abstractmethod
+    def _inside(self) -> np.ndarray:
+        """Give any member."""
+
+    @abstractmethod
+    def _extreme(self, slope: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Give the member that lies furthest along a slope."""
+
+    @abstractmethod
+    def _search_curved(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> dict[str, np.ndarray]:
+        """Give the best action for an f that is not known to be affine."""
