@@ -37,8 +37,8 @@ from .evaluation.simulation.simulate import simulate as simulate
 from .evaluation.simulation.summary import summarize as summarize
 from .evaluation.tabulate import tabulate_prior as tabulate_prior
 from .evaluation.verdict import Calibration as Calibration
-from .live.caution import Caution as Caution
-from .live.reports import Recommendation as Recommendation
 from .plots import plot_regret as plot_regret
+from .reports.summaries import Recommendation as Recommendation
+from .rules.caution import Caution as Caution
 from .samplers import NUTS as NUTS, SMC as SMC, Refit as Refit
 from .step import thompson_step as thompson_step

@@ -2,8 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping
-from functools import wraps
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 import cloudpickle
@@ -11,41 +13,43 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmbandit.decision import Decision
-from pmbandit.live.caution import Caution
-from pmbandit.live.experiment import Experiment
-from pmbandit.live.recall import recalled
-from pmbandit.live.reports import Recommendation, Report
-from pmbandit.live.situation import Rules
-from pmbandit.live.stored import StoredExperiment
-from pmbandit.model import CompiledModel, compile_model
+from pmbandit.decision import Decision, ReadOnly
+from pmbandit.errors import DataError
+from pmbandit.log import calls
+from pmbandit.log.events import Asked, Event, Log, Reported, apply
+from pmbandit.log.sqlite import SQLiteStore
+from pmbandit.log.store import MemoryStore
+from pmbandit.model import compile_model
+from pmbandit.model.meaning.means import named_reward
 from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.offer import Offer
-from pmbandit.optimizers.regret import regret_of
-from pmbandit.options import require_count
+from pmbandit.options import MOST_DRAWS, require_count
+from pmbandit.posterior import Posterior
+from pmbandit.problem import Problem, Problems
+from pmbandit.reports.decisions import decision_table, recalled
+from pmbandit.reports.regret import regret_of
+from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
 from pmbandit.rows.batches import read_contexts, read_outcomes
-from pmbandit.rows.reader import to_frame
-from pmbandit.samplers import Belief
+from pmbandit.rows.reader import read_context, to_frame
+from pmbandit.rules.agent import Agent
+from pmbandit.rules.caution import Caution
 from pmbandit.samplers.protocol import Sampler
-from pmbandit.samplers.window import WindowedBelief
 from pmbandit.seeds import RandomSeed, seed_sequence
+from pmbandit.state import State
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _atomic(method: Method) -> Method:
-    """Run one call at a time, on the latest state, and undo it if it raises."""
+def _current(method: Method) -> Method:
+    """Run one call at a time, on the latest state."""
 
     @wraps(method)
     def call(self: "Bandit", *arguments: Any, **options: Any) -> Any:
         with self._lock:
-            mark = self._experiment.mark()
-            try:
-                return method(self, *arguments, **options)
-            except BaseException:
-                self._experiment.roll_back(mark)
-                raise
+            state = self._state
+            self._rng.bit_generator.state = state.random
+            self._state = state.learnt(self._store.read(state.log), self._rng)
+            return method(self, *arguments, **options)
 
     return cast(Method, call)
 
@@ -106,18 +110,27 @@ class Bandit:
     ) -> None:
         self._lock = threading.RLock()
         self._model = model = compile_model(model, reward)
-        self._rules = Rules(model, actions, optimizer, caution, propensities)
-        self._belief = (
-            Belief(model, sampler) if window is None else WindowedBelief(model, sampler, window)
-        )
-        rows, seed = model.rows.read_history(history), seed_sequence(random_seed)
+        self._agent = Agent(optimizer, caution, propensities)
+        self._problems = Problems(model, actions)
+        if self._problems.default:
+            self._agent.check(self._problems.default)
+        posterior, rows = Posterior.of(model, sampler, window), model.rows.read_history(history)
+        self._state = State(Log.empty(model.schema), posterior, {})
+        self.reseed(random_seed)
+        self._store = MemoryStore(model)
         if storage is None:
-            self._experiment = Experiment(self._belief, seed)
-            self._experiment.observe(rows)
-        else:
-            self._experiment = StoredExperiment(self._belief, seed, storage, rows)
+            self._record(lambda _: calls.observed("history", rows))
+            return
+        self._store = store = SQLiteStore(model, storage)
+        if store.database.is_blank():  # Rows that the sampler refuses must not be stored.
+            posterior.conditioned(rows, self._rng)
+        log = store.open(rows)
+        self._branch(2, log.decisions + log.updates)  # Each day's restart warms up its own way.
+        self._state = self._state._replace(random=self._rng.bit_generator.state).learnt(
+            log, self._rng
+        )
 
-    @_atomic
+    @_current
     def ask(self, context: Any = None, *, actions: Any = None) -> Decision:
         """Draw θ from the posterior, and choose the action that is best under it.
 
@@ -128,14 +141,9 @@ class Bandit:
         actions
             An action set for this round only.
         """
-        rng = self._experiment.stream()
-        situation = self._rules.situation(context, actions, self._belief, rng)
-        draw = self._belief.draw(rng)
-        choice, record = situation.maximize(draw, rng)
-        number = self._experiment.record([record])
-        return situation.decision(number, draw, choice, record)
+        return self._decide([self._problems(context, actions)])[0]
 
-    @_atomic
+    @_current
     def ask_batch(self, contexts: Any, *, actions: Any = None) -> list[Decision]:
         """Make many decisions, each from a draw of its own. All are logged, or none.
 
@@ -147,18 +155,13 @@ class Bandit:
         actions
             An action set for this batch only.
         """
-        rng, made = self._experiment.stream(), []
-        contexts = read_contexts(contexts, self._model.schema.by_name)
-        for situation in self._rules.situations(contexts, actions, self._belief, rng):
-            draw = self._belief.draw(rng)
-            made.append((situation, draw, *situation.maximize(draw, rng)))
-        first = self._experiment.record([record for *_, record in made])
-        return [
-            situation.decision(number, draw, choice, record)
-            for number, (situation, draw, choice, record) in enumerate(made, first)
-        ]
+        model, encoded = self._model, self._problems.actions(actions)
+        contexts = read_contexts(contexts, model.schema.by_name)
+        return self._decide(
+            [Problem.of(model, encoded, ReadOnly(read_context(c))) for c in contexts]
+        )
 
-    @_atomic
+    @_current
     def tell(self, decision: Decision | int, outcome: Any) -> None:
         """Report what came of a decision. Decisions may be told in any order.
 
@@ -171,9 +174,9 @@ class Bandit:
             give columns that were not known at `ask`. Outcomes may come one at a time, each
             once. An empty mapping closes a decision that has nothing more to reveal.
         """
-        self._experiment.tell(decision, outcome)
+        self._record(lambda log: [calls.told(self._model, log, decision, outcome)])
 
-    @_atomic
+    @_current
     def tell_batch(self, decisions: Any, outcomes: Any) -> None:
         """Report many outcomes. If one is refused, none is kept.
 
@@ -184,27 +187,28 @@ class Bandit:
         outcomes
             In the same order, a sequence of what `tell` takes, or a table with a row for each.
         """
-        self._experiment.tell_batch(read_outcomes(decisions, outcomes))
+        pairs = read_outcomes(decisions, outcomes)
+        self._record(lambda log: calls.told_in_turn(self._model, log, pairs))
 
-    @_atomic
+    @_current
     def retract(self, decision: Decision | int) -> None:
         """Take back all that was told of a decision, which is then pending again."""
-        self._experiment.retract(decision)
+        self._record(lambda log: [Reported("retract", calls.decision_id(log, decision))])
 
-    @_atomic
+    @_current
     def observe(self, rows: Any) -> None:
         """Learn from rows that this bandit did not choose, in any form that `history` takes."""
-        self._experiment.observe(self._model.rows.read(rows, "the rows"))
+        events = calls.observed("observe", self._model.rows.read(rows, "the rows"))
+        self._record(lambda _: events)
 
-    @_atomic
+    @_current
     def recall(self, decision_id: int) -> Decision:
         """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
-        experiment = self._experiment
-        number = experiment.number(decision_id)
-        record, theta = experiment.log.records[number], experiment.theta(number)
-        return recalled(self._model.schema, number, record, theta)
+        log = self._state.log
+        number = calls.decision_id(log, decision_id)
+        return recalled(log.schema, number, log.asked[number], self._store.theta(log, number))
 
-    @_atomic
+    @_current
     def probability_best(
         self,
         context: Any = None,
@@ -215,11 +219,9 @@ class Bandit:
         draws: int = 1000,
     ) -> pd.Series:
         """Give each action of a table its chance of being the best. See `summary` for arguments."""
-        offer = self._rules.offer(actions)
-        report = Report(self._experiment, offer, context, quantity, minimize, draws)
-        return report.probability_best()
+        return self._report(context, actions, quantity, minimize, draws).probability_best()
 
-    @_atomic
+    @_current
     def summary(
         self,
         context: Any = None,
@@ -251,11 +253,13 @@ class Bandit:
             The numbers of a `Recommendation` for each action, and ``last_draw``: the quantity
             under the latest decision's θ, which shows why that decision left the best mean.
         """
-        offer = self._rules.offer(actions)
-        report = Report(self._experiment, offer, context, quantity, minimize, draws)
-        return report.summary(probability)
+        log, last = self._state.log, None
+        if log.decisions:
+            with suppress(DataError):  # The model's variables may have changed since.
+                last = self._model.layout.pack(self._store.theta(log, log.decisions - 1))
+        return self._report(context, actions, quantity, minimize, draws).summary(probability, last)
 
-    @_atomic
+    @_current
     def recommend(
         self,
         context: Any = None,
@@ -267,11 +271,10 @@ class Bandit:
         probability: float = 0.9,
     ) -> Recommendation:
         """Give the action with the best posterior mean, in any set. See `summary` for arguments."""
-        offer = self._rules.offer(actions)
-        report = Report(self._experiment, offer, context, quantity, minimize, draws)
-        return report.recommend(probability, self._rules.optimizer)
+        report = self._report(context, actions, quantity, minimize, draws)
+        return report.recommend(probability, self._agent.optimizer, self._report_rng)
 
-    @_atomic
+    @_current
     def posterior(self, draws: int = 1000, *, var_names: Collection[str] | None = None) -> Any:
         """Sample the posterior, in the container that ``pm.sample`` returns.
 
@@ -283,11 +286,11 @@ class Bandit:
             The free variables and Deterministics to keep. The default is all of them.
         """
         require_count("draws", draws, 1)
-        theta, statistics, _ = self._belief.sample(draws, self._experiment.report_rng)
+        theta, statistics, _ = self._state.posterior.sample(draws, self._report_rng)
         var_names = [var_names] if isinstance(var_names, str) else var_names
-        return inference_data(self._model, self._experiment.rows(), theta, statistics, var_names)
+        return inference_data(self._model, self._rows(), theta, statistics, var_names)
 
-    @_atomic
+    @_current
     def regret(self, truth: Mapping[str, Any] | None = None, *, draws: int = 200) -> xr.DataArray:
         """Give each decision's regret against the best action that it could have taken.
 
@@ -295,12 +298,13 @@ class Bandit:
         Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
         """
         require_count("draws", draws, 1)
-        rng, records = self._experiment.report_rng, self._experiment.log.records
+        log, rng = self._state.log, self._report_rng
+        records = log.asked[: log.decisions]
         if truth is None:
-            thetas = self._belief.thetas(draws, rng)
+            thetas = self._state.posterior.thetas(draws, rng)
         else:
             thetas = self._model.layout.pack(truth)[None]
-        values = regret_of(self._model, records, thetas, rng, self._rules.optimizer)
+        values = regret_of(self._model, records, thetas, rng, self._agent.optimizer)
         coords = {"draw": np.arange(len(thetas)), "round": np.arange(len(records))}
         regret = xr.DataArray(values, coords, ("draw", "round"), name="regret")
         return regret if truth is None else regret.isel(draw=0, drop=True)
@@ -308,65 +312,118 @@ class Bandit:
     def reseed(self, random_seed: RandomSeed = None) -> None:
         """Draw from new random streams, as each copy of a pickled bandit should."""
         with self._lock:
-            self._experiment.reseed(seed_sequence(random_seed))
+            self._seed = seed_sequence(random_seed)
+            # Reports draw from a stream of their own, so that looking never changes a decision.
+            self._rng, self._report_rng = map(np.random.default_rng, self._seed.spawn(2))
+            self._state = self._state._replace(random=self._rng.bit_generator.state, process=None)
 
     @property
-    @_atomic
+    @_current
     def history(self) -> pd.DataFrame:
         """The rows conditioned on, in a form that is valid as ``history=``."""
-        return to_frame(self._model.schema, self._experiment.rows())
+        return to_frame(self._model.schema, self._rows())
 
     @property
-    @_atomic
+    @_current
     def decisions(self) -> pd.DataFrame:
         """Every decision by id, pending ones too. A choice of several rows has a line for each."""
-        actions = self._rules.actions
-        return self._experiment.log.frame(actions.names if actions else ())
+        names = self._problems.default.set.names if self._problems.default else ()
+        return decision_table(self._state.log, names, has_time=self._store.is_shared)
 
     @property
     def sampler(self) -> Sampler:
         """The settings of the sampler in use."""
-        return self._belief.sampler[0]
+        return self._state.posterior.sampler[0]
 
     @property
     def sampler_reason(self) -> str:
         """Why that sampler is the one in use."""
-        return self._belief.sampler[1]
+        return self._state.posterior.sampler[1]
 
     def __repr__(self) -> str:
-        records = self._experiment.log.records
-        waiting = sum(record.status in ("pending", "partial") for record in records)
+        log, actions = self._state.log, self._problems.default
+        statuses = [log.progress(number).status for number in range(log.decisions)]
+        waiting = statuses.count("pending") + statuses.count("partial")
         return (
             f"Bandit\n"
             f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
-            f"  actions:   {self._rules.actions or 'given to each ask'}\n"
+            f"  actions:   {actions.set if actions else 'given to each ask'}\n"
             f"  sampler:   {type(self.sampler).__name__}, because {self.sampler_reason}\n"
-            f"  rows:      {len(self._experiment.rows())}\n"
-            f"  decisions: {len(records)}, of which {waiting} pending"
+            f"  rows:      {len(self._rows())}\n"
+            f"  decisions: {log.decisions}, of which {waiting} pending"
         )
 
     def __getstate__(self) -> bytes:
         # An optimiser or a step method may be a lambda, which only cloudpickle takes.
         with self._lock:
-            return cloudpickle.dumps((self._rules, self._experiment))
+            state = self._state._replace(process=None)
+            return cloudpickle.dumps(vars(self) | {"_lock": None, "_state": state})
 
     def __setstate__(self, state: bytes) -> None:
-        self._lock = threading.RLock()
-        self._rules, self._experiment = cloudpickle.loads(state)
-        self._model, self._belief = self._experiment.model, self._experiment.belief
+        vars(self).update(cloudpickle.loads(state), _lock=threading.RLock())
+
+    def _decide(self, problems: Sequence[Problem]) -> list[Decision]:
+        """Put each problem to the rule, and record the choices."""
+        log, posterior, _, process = self._state
+        if process != os.getpid() and (stream := self._store.new_stream()):
+            self._branch(3, stream)
+        made, events = [], []
+        shared: dict[Any, Any] = {}
+        for number, problem in enumerate(problems, log.decisions):
+            posterior, one = self._agent.decide(posterior, problem, number, self._rng, shared)
+            choice, theta, value, _, doubt, propensity = one
+            offered = problem.rows(choice), problem.row, problem.actions.set, choice.index
+            events.append(Asked(*offered, theta, value, bool(doubt), propensity, time.time()))
+            made.append((problem.context, one))
+
+        before: Any = self._store.append(log, events, lambda _: True)
+        if before is log:  # Else others wrote first, and the next call reads it all from the store.
+            log = reduce(apply, map(self._store.held, events), log)
+        self._state = State(log, posterior, self._rng.bit_generator.state, os.getpid())
+        return [
+            Decision(
+                number,
+                ReadOnly(one.choice.action),
+                context,
+                one.choice.index,
+                ReadOnly(self._model.layout.values(one.theta)),
+                one.value,
+                ReadOnly(one.diagnostics),
+                one.propensity,
+            )
+            for number, (context, one) in enumerate(made, before.decisions)
+        ]
+
+    def _record(self, events_for: Callable[[Log], Sequence[Event]]) -> None:
+        self._state = self._state.recorded(self._store, events_for, self._rng)
+
+    def _branch(self, *key: int) -> None:
+        seed = np.random.SeedSequence(self._seed.entropy, spawn_key=key)
+        self._rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+    def _rows(self) -> np.ndarray:
+        return self._state.log.rows(self._state.posterior.window)
+
+    def _report(
+        self, context: Any, actions: Any, quantity: Any, minimize: bool, draws: int
+    ) -> Report:
+        require_count("draws", draws, 1, MOST_DRAWS)
+        variable = named_reward(self._model.source, quantity)
+        reward = None if variable is None else compiled_quantity(self._model, variable)
+        problem = self._problems(context, actions, reward)
+        thetas = self._state.posterior.thetas(draws, self._report_rng)
+        return Report(problem, thetas, -1.0 if minimize else 1.0)
 
 
-class Glimpse(NamedTuple):
+class Snapshot(NamedTuple):
     """What the plots need of a bandit."""
 
-    model: CompiledModel
-    offer: Offer | None
+    problems: Problems
     rows: np.ndarray
     thetas: np.ndarray
 
 
-@_atomic
-def glimpse(bandit: Bandit, draws: int, rng: np.random.Generator) -> Glimpse:
-    """Return a bandit's own actions, its rows and posterior draws, and leave it as it was."""
-    rows, thetas = bandit._experiment.rows(), bandit._belief.thetas(draws, rng)
-    return Glimpse(bandit._model, bandit._rules.default, rows, thetas)
+@_current
+def snapshot(bandit: Bandit, draws: int, rng: np.random.Generator) -> Snapshot:
+    """Return a bandit's problems, its rows and posterior draws, and leave it as it was."""
+    return Snapshot(bandit._problems, bandit._rows(), bandit._state.posterior.thetas(draws, rng))

@@ -1,7 +1,10 @@
 """What pmbandit raises and warns."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class PMBanditError(Exception):
@@ -34,6 +37,14 @@ class ReplayWarning(UserWarning):
 
 class SimulationWarning(UserWarning):
     """A simulation has a result, but some of its trials failed or were not run."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's line, however deep the call."""
+    package, level, frame = str(Path(__file__).parent), 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def near_match(name: object, known: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.offer import Offer
+from pmbandit.problem import Problems
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -34,13 +34,11 @@ def thompson_step(
     decision, and ``random_seed=42`` inside a loop still explores.
     """
     compiled = compile_model(model, reward)
-    offer = Offer(compiled, actions)
-    known = np.vstack([compiled.rows.read_history(history), offer.context_row(context)])
+    problem = Problems(compiled, actions)(context)
+    known = np.vstack([compiled.rows.read_history(history), problem.row])
     # Equal numbers must have equal bytes, and NaN and zero each have several forms.
     digest = hashlib.sha256((np.nan_to_num(known, nan=np.inf) + 0.0).tobytes()).digest()
     entropy = [*seed_sequence(random_seed).generate_state(4).tolist(), int.from_bytes(digest)]
     seed = np.random.SeedSequence(entropy)
-    bandit = Bandit(
-        compiled, offer.actions, history, sampler=sampler, optimizer=optimizer, random_seed=seed
-    )
-    return bandit.ask(context)
+    bandit = Bandit(compiled, None, history, sampler=sampler, optimizer=optimizer, random_seed=seed)
+    return bandit.ask(context, actions=problem.actions.set)

@@ -11,8 +11,8 @@ import pytest
 from scipy import integrate, stats
 
 import pmbandit as pb
-from pmbandit.rows.compression import CompressedRows
-from pmbandit.samplers import Belief
+from pmbandit.log.store import MemoryStore
+from pmbandit.posterior import Posterior
 from tests import models
 from tests.models import ONE_ARM, counts
 from tests.statistics import assert_moments, assert_shares
@@ -217,18 +217,16 @@ def test_11_a_wide_arm_competes_with_narrow_ones(sampler):
 
 @pytest.mark.parametrize(
     ("owner", "method", "error"),
-    [(Belief, "conditioned", pb.SamplerError), (CompressedRows, "add", KeyboardInterrupt)],
+    [(Posterior, "conditioned", pb.SamplerError), (MemoryStore, "append", KeyboardInterrupt)],
 )
 def test_12_a_repeated_tell_counts_once(sampler, monkeypatch, owner, method, error):
     bandit, twin = arms_bandit(sampler), arms_bandit(sampler)
     decision, original = bandit.ask(), getattr(owner, method)
 
     def work_and_then_fail(self, *arguments, **options):
-        result = original(self, *arguments, **options)
-        if self in (bandit._belief, bandit._belief.evidence):
-            monkeypatch.undo()
-            raise error
-        return result
+        original(self, *arguments, **options)
+        monkeypatch.undo()
+        raise error
 
     monkeypatch.setattr(owner, method, work_and_then_fail)
     with pytest.raises(error):
@@ -236,7 +234,7 @@ def test_12_a_repeated_tell_counts_once(sampler, monkeypatch, owner, method, err
     assert bandit.history.empty
     bandit.tell(decision, 1)
     twin.tell(twin.ask(), 1)
-    assert bandit._belief.evidence.table.weight() == 1
+    assert bandit._state.posterior.rows.table.weight() == 1
     assert_twins(bandit, twin)
 
 
@@ -421,4 +419,4 @@ def test_26_nothing_compiles_after_the_first_round(sampler):
         for number in range(several(sampler, 1000)):
             bandit.tell(bandit.ask(), number % 2)
     assert isinstance(sampler, pb.Refit) or not compiles.buffer
-    assert len(bandit._belief.evidence.table) <= 6
+    assert len(bandit._state.posterior.rows.table) <= 6

@@ -1,6 +1,7 @@
 """Imports point one way between the layers, and all that is public is documented."""
 
 import ast
+import graphlib
 import inspect
 import re
 import sys
@@ -22,12 +23,13 @@ LAYERS = [
     {"policies"},
     {"step"},
     {"bandit"},
-    {"live"},
-    {"samplers", "optimizers"},
-    {"model"},
-    {"history"},
+    {"state", "reports"},
+    {"rules", "log"},
+    {"posterior", "problem"},
+    {"samplers", "actions"},
+    {"model", "optimizers"},
     {"rows"},
-    {"actions", "decision", "seeds", "priors", "theory"},
+    {"decision", "seeds", "priors", "theory"},
     {"options"},
     {"errors"},
 ]
@@ -90,6 +92,29 @@ def test_imports_keep_to_the_layers():
 )
 def test_a_planted_import_is_caught(file, source):
     assert forbidden_imports(file, source)
+
+
+def circle(sources):
+    """Return modules that import each other in a circle, lazily or for typing too, if any do."""
+    modules = {"pmbandit." + f[:-3].replace("/", ".").removesuffix(".__init__"): f for f in sources}
+    imports = {
+        module: {
+            name if name in modules else name.rpartition(".")[0]
+            for name in imported_names(file, sources[file])
+        }
+        for module, file in modules.items()
+    }
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+
+
+def test_no_modules_import_in_a_circle():
+    sources = {file: (PACKAGE / file).read_text(encoding="utf-8") for file in FILES}
+    assert not circle(sources)
+    sources["model/compiled.py"] += "def late():\n    from pmbandit.model.cache import _pickled"
+    assert "pmbandit.model.cache" in circle(sources)
 
 
 def public_objects(module):

@@ -1,6 +1,6 @@
 """What may be chosen: sets that check, list, search and store themselves."""
 
-from pmbandit.actions.base import ActionSet, Choice, as_choice, maximize
+from pmbandit.actions.base import ActionSet, Choice, as_choice, best_value, maximize
 from pmbandit.actions.box import Box
 from pmbandit.actions.coerce import as_action_set
 from pmbandit.actions.ellipsoid import Ellipsoid
@@ -25,6 +25,7 @@ __all__ = [
     "TopK",
     "as_action_set",
     "as_choice",
+    "best_value",
     "from_plain",
     "maximize",
     "to_plain",

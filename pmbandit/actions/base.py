@@ -8,7 +8,7 @@ import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.optimizers.products import Factors
-from pmbandit.optimizers.protocol import AUTO, Effort, Objective, Optimizer
+from pmbandit.optimizers.protocol import AUTO, THOROUGH, Effort, Objective, Optimizer
 from pmbandit.optimizers.scores import one_row, total
 
 
@@ -95,6 +95,17 @@ def maximize(
         return actions._search(f, rng, effort)
     choice = actions.locate(optimizer(f, actions, rng))
     return choice, actions._score(f, choice)
+
+
+def best_value(
+    f: Objective, actions: ActionSet, rng: np.random.Generator, optimizer: Optimizer | None
+) -> float:
+    """Return the most that `f` offers, by a more thorough search than a decision makes.
+
+    A user's `optimizer` may know better still, so its answer counts too.
+    """
+    _, value = actions._search(f, rng, THOROUGH)
+    return max(value, maximize(f, actions, rng, optimizer=optimizer)[1]) if optimizer else value
 
 
 def as_choice(answer: Any, actions: Any, chooser: str) -> Choice:

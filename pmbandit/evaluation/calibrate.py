@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pmbandit.actions import maximize
+from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError, SamplerWarning
 from pmbandit.evaluation.environments.kinds import draw_truth
 from pmbandit.evaluation.environments.sources import ContextTable
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_count
+from pmbandit.posterior import Posterior
+from pmbandit.problem import Problem, Problems
 from pmbandit.rows.reader import check_complete
-from pmbandit.samplers import Belief
+from pmbandit.rules.agent import Agent
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -63,7 +64,7 @@ def calibrate(
     from rich.progress import track
 
     compiled = compile_model(model, reward)
-    offer = Offer(compiled, actions)
+    agent, encoded = Agent(optimizer), Problems(compiled).actions(actions)
     stops = sorted(set(np.ravel(rounds).tolist()))
     for stop in stops or [None]:
         require_count("Each of rounds", stop, 1)
@@ -77,11 +78,9 @@ def calibrate(
     ranks = np.empty((2, len(stops), len(names), trials), dtype=np.int32)
     seeds, doubts = seed_sequence(random_seed).spawn(trials), 0
     for trial in track(range(trials), "Calibrating", disable=not progressbar, transient=True):
-        rng, belief = np.random.default_rng(seeds[trial]), Belief(compiled, sampler)
+        rng, prior = np.random.default_rng(seeds[trial]), Posterior.of(compiled, sampler)
         with warnings.catch_warnings(record=True, action="always", category=SamplerWarning) as seen:
-            for stop, values in enumerate(
-                _play(offer, belief, table, stops, draws, optimizer, rng)
-            ):
+            for stop, values in enumerate(_play(agent, prior, encoded, table, stops, draws, rng)):
                 ranks[:, stop, :, trial] = _rank(0, values, rng), _rank(1, values, rng)
         doubts += sum(issubclass(warning.category, SamplerWarning) for warning in seen)
 
@@ -91,34 +90,34 @@ def calibrate(
 
 
 def _play(
-    offer: Offer,
-    belief: Belief,
+    agent: Agent,
+    posterior: Posterior,
+    actions: EncodedActions,
     contexts: ContextTable | None,
     stops: Sequence[int],
     draws: int,
-    optimizer: Optimizer | None,
     rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """At each stop, yield the ranked quantities of the truth and then of each draw."""
-    model = offer.model
+    model = posterior.model
     truth, _ = draw_truth(model, {}, rng)
     history = []  # Kept apart from the sampler's rows, which may be what is at fault.
     for number in range(1, stops[-1] + 1):
         given = {} if contexts is None else contexts.row(int(rng.integers(contexts.length)))
-        context = offer.context_row({n: v for n, v in given.items() if n in model.schema.by_name})
-        f = offer.objective(belief.draw(rng).theta, context)
-        choice, _ = maximize(f, offer.actions, rng, optimizer=optimizer)
-        rows = offer.rows(choice, context)
+        context = {name: value for name, value in given.items() if name in model.schema.by_name}
+        problem = Problem.of(model, actions, context)
+        posterior, made = agent.decide(posterior, problem, number - 1, rng)
+        rows = problem.rows(made.choice)
         model.rows.check_indices(rows, "the contexts")
         rows = model.draw_outcomes(truth, rows, rng)
         if number == 1:
             check_complete(model.schema, rows, "the contexts")
-        belief.learn(belief.conditioned(rows, rng), rows)
+        posterior = posterior.conditioned(rows, rng)
         history.append(rows)
         if number in stops:
-            chain = belief.chain
-            thetas = np.array([truth, *(belief.draw(rng).theta for _ in range(draws))])
-            belief.chain = chain  # The bandit goes on as if nobody had looked.
+            probed, thetas = posterior, np.tile(truth, (1 + draws, 1))
+            for theta in thetas[1:]:  # The bandit itself goes on as if nobody had looked.
+                probed, (theta[:], _, _) = probed.drawn(rng)
             by_row = model.likelihood.of_rows(thetas, np.concatenate(history))
             yield np.column_stack([thetas, by_row.sum(axis=1), by_row[:, -len(rows) :].sum(axis=1)])
 

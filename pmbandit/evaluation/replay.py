@@ -13,12 +13,11 @@ from pmbandit.actions import Finite, as_choice
 from pmbandit.errors import DataError, ReplayWarning
 from pmbandit.evaluation.replay_log import LoggedRounds
 from pmbandit.evaluation.simulation.arguments import read_history, read_policies
-from pmbandit.live.rewards import require_finite
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_rate
 from pmbandit.policies import Observation, Player, Policy, Setting
+from pmbandit.problem import Problems
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -76,9 +75,9 @@ def replay(
     """
     require_rate("probability", probability)
     compiled, named = compile_model(model, reward), read_policies(policies, sampler)
-    offer = Offer(compiled, actions)
-    table = require_finite(offer, "replay")
-    rounds = LoggedRounds(offer, log, propensity, payoff or _default_payoff(compiled))
+    encoded = Problems(compiled).actions(actions)
+    table = encoded.require_table("replay")
+    rounds = LoggedRounds(compiled, encoded, log, propensity, payoff or _default_payoff(compiled))
     coin_seed, policy_seed = seed_sequence(random_seed).spawn(2)
     least = rounds.propensities.min()
     coins = np.random.default_rng(coin_seed).random(len(rounds.payoffs))

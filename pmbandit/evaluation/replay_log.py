@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError, near_match
-from pmbandit.optimizers.offer import Offer
+from pmbandit.model import CompiledModel
 from pmbandit.rows.cells import decode, encode
 from pmbandit.rows.reader import as_columns
 from pmbandit.rows.schema import Column
@@ -19,9 +20,15 @@ _WHERE = "the log"
 class LoggedRounds:
     """Each round's action, context, outcome, payoff and propensity."""
 
-    def __init__(self, offer: Offer, table: Any, propensity: Any, payoff: str) -> None:
-        schema = offer.model.schema
-        rows = offer.model.rows.read(table, _WHERE)
+    def __init__(
+        self,
+        model: CompiledModel,
+        actions: EncodedActions,
+        table: Any,
+        propensity: Any,
+        payoff: str,
+    ) -> None:
+        schema, rows = model.schema, model.rows.read(table, _WHERE)
         if not len(rows):
             raise DataError("The log has no rows. Give a table with one past round a row.")
         given = as_columns(schema, table, _WHERE)
@@ -36,10 +43,10 @@ class LoggedRounds:
                 "chance that the logged action had, so it must be above 0 and at most 1."
             )
 
-        offered = offer.fill(offer.encoded, np.full(schema.width, np.nan))
+        offered = actions.fill(actions.encoded, actions.blank)
         is_action = ~np.isnan(offered[0])
         if np.isnan(rows[:, is_action]).any():
-            raise DataError(f"Every row of the log needs its action, {list(offer.columns)}.")
+            raise DataError(f"Every row of the log needs its action, {list(actions.columns)}.")
         self.offered, self.logged = _keys(offered[:, is_action]), _keys(rows[:, is_action])
         """Equal actions have equal keys."""
         others = [

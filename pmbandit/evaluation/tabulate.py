@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.live.rewards import require_finite, reward_table
 from pmbandit.model import compile_model
-from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_count
-from pmbandit.samplers import Belief
+from pmbandit.posterior import Posterior
+from pmbandit.problem import Problems
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 from pmbandit.theory import PriorDraws
@@ -49,13 +48,12 @@ def tabulate_prior(
         A (draws × actions) table. Its eluder dimension is a lower bound on the model's.
     """
     require_count("draws", draws, 1)
-    offer = Offer(compile_model(model, reward), actions)
-    table, context_row = require_finite(offer, "tabulate_prior"), offer.context_row(context)
-    if draws * len(table) > MOST_CELLS:
+    problem = Problems(compile_model(model, reward), actions)(context)
+    count = len(problem.actions.require_table("tabulate_prior"))
+    if draws * count > MOST_CELLS:
         raise DataError(
-            f"{draws:,} draws on {len(table):,} actions exceed the limit of {MOST_CELLS:,} cells. "
+            f"{draws:,} draws on {count:,} actions exceed the limit of {MOST_CELLS:,} cells. "
             "Take fewer of either."
         )
     rng = np.random.default_rng(seed_sequence(random_seed))
-    thetas = Belief(offer.model, sampler).thetas(draws, rng)
-    return PriorDraws(reward_table([offer.objective(t, context_row) for t in thetas], table))
+    return PriorDraws(problem.rewards(Posterior.of(problem.model, sampler).thetas(draws, rng)))

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmbandit.bandit import Bandit, glimpse
+from pmbandit.bandit import Bandit, snapshot
 from pmbandit.errors import DataError
-from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
@@ -61,12 +60,11 @@ def plot_posterior(
             "Bandit(model, actions, history)."
         )
     rng = np.random.default_rng(seed_sequence(random_seed))
-    seen = glimpse(bandit, require_count("draws", draws, 2), rng)
-    offer = seen.offer if actions is None else Offer(seen.model, actions)
-    if offer is None:
+    seen = snapshot(bandit, require_count("draws", draws, 2), rng)
+    if actions is None and seen.problems.default is None:
         raise DataError("The bandit has no action set of its own. Pass actions=.")
-    axis = ActionAxis(offer, context)
-    true = None if truth is None else axis.rewards(offer.model.layout.pack(truth))
+    axis = ActionAxis(seen.problems, actions, context)
+    true = None if truth is None else axis.rewards(seen.problems.model.layout.pack(truth))
     belief = belief_data(seen, axis, outcome=outcome, probability=probability)
 
     ax = axes_or_new(ax)

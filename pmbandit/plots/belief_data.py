@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Finite
-from pmbandit.bandit import Glimpse
+from pmbandit.bandit import Snapshot
 from pmbandit.errors import DataError
-from pmbandit.optimizers.offer import Offer
 from pmbandit.options import require_rate
+from pmbandit.problem import Problems
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
@@ -21,12 +21,12 @@ class ActionAxis:
     A single column is laid out by value, and any other table by the position of its rows.
     """
 
-    def __init__(self, offer: Offer, context: Any) -> None:
-        self._offer = offer = Offer(offer.model, _grid(offer.actions))
-        self._context = offer.context_row(context)
-        first, *others = offer.columns.values()
+    def __init__(self, problems: Problems, actions: Any, context: Any) -> None:
+        grid = _grid(problems.actions(actions).set)
+        self._problem = Problems(problems.model, grid)(context)
+        first, *others = self._problem.actions.columns.values()
         self._column = None if others or first.width > 1 else first
-        values = offer.encoded[first.name]
+        values = self._problem.actions.encoded[first.name]
         self.name = first.name if self._column else "position in the action set"
         self.labels = first.labels if self._column else ()
         self.is_curve = self._column is not None and first.levels is None and len(values) > 1
@@ -35,18 +35,18 @@ class ActionAxis:
         )
 
     def rewards(self, theta: np.ndarray) -> np.ndarray:
-        """Return f_θ at each of `x`."""
-        table = self._offer.table
-        assert table is not None
-        return self._offer.objective(theta, self._context)(table)[self._order]
+        """Return f_θ at each of `x`, for one θ or a matrix of them."""
+        return self._problem.rewards(np.atleast_2d(theta))[:, self._order].reshape(
+            *theta.shape[:-1], -1
+        )
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Return where each row's action lies on the axis, or NaN if it is not in the table."""
         if self._column:
             return rows[:, self._column.start]
-        offer = self._offer
-        spans = np.r_[tuple(column.span for column in offer.columns.values())]
-        table = offer.fill(offer.encoded, self._context)[:, spans].tolist()
+        actions = self._problem.actions
+        spans = np.r_[tuple(column.span for column in actions.columns.values())]
+        table = actions.fill(actions.encoded, self._problem.row)[:, spans].tolist()
         known = {tuple(row): place for place, row in enumerate(table)}
         return np.array([known.get(tuple(row), np.nan) for row in rows[:, spans].tolist()])
 
@@ -64,20 +64,20 @@ class BeliefData:
 
 
 def belief_data(
-    seen: Glimpse, axis: ActionAxis, *, outcome: str | None, probability: float
+    seen: Snapshot, axis: ActionAxis, *, outcome: str | None, probability: float
 ) -> BeliefData:
     """Summarise a bandit's posterior along an axis."""
     require_rate("probability", probability)
     rows, outcomes = seen.rows, None
     if outcome is not None:
-        column = seen.model.schema.find(outcome, "outcome=")
+        column = seen.problems.model.schema.find(outcome, "outcome=")
         if not column.is_outcome or column.shape or column.labels:
             raise DataError(
                 f"outcome= must name an outcome with one number a row, and {outcome!r} is not "
                 "one. Leave it out to mark only the actions played."
             )
         outcomes = rows[:, column.start]
-    rewards = [axis.rewards(theta) for theta in seen.thetas]
+    rewards = axis.rewards(seen.thetas)
     tail = (1 - probability) / 2
     # Interpolating would turn a reward of -inf into NaN.
     median, lower, upper = np.quantile(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import Choice
-from pmbandit.bandit import Bandit, glimpse
+from pmbandit.bandit import Bandit, snapshot
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.options import require_count
@@ -61,13 +61,13 @@ def play(
 ) -> Story:
     """Play `bandit`, which this changes, against `respond` or else against the truth."""
     require_count("rounds", rounds, 1)
-    seen = glimpse(bandit, require_count("draws", draws, 2), rng)
-    model, offer = seen.model, seen.offer
-    if offer is None or offer.actions.several:
+    seen = snapshot(bandit, require_count("draws", draws, 2), rng)
+    model, actions = seen.problems.model, seen.problems.default
+    if actions is None or actions.set.several:
         raise DataError("This plot needs a set of single actions, such as Box(x=(0, 1)).")
     if respond is not None and not callable(respond):
         raise DataError(f"respond must be a function from a Decision to its outcome: {respond!r}.")
-    axis = ActionAxis(offer, context)
+    axis = ActionAxis(seen.problems, None, context)
     theta = None if truth is None else model.layout.pack(truth)
     if theta is None and respond is None:
         theta = seen.thetas[0]
@@ -80,9 +80,9 @@ def play(
     played, before = [], belief_data(seen, axis, outcome=outcome, probability=probability)
     for _ in range(rounds):
         decision = bandit.ask(context)
-        rows = offer.rows(Choice(dict(decision.action), decision.index), offer.context_row(context))
+        rows = seen.problems(context).rows(Choice(dict(decision.action), decision.index))
         bandit.tell(decision, respond(decision) if respond else simulated(rows))
-        seen = glimpse(bandit, draws, rng)
+        seen = snapshot(bandit, draws, rng)
         after = belief_data(seen, axis, outcome=outcome, probability=probability)
         is_new = len(after.played) > len(before.played)
         newest = after.outcomes[-1] if is_new and after.outcomes is not None else None

@@ -12,7 +12,7 @@ from pmbandit.policies.linear import (
 )
 from pmbandit.policies.posterior import BayesUCB, Greedy
 from pmbandit.policies.protocol import Observation, Player, Policy, Setting
-from pmbandit.policies.thompson import Thompson
+from pmbandit.policies.ruled import Thompson
 from pmbandit.policies.uniform import Uniform
 from pmbandit.policies.zooming import Zooming
 

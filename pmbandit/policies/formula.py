@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice, Finite, maximize
+from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
+from pmbandit.optimizers.score import Score
 from pmbandit.optimizers.scores import best_of
 from pmbandit.policies.payoffs import OfColumns, Payoffs, named_columns
 from pmbandit.policies.protocol import Observation, Player, Setting
-from pmbandit.policies.rows import RowReader
-from pmbandit.policies.score import Score
+from pmbandit.policies.rounds import RoundReader
 from pmbandit.rows.schema import Column
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -46,7 +46,7 @@ class FormulaPlayer:
         setting: Setting,
         rng: np.random.Generator,
     ) -> None:
-        self._reader = RowReader(setting.model)
+        self._reader = RoundReader(setting.model)
         self._payoffs = Payoffs(policy.payoff, setting.model)
         self._function, self._start, self._setting, self._rng = features, start, setting, rng
         self._inputs: Sequence[Column] = ()
@@ -55,25 +55,25 @@ class FormulaPlayer:
         self._table: np.ndarray
         self._rule: Rule
 
-    def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
-        offer, context_row = self._reader.situation(actions, context)
+    def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice | int:
+        _, encoded, _, context_row, _ = self._reader.problem(actions, context)
 
         def features_of(candidates: Mapping[str, Any]) -> np.ndarray:
-            return self._features(offer.fill(offer.encode(candidates), context_row))
+            return self._features(encoded.fill(encoded.encode(candidates), context_row))
 
         if not self._round:
-            self._inputs = offer.inputs
+            self._inputs = encoded.inputs
             self._rule = self._start(features_of(actions.examples()).shape[1])
             if self._setting.history:
                 self._update(self._reader.history(self._setting.history))
         self._round += 1
         scorer = self._rule.scorer(self._round)
-        if not isinstance(actions, Finite):
+        if not actions.is_table:
             score = Score(lambda candidates: scorer(features_of(candidates)))
             return maximize(score, actions, self._rng)[0]
         if self._latest[0] is not actions or self._latest[1] is not context:
-            self._table, self._latest = features_of(actions.columns), (actions, context)
-        return actions.row(best_of(scorer(self._table), self._rng))
+            self._table, self._latest = features_of(actions.examples()), (actions, context)
+        return best_of(scorer(self._table), self._rng)
 
     def learn(self, observation: Observation, /) -> None:
         actions, _, index, context, outcome = observation
@@ -118,7 +118,7 @@ class FiniteOnly:
     policy: FormulaPolicy
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Any:
-        if not isinstance(actions, Finite) and not actions.several:
+        if not actions.is_table and not actions.several:
             raise DataError(
                 f"{type(self.policy).__name__} needs a finite set of actions, not {actions}. "
                 "Pass a grid, as in {'x': np.linspace(0, 1, 101)}."

@@ -11,8 +11,8 @@ from pmbandit.errors import ModelError
 from pmbandit.model import CompiledModel
 from pmbandit.options import require_number
 from pmbandit.policies.protocol import Observation, Player, Setting
-from pmbandit.policies.rows import RowReader
-from pmbandit.policies.thompson import ModelPolicy
+from pmbandit.policies.rounds import RoundReader
+from pmbandit.policies.ruled import ModelPolicy
 from pmbandit.rows.compression import CompressedRows
 from pmbandit.rows.table import Table
 from pmbandit.samplers.support import densities, find_start
@@ -57,15 +57,15 @@ class _LaplacePlayer:
                 "the policy a continuous model of its own."
             )
         self.doubts: list[str] = []
-        self._reader, self._evidence = RowReader(model), CompressedRows(model.schema)
+        self._reader, self._rows = RoundReader(model), CompressedRows(model.schema)
         self._optimizer, self._scale = policy.optimizer or setting.optimizer, policy.scale
         self._rng, self._is_stale = rng, True
-        self._evidence.add(self._reader.history(setting.history))
-        self._mode = find_start(model, self._evidence.table, rng)
+        self._rows.add(self._reader.history(setting.history))
+        self._mode = find_start(model, self._rows.table, rng)
         self._factor = np.eye(len(self._mode))
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
-        model, table, rng = self._model, self._evidence.table, self._rng
+        model, table, rng = self._model, self._rows.table, self._rng
         if self._is_stale:
             self._mode, self._factor, is_mode = fit_normal(
                 model, table, self._mode, self._factor, rng
@@ -74,12 +74,11 @@ class _LaplacePlayer:
             if not is_mode:
                 self.doubts.append("The Laplace approximation found no smooth mode.")
         position = self._mode + self._scale * self._factor @ rng.standard_normal(len(self._mode))
-        offer, context_row = self._reader.situation(actions, context)
-        f = offer.objective(model.constrain(position), context_row)
+        f = self._reader.problem(actions, context).objective(model.constrain(position))
         return maximize(f, actions, rng, optimizer=self._optimizer)[0]
 
     def learn(self, observation: Observation, /) -> None:
-        self._evidence.add(self._reader.rows(observation))
+        self._rows.add(self._reader.rows(observation))
         self._is_stale = True
 
 

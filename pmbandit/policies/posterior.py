@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice, maximize
+from pmbandit.optimizers.score import Score
 from pmbandit.options import require_count, require_number
 from pmbandit.policies.protocol import Player, Setting
-from pmbandit.policies.score import Score
-from pmbandit.policies.thompson import ModelPolicy, ThompsonPlayer
+from pmbandit.policies.ruled import AgentPlayer, ModelPolicy
+from pmbandit.posterior import Posterior
+from pmbandit.rules.agent import Agent
 from pmbandit.samplers.protocol import Sampler
 
 
@@ -77,7 +79,7 @@ class BayesUCB(SummaryPolicy):
         return _SummaryPlayer(self, bounds, 0.0, setting, rng)
 
 
-class _SummaryPlayer(ThompsonPlayer):
+class _SummaryPlayer(AgentPlayer):
     def __init__(
         self,
         policy: SummaryPolicy,
@@ -86,7 +88,10 @@ class _SummaryPlayer(ThompsonPlayer):
         setting: Setting,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(policy, policy.sampler, setting, rng)
+        super().__init__(
+            Agent(), Posterior.of(policy._model_in(setting), policy.sampler), setting, rng
+        )
+        self._optimizer = policy.optimizer or setting.optimizer
         self._summary, self._epsilon, self._count = summary, epsilon, policy.draws
         self._thetas: np.ndarray | None = None
         self._round = 0
@@ -96,15 +101,16 @@ class _SummaryPlayer(ThompsonPlayer):
         if self._rng.random() < self._epsilon:
             return actions.sample(self._rng)
         if self._thetas is None:
-            self._draw()  # Only a draw keeps the sampler warm, and reports its doubts.
-            self._thetas = self._belief.thetas(self._count, self._rng)
-        offer, context_row = self._reader.situation(actions, context)
-        drawn = [offer.objective(theta, context_row) for theta in self._thetas]
+            self._posterior, _ = self._posterior.drawn(
+                self._rng
+            )  # Only a draw keeps the sampler warm, and reports its doubts.
+            self._thetas = self._posterior.thetas(self._count, self._rng)
+        drawn = [*map(self._reader.problem(actions, context).objective, self._thetas)]
         score = Score(
             lambda columns: self._summary(np.array([f(columns) for f in drawn]), self._round)
         )
         return maximize(score, actions, self._rng, optimizer=self._optimizer)[0]
 
-    def _condition(self, rows: np.ndarray) -> None:
-        super()._condition(rows)
+    def learn(self, observation: Any, /) -> None:
+        super().learn(observation)
         self._thetas = None

@@ -14,7 +14,7 @@ from pmbandit.options import require_number
 from pmbandit.policies.formula import FormulaPolicy
 from pmbandit.policies.payoffs import Payoffs
 from pmbandit.policies.protocol import Observation, Player, Setting
-from pmbandit.policies.rows import RowReader
+from pmbandit.policies.rounds import RoundReader
 
 _POINTS = 4096
 
@@ -53,7 +53,7 @@ class Zooming(FormulaPolicy):
 
 class _ZoomingPlayer:
     def __init__(self, policy: Zooming, setting: Setting, rng: np.random.Generator) -> None:
-        self._reader = RowReader(setting.model)
+        self._reader = RoundReader(setting.model)
         self._payoffs = Payoffs(policy.payoff, setting.model)
         self._lipschitz, self._rng = policy.lipschitz, rng
         self._widest = policy.scale * math.sqrt(2 * math.log(max(setting.horizon, 2)))
@@ -93,8 +93,8 @@ class _ZoomingPlayer:
             self._candidates = Finite({n: [point[n] for point in points] for n in actions.names})
         else:
             self._candidates = actions
-        offer, _ = self._reader.situation(actions, context)
-        columns, count = offer.encode(self._candidates.columns), len(self._candidates)
+        encode = self._reader.problem(actions, context).actions.encode
+        columns, count = encode(self._candidates.columns), len(self._candidates)
         self._points = np.hstack([values.reshape(count, -1) for values in columns.values()])
         self._actions, self._coverings = actions, np.zeros(count, dtype=int)
 

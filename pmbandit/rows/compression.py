@@ -1,7 +1,8 @@
 """Turn rows into a `Table`, compressed without changing their likelihood."""
 
 import math
-from typing import Any
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,29 +138,55 @@ def compressed(
     return evidence.table
 
 
-class NewRows:
-    """Lays out newly arrived rows as a table of their own; one row costs no allocation."""
+class _Cache:
+    """The compressed form of a list's first `count` batches, and room for one new row."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._rows = np.empty((1, schema.width))
-        arrays = [
-            [np.ones(1), *(column.of(self._rows) for column in block.columns)]
-            for block in schema.blocks
-        ]
-        self._table = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
+        self.schema, self.rows, self.count = schema, CompressedRows(schema), 0
+        self.last: Any = None
+        self.row = np.empty((1, schema.width))
+        arrays = [[np.ones(1), *(c.of(self.row) for c in block.columns)] for block in schema.blocks]
+        self.one_row = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The table's arrays are views of the row, which a copy would not keep.
-        return NewRows, (self._schema,)
+        return _Cache, (self.schema,)
 
-    def table(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> Table:
-        """Return a table that holds until the next call. See `CompressedRows.add`."""
+
+class GrowingRows(NamedTuple):
+    """Every row so far, as a value. Successive ones share a list, as successive logs do."""
+
+    batches: list[tuple[np.ndarray, np.ndarray | None]]
+    """The arguments of each call of `CompressedRows.add`."""
+    length: int
+    cache: _Cache
+
+    @classmethod
+    def empty(cls, schema: Schema) -> "GrowingRows":
+        return cls([], 0, _Cache(schema))
+
+    def extended(self, rows: np.ndarray, earlier: np.ndarray | None) -> "GrowingRows":
+        self.batches[self.length :] = [(rows, earlier)]
+        return GrowingRows(self.batches, self.length + 1, self.cache)
+
+    @property
+    def table(self) -> Table:
+        batches, length, cache = self
+        if cache.count > length or (cache.count and batches[cache.count - 1] is not cache.last):
+            cache.rows, cache.count = CompressedRows(cache.schema), 0
+        while (count := cache.count) < length:
+            cache.count = sys.maxsize  # If the next line is interrupted, start again.
+            cache.rows.add(*batches[count])
+            cache.last, cache.count = batches[count], count + 1
+        return cache.rows.table
+
+    def change(self, rows: np.ndarray, earlier: np.ndarray | None) -> Table:
+        """Return a table of new rows alone, which holds until the next call."""
+        cache = self.cache
         if len(rows) != 1 or earlier is not None:
-            return compressed(self._schema, rows, earlier, potentials=False)
-        self._rows[...] = rows
-        for number, block in enumerate(self._schema.blocks):
+            return compressed(cache.schema, rows, earlier, potentials=False)
+        cache.row[...] = rows
+        for number, block in enumerate(cache.schema.blocks):
             is_told = not math.isnan(rows.item(block.outcomes[0].start))
-            if is_told != self._table.counts[number]:
-                self._table.set_count(number, is_told)
-        return self._table
+            if is_told != cache.one_row.counts[number]:
+                cache.one_row.set_count(number, is_told)
+        return cache.one_row

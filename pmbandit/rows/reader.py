@@ -144,3 +144,17 @@ def _sources(
         f"Column {name!r} is missing from {where}, which has {list(given)[:20]}.{hint} "
         "Add or rename the column."
     )
+
+
+def read_context(context: Any) -> Mapping[str, Any]:
+    """Return a context as a mapping from column to value."""
+    if context is None:
+        return {}
+    if isinstance(context, pd.Series):
+        return context.to_dict()
+    if not isinstance(context, Mapping):
+        raise DataError(
+            f"The context must be a mapping from column to value, not {type(context).__name__}. "
+            "For a row of a DataFrame, pass frame.iloc[i]."
+        )
+    return context

@@ -43,7 +43,7 @@ class Table:
         return max(float(block[0].sum()) for block in self.used()[:-1])
 
     def set_count(self, block: int, count: int) -> None:
-        self.counts[block] = self.addresses[self._offsets[block]] = count
+        self.addresses[self._offsets[block]] = self.counts[block] = count
 
     def used(self) -> list[list[np.ndarray]]:
         pairs = zip(self.arrays, self.counts, strict=True)

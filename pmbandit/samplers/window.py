@@ -8,7 +8,7 @@ leaves, the chains that saw it are dropped and grown again from the largest that
 is learnt about log2(size) times.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from pmbandit.errors import ModelError, SamplerError
 from pmbandit.model import CompiledModel
 from pmbandit.options import require_count
 from pmbandit.rows.compression import compressed
-from pmbandit.rows.table import Table
-from pmbandit.samplers.belief import Belief
+from pmbandit.rows.table import Table, empty_table
+from pmbandit.samplers.checks.impossible import impossible_row
 from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.protocol import Chain, ImpossibleRows
+from pmbandit.samplers.protocol import Chain, ImpossibleRows, Sampler
 from pmbandit.samplers.smc import SmcChain
 
 
@@ -32,38 +32,52 @@ class Checkpoint(NamedTuple):
     chain: Chain | None
 
 
-class WindowedBelief(Belief):
-    """A belief that holds at most `size` rows, and takes them through `slide`."""
+class Window(NamedTuple):
+    """At most `size` rows, as a value."""
 
-    def __init__(self, model: CompiledModel, sampler: Any, size: int) -> None:
-        require_count("window", size, 1)
-        super().__init__(model, sampler)
-        self.size = int(size)
-        self.checkpoints: tuple[Checkpoint, ...] = ()
-        """From the shortest run to the whole window, whose live chain is `chain`."""
+    model: CompiledModel
+    size: int
+    checkpoints: tuple[Checkpoint, ...]
+    """From the shortest run to the whole window."""
+
+    @classmethod
+    def empty(cls, model: CompiledModel, size: int) -> "Window":
+        rows, table = np.empty((0, model.schema.width)), empty_table(model.schema, potentials=True)
+        return cls(model, require_count("window", size, 1), (Checkpoint(0, rows, table, None),))
 
     @property
     def table(self) -> Table:
-        return self.checkpoints[-1].table if self.checkpoints else self.evidence.table
+        return self.checkpoints[-1].table
 
-    def slide(self, rows: np.ndarray, arrived: int, rng: np.random.Generator) -> None:
-        """Hold `rows`, of which the last `arrived` are new. Others may have gained outcomes."""
-        kept, start, stride = [], 0, len(rows)
-        if self.checkpoints:
-            *kept, whole = self.checkpoints
+    def slid(
+        self,
+        sampler: Sampler,
+        chain: Chain | None,
+        new: np.ndarray,
+        earlier: np.ndarray | None,
+        latest: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> "Window":
+        """Take in rows, as `Posterior.conditioned` does. `chain` is the whole window's."""
+        *kept, whole = self.checkpoints
+        rows = np.vstack([whole.rows, new])[-self.size :] if latest is None else latest
+        arrived = len(new) if earlier is None else int(np.isnan(earlier).all(axis=1).sum())
+        start, stride = 0, len(rows)
+        if len(whole.rows):
             stride = len(whole.rows) + arrived - len(rows)
             start = whole.start + stride
-            kept = [c for c in (*kept, whole._replace(chain=self.chain)) if c.start >= start]
+            kept = [c for c in (*kept, whole._replace(chain=chain)) if c.start >= start]
         try:
-            grown = self._grown(kept, start, stride, rows, rng)
+            grown = self._grown(sampler, kept, start, stride, rows, rng)
         except ImpossibleRows:
             old = max(len(rows) - (arrived or len(rows)), 0)
             before = compressed(self.model.schema, rows[:old], potentials=True)
-            raise self._impossible(before, rows[old:], rng) from None
-        self.checkpoints, self.chain = tuple(grown), grown[-1].chain
+            raise impossible_row(self.model, sampler, before, rows[old:], rng) from None
+        return self._replace(checkpoints=tuple(grown))
 
     def _grown(
         self,
+        sampler: Sampler,
         kept: list[Checkpoint],
         start: int,
         stride: int,
@@ -76,7 +90,7 @@ class WindowedBelief(Belief):
         while True:
             # If the window keeps its stride, a nearer checkpoint would be dropped unused.
             gap = gap if gap >= stride > 0 else 0
-            parent = self._extended(parent, start + gap, rows[gap:], gap == 0, rng)
+            parent = self._extended(sampler, parent, start + gap, rows[gap:], gap == 0, rng)
             kept.append(parent)
             if gap == 0:
                 return kept
@@ -84,6 +98,7 @@ class WindowedBelief(Belief):
 
     def _extended(
         self,
+        sampler: Sampler,
         parent: Checkpoint | None,
         start: int,
         rows: np.ndarray,
@@ -94,7 +109,7 @@ class WindowedBelief(Belief):
         table = compressed(schema, rows, potentials=True)
         try:
             if parent is None or parent.chain is None:
-                chain = self.plan.sampler.start(self.model, table, rng)
+                chain = sampler.start(self.model, table, rng)
             else:
                 earlier = np.full_like(rows, np.nan)
                 earlier[parent.start - start :][: len(parent.rows)] = parent.rows

@@ -43,10 +43,10 @@ def test_propensities_match_the_closed_form_and_the_frequencies(case, sampler):
 
 
 def test_propensities_that_give_a_tie_to_the_first_action_are_caught(monkeypatch):
-    def first_wins(objectives, actions):
-        return np.bincount([f(actions.columns).argmax() for f in objectives], None, len(actions))
+    def first_wins(problem, thetas, sign=1):
+        return np.bincount(problem.rewards(thetas).argmax(axis=1), None, problem.actions.count)
 
-    monkeypatch.setattr("pmbandit.live.situation.wins", first_wins)
+    monkeypatch.setattr("pmbandit.problem.Problem.wins", first_wins)
     with pytest.raises(AssertionError):
         check_propensities("ties", "nuts")
 
@@ -106,7 +106,7 @@ def test_a_batch_of_outcomes_goes_by_position(outcomes):
     bandit.ask_batch(4)
     bandit.tell_batch(np.array([3, 0, 1]), outcomes)
     assert bandit.decisions["outcome_sold"].fillna(-1).tolist() == [0, 1, -1, 1]
-    assert bandit._belief.table.weight() == 3
+    assert bandit._state.posterior.rows.table.weight() == 3
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_caution_keeps_the_actions_with_a_good_lower_bound():
     )
     made = {(d.action["arm"], d.index, d.propensity) for d in bandit.ask_batch(100)}
     assert made == {("A", 2, 1.0)}
-    assert bandit.regret({"p": [0.5, 0.6, 0.9]}).values == pytest.approx(0.1)
+    assert bandit.regret({"p": [0.5, 0.6, 0.9]}).values == pytest.approx(0.4)
     assert_shares([d.index for d in arms(WIDE_C, caution=0.6).ask_batch(500)], [0.82, 0, 0.18])
     bold = arms(WIDE_C, caution=pb.Caution(0.3, quantile=0.5))
     assert 2 in {decision.index for decision in bold.ask_batch(100)}
@@ -229,4 +229,4 @@ def test_a_slate_reports_spend_for_its_clicked_rows_alone(tmp_path):
     for each in (bandit, pb.Bandit(problem.model, **options)):
         assert set(each.decisions["status"]) == {"told"}
         np.testing.assert_array_equal(each.history[spend], [np.nan, 2, np.nan, 3])
-        assert [block[0].sum() for block in each._belief.table.used()[:-1]] == [4, 2]
+        assert [block[0].sum() for block in each._state.posterior.rows.table.used()[:-1]] == [4, 2]

@@ -69,7 +69,7 @@ def test_threads_share_a_bandit(is_stored, rounds, tmp_path):
         values = np.ravel(list(pool.map(play, [bandit] * 4, [rounds] * 4)))
     assert len(set(values)) >= 4 * rounds - 3  # Now and then a chain stands still.
     assert bandit.decisions["status"].tolist() == ["told"] * 4 * rounds
-    assert bandit._belief.table.weight() == len(bandit.history) == 8 + 4 * rounds
+    assert bandit._state.posterior.rows.table.weight() == len(bandit.history) == 8 + 4 * rounds
 
 
 def test_a_retracted_outcome_is_forgotten():
@@ -117,7 +117,7 @@ def interrupted(call, bandit, line):
     return False
 
 
-BOOKKEEPERS = {"experiment", "log", "belief", "evidence", "window"}
+BOOKKEEPERS = {"state", "events", "calls", "store", "posterior", "compression", "window", "pool"}
 CALLS = {
     "ask_batch": lambda bandit: bandit.ask_batch(2),
     "tell_batch": lambda bandit: bandit.tell_batch([1, 2], [1, {}]),

@@ -5,7 +5,7 @@ from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.samplers.window import WindowedBelief
+from pmbandit.posterior import Posterior
 from tests.models import ONE_ARM, beta_arms, counts, flat_line, normal_mean
 from tests.statistics import assert_moments, moment_scores
 from tests.zoo import ZOO
@@ -96,7 +96,10 @@ def test_a_late_second_outcome_counts_only_while_its_row_is_in_the_window():
         bandit.tell(decision, {first: 1})
     bandit.tell_batch(decisions[::3], {second: [2.0, 3.0]})
     assert bandit.history[second].fillna(0).tolist() == [0, 3, 0]
-    assert sorted(block[0].sum() for block in bandit._belief.table.used()[:-1]) == [1, 3]
+    assert sorted(block[0].sum() for block in bandit._state.posterior.rows.table.used()[:-1]) == [
+        1,
+        3,
+    ]
 
 
 class Tally:
@@ -120,12 +123,12 @@ def test_the_chain_has_seen_exactly_the_rows_of_the_window(size, batches):
     model = compile_model(normal_mean())
     outcomes = 2.0 ** np.arange(sum(batches))
     rows = model.rows.read({"y": outcomes}, "the rows")
-    belief, end = WindowedBelief(model, Tally(), size), 0
+    posterior, end = Posterior.of(model, Tally(), size), 0
     for batch in batches:
         end += batch
-        belief.slide(rows[:end][-size:], batch, None)
-        assert belief.chain.total == outcomes[:end][-size:].sum()
-        assert len(belief.checkpoints) <= size.bit_length() + 1
+        posterior = posterior.conditioned(rows[end - batch : end], None)
+        assert posterior.state.total == outcomes[:end][-size:].sum()
+        assert len(posterior.rows.checkpoints) <= size.bit_length() + 1
 
 
 def test_history_is_the_window_and_a_retraction_brings_a_row_back():

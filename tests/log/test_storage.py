@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
-from pmbandit.history.storage import codec
-from pmbandit.history.storage.database import Transaction
+from pmbandit.log import codec
+from pmbandit.log.database import Transaction
 from pmbandit.model import compile_model
 from pmbandit.rows.compression import CompressedRows
 from pmbandit.rows.schema import Column, Schema
@@ -54,7 +54,11 @@ def sql(path, statement):
 def assert_agree(first, second):
     pd.testing.assert_frame_equal(first.decisions, second.decisions)
     pd.testing.assert_frame_equal(first.history, second.history)
-    assert first._belief.table.weight() == second._belief.table.weight() == len(first.history)
+    assert (
+        first._state.posterior.rows.table.weight()
+        == second._state.posterior.rows.table.weight()
+        == len(first.history)
+    )
 
 
 def test_reopening_resumes(path):
@@ -185,7 +189,10 @@ def test_outcomes_may_come_one_at_a_time_across_restarts(path):
     reopened().tell(0, {second: 2.5})
     for bandit in (watcher, reopened()):
         assert bandit.history[[first, second]].to_numpy().tolist() == [[1, 2.5]]
-        assert [block[0].sum() for block in bandit._belief.table.used()[:-1]] == [1, 1]
+        assert [block[0].sum() for block in bandit._state.posterior.rows.table.used()[:-1]] == [
+            1,
+            1,
+        ]
 
 
 ODD_LABELS = ('say "ça"', "'); DROP TABLE events; --", "1")

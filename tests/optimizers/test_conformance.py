@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+import pmbandit as pb
 from pmbandit import optimizers
 from pmbandit.actions import maximize
 from pmbandit.errors import DataError, ModelError
@@ -84,6 +85,6 @@ def test_misuse_is_refused():
     with pytest.raises(DataError, match="outside the action set"):
         maximize(bowl(0), SETS["line"], rng, optimizer=lambda *_: {"x": 5})
     with pytest.raises(DataError, match="must be a function"):
-        maximize(bowl(0), SETS["line"], rng, optimizer="highs")
+        pb.policies.Laplace(optimizer="highs")
     with pytest.raises(ModelError, match="linear"):
         optimizers.linear_program(bowl(0), SETS["polytope"], rng)

@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from scipy import stats
 
 from pmbandit.model import compile_model
-from pmbandit.rows.compression import CompressedRows, NewRows
+from pmbandit.rows.compression import CompressedRows, GrowingRows
 from pmbandit.samplers.support import densities
 from tests import models
 
@@ -43,7 +43,7 @@ def test_any_split_of_any_rows_has_scipys_density(rows, cut):
     rows = np.array(rows).reshape(-1, 4)
     expected = pytest.approx(by_scipy(rows), rel=1e-9)
     evidence = pickle.loads(pickle.dumps(evidence_of(rows[:cut])))
-    joined = evidence.table.joined(NewRows(evidence.schema).table(rows[cut:]))
+    joined = evidence.table.joined(GrowingRows.empty(evidence.schema).change(rows[cut:], None))
     first, second = joined.halves()
     evidence.add(rows[cut:])
     assert by_pmbandit(joined) == expected

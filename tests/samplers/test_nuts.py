@@ -19,10 +19,12 @@ def with_step(step):
     bandit = pb.Bandit(
         models.linear(), np.eye(10), {"x": np.zeros((1, 10)), "y": [0]}, random_seed=1
     )
-    chain, decisions = bandit._belief.chain, []
+    posterior, decisions = bandit._state.posterior, []
+    chain = posterior.state
     tuning = chain.tuning._replace(moves=replace(chain.tuning.moves, step=step))
     for _ in range(200):
-        bandit._belief.chain = chain._replace(tuning=tuning)
+        ruined = posterior._replace(state=chain._replace(tuning=tuning))
+        bandit._state = bandit._state._replace(posterior=ruined)
         decisions.append(bandit.ask())
     return decisions
 

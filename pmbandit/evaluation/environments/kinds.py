@@ -9,10 +9,10 @@ from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
+from pmbandit.optimizers.score import Score
 from pmbandit.optimizers.scores import one_row
-from pmbandit.policies.rows import RowReader
-from pmbandit.policies.score import Score
-from pmbandit.samplers import Belief
+from pmbandit.policies.rounds import RoundReader
+from pmbandit.posterior import Posterior
 
 
 class Environment(Protocol):
@@ -40,11 +40,10 @@ def draw_truth(
         for count in (1, 100):  # Draws that break a restriction, such as an order, are dropped.
             for position in model.prior.positions(count, rng):
                 return model.constrain(position), None
-    belief = Belief(model, "auto")
-    if history:
-        rows = model.rows.read(history, "the history")
-        belief.learn(belief.conditioned(rows, rng), rows)
-    theta, _, doubt = belief.draw(rng)
+    posterior = Posterior.of(model, "auto").conditioned(
+        model.rows.read(history, "the history"), rng
+    )
+    _, (theta, _, doubt) = posterior.drawn(rng)
     return theta, doubt
 
 
@@ -53,13 +52,12 @@ class ModelEnvironment:
 
     def __init__(self, model: CompiledModel, theta: np.ndarray) -> None:
         self.truth: Mapping[str, Any] = model.layout.values(theta)
-        self._model, self._theta, self._reader = model, theta, RowReader(model)
+        self._model, self._theta, self._reader = model, theta, RoundReader(model)
         read = {column for block in model.schema.blocks for column in block.columns}
         self._inputs = [c for c in model.schema.columns if c in read and not c.is_outcome]
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
-        offer, context_row = self._reader.situation(actions, context)
-        return offer.objective(self._theta, context_row)
+        return self._reader.problem(actions, context).objective(self._theta)
 
     def outcomes(
         self,
@@ -69,8 +67,7 @@ class ModelEnvironment:
         repeats: int,
         rng: np.random.Generator,
     ) -> Mapping[str, np.ndarray]:
-        offer, context_row = self._reader.situation(actions, context)
-        rows = offer.rows(choice, context_row)
+        rows = self._reader.problem(actions, context).rows(choice)
         for column in self._inputs:
             if np.isnan(rows[:, column.span]).any():
                 raise DataError(

@@ -12,7 +12,7 @@ from pmbandit.evaluation.environments.kinds import only_outcome
 from pmbandit.evaluation.environments.sources import ContextTable, as_array
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
-from pmbandit.policies.score import Score
+from pmbandit.optimizers.score import Score
 
 
 class LabeledTable:

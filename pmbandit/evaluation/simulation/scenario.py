@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, as_action_set
 from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.kinds import (
     Environment,
@@ -24,8 +23,8 @@ from pmbandit.evaluation.environments.sources import (
 from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
-from pmbandit.optimizers.offer import Offer
 from pmbandit.policies import Policy
+from pmbandit.problem import read_actions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,16 +43,12 @@ class Scenario:
     record: Collection[str]
     seed: int
 
-    def as_action_set(self, actions: Any) -> ActionSet:
-        # Only the model knows which column a bare list fills.
-        return as_action_set(actions, lambda: Offer(self.model, actions).actions.names[0])
-
     def as_actions(self, actions: Any) -> Any:
         """Return a set, or the function that gives sets."""
         if callable(actions):
             require_each_round(actions, "actions")
         is_later = callable(actions) or isinstance(actions, PerTrial)
-        return actions if is_later else self.as_action_set(actions)
+        return actions if is_later else read_actions(self.model, actions)
 
     def as_contexts(self, contexts: Any) -> Any:
         """Return None, a table, or the function that gives contexts."""

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import ActionSet, Choice, Finite
+from pmbandit.actions import ActionSet, Choice, best_value
 from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.simulation.streams import Stream, Streams
 from pmbandit.optimizers import Objective, Optimizer
-from pmbandit.optimizers.regret import best_value
 from pmbandit.optimizers.scores import one_row, total
 
 _BLOCK = 256
@@ -64,8 +63,8 @@ class RegretMeter:
 
     def _search(self, actions: ActionSet, context: Mapping[str, Any]) -> float:
         f = self._f = self._environment.objective(actions, context)
-        if isinstance(actions, Finite):
-            self._scores = f(actions.columns)
+        if actions.is_table:
+            self._scores = f(actions.examples())
             best = float(self._scores.max())
         else:
             self._scores = None

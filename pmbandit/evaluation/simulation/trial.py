@@ -19,8 +19,9 @@ from pmbandit.evaluation.simulation.records import as_arrays
 from pmbandit.evaluation.simulation.scenario import Scenario
 from pmbandit.evaluation.simulation.scoring import RegretMeter
 from pmbandit.evaluation.simulation.streams import Stream, Streams
-from pmbandit.optimizers.offer import read_context
 from pmbandit.policies import Observation, Policy, Setting
+from pmbandit.problem import read_actions
+from pmbandit.rows.reader import read_context
 
 
 class Run(NamedTuple):
@@ -121,7 +122,7 @@ def _play(
             # The function may hand back the same dict or array, changed, in the next round.
             context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
         if is_changing:
-            actions = scenario.as_action_set(offers(action_rng, past))
+            actions = read_actions(scenario.model, offers(action_rng, past))
 
         started = perf_counter()
         answer = player.choose(actions, context)

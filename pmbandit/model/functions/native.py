@@ -12,6 +12,7 @@ from multiprocessing import parent_process
 from typing import Any
 
 import numba
+import numpy as np
 import pytensor
 from numba import types
 from numba.extending import intrinsic
@@ -62,6 +63,24 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callabl
         arrays = [types.Array(types.float64, variable.ndim, "C") for variable in inputs]
         function.compile((types.BaseTuple.from_types(arrays),))  # It takes *args.
     return function
+
+
+_FOR_EACH = """
+def wrapper(thetas, {columns}):
+    results = empty((len(thetas), len(column_0)))
+    for draw in range(len(thetas)):
+        scores = function(thetas[draw], {columns})[0]
+        for row in range(len(scores)):
+            results[draw, row] = scores[row]
+    return results
+"""
+
+
+def for_each(function: Any, columns: int) -> Callable[..., np.ndarray]:
+    """Loop a `compiled` function of θ and some columns over a matrix of θ, in compiled code."""
+    source = _FOR_EACH.format(columns=", ".join(f"column_{place}" for place in range(columns)))
+    wrapper, is_cached = _around(function, source)
+    return numba.njit(cache=is_cached)(wrapper)
 
 
 @intrinsic
@@ -123,5 +142,5 @@ def _around(function: Any, source: str) -> tuple[Callable[..., Any], bool]:
     # Loading from the cache imports the module that `__name__` gave, so that is part of the key.
     key = graph_key and hashlib.sha256((graph_key + source + __name__).encode()).hexdigest()
     names = {"__name__": __name__, "carray": numba.carray, "doubles_at": _doubles_at}
-    names |= {"function": function}
+    names |= {"function": function, "empty": np.empty}
     return compile_numba_function_src(source, "wrapper", names, cache_key=key), key is not None

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.model.checks.signs import Signs
 from pmbandit.model.checks.structure import is_affine, strip_links
-from pmbandit.model.functions.native import compiled, compiling
+from pmbandit.model.functions.native import compiled, compiling, for_each
 from pmbandit.model.graphs.basic import substitute
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import gradient, without_blas
@@ -47,6 +47,11 @@ class Reward:
     def function(self) -> Callable[..., tuple[np.ndarray]]:
         inputs, output = self._graph()
         return compiled(inputs, [output])
+
+    @cached_property
+    def for_each(self) -> Callable[..., np.ndarray]:
+        """`function` for a matrix of θ, which gives a matrix."""
+        return for_each(self.function, len(self.columns))
 
     def gradient_function(self, columns: tuple[Column, ...]) -> Callable[..., Any]:
         """Return a function of the same arguments that gives the gradient in each of `columns`."""

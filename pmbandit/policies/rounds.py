@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions.encoded import EncodedActions
+from pmbandit.decision import ReadOnly
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers.offer import Offer
 from pmbandit.policies.protocol import Observation
+from pmbandit.problem import Problem
 from pmbandit.rows.outcomes import with_outcome
 
 
-class RowReader:
+class RoundReader:
     """Encodes rounds for a model, which ignores the contexts and outcomes that it has no use for.
 
     The latest set and context are remembered by identity, so a fixed one is checked once.
@@ -20,26 +22,21 @@ class RowReader:
 
     def __init__(self, model: CompiledModel) -> None:
         self.model = model
-        self._actions: ActionSet | None = None
+        self._problem: Any = None
         self._context: Mapping[str, Any] | None = None
-        self._offer: Offer
-        self._context_row: np.ndarray
 
-    def situation(self, actions: ActionSet, context: Mapping[str, Any]) -> tuple[Offer, np.ndarray]:
-        """Return the checked set, and a row that holds the context."""
-        if actions is not self._actions:
-            self._offer = Offer(self.model, actions)
-            self._actions, self._context = actions, None
-        if context is not self._context:
-            self._context_row = self._offer.context_row(self._known(context) or None)
+    def problem(self, actions: ActionSet, context: Mapping[str, Any]) -> Problem:
+        known = self._problem and self._problem.actions.set is actions
+        if not known or context is not self._context:
+            encoded = self._problem.actions if known else EncodedActions(self.model.schema, actions)
+            self._problem = Problem.of(self.model, encoded, ReadOnly(self._known(context)))
             self._context = context
-        return self._offer, self._context_row
+        return self._problem
 
     def rows(self, observation: Observation) -> np.ndarray:
         """Return an observation as checked rows."""
         actions, action, index, context, outcome = observation
-        offer, context_row = self.situation(actions, context)
-        rows = offer.rows(Choice(action, index), context_row)
+        rows = self.problem(actions, context).rows(Choice(action, index))
         if len(outcome) > 1:
             outcome = self._known(outcome) or outcome  # With no known name, let it be refused.
         rows = with_outcome(self.model.schema, rows, outcome, several=actions.several)

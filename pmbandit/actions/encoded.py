@@ -1,30 +1,23 @@
-"""An action set and a context, checked against a model and encoded as its rows."""
+"""An action set that has been checked against a model's columns, and encoded as its rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pmbandit.actions import ActionSet, Choice, Finite, as_action_set
+from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.errors import DataError
-from pmbandit.model import CompiledModel
-from pmbandit.model.functions.reward import Reward
-from pmbandit.optimizers.drawn import DrawnReward
 from pmbandit.rows.cells import encode, encode_one
-from pmbandit.rows.schema import Column
+from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the action set"
 
 
-class Offer:
-    """An action set that has been checked against a model."""
-
-    def __init__(self, model: CompiledModel, actions: Any) -> None:
-        self.model, schema = model, model.schema
-        self.actions: ActionSet = as_action_set(actions, self._only_column)
-        self.columns = {name: schema.find(name, _WHERE) for name in self.actions.names}
+class EncodedActions:
+    def __init__(self, schema: Schema, actions: ActionSet) -> None:
+        self.schema, self.set = schema, actions
+        self.columns = {name: schema.find(name, _WHERE) for name in actions.names}
         self._is_filled = np.zeros(schema.width, dtype=bool)
         for name, column in self.columns.items():
             if column.is_outcome or self._is_filled[column.span].any():
@@ -33,33 +26,39 @@ class Offer:
                 )
                 raise DataError(f"Column {name!r} {reason}. Leave it out of the action set.")
             self._is_filled[column.span] = True
-        examples = self.actions.examples()
-        encoded = {name: encode(c, examples[name], _WHERE) for name, c in self.columns.items()}
-        table = getattr(self.actions, "rows", self.actions)
-        # An optimiser passes a finite set's own columns every round; they are encoded only once.
-        self.table = table.columns if isinstance(table, Finite) else None
-        self.encoded = encoded if self.table is examples else self._encode_table()
+        # An optimiser passes a table's own columns every round; they are encoded only once.
+        self._examples = examples = actions.examples()
+        self.encoded = {name: encode(c, examples[name], _WHERE) for name, c in self.columns.items()}
+        self.count = len(examples[actions.names[0]])
         self.inputs = tuple(c for c in schema.columns if self._is_filled[c.span].any())
         """The model's columns that an action fills, wholly or in part."""
-        self._blank = np.full(schema.width, np.nan)
+        self.blank = np.full(schema.width, np.nan)
         self._table_rows: dict[Any, np.ndarray] = {}
-        self._needs = {model.reward: self._context_columns(model.reward)}
 
-    def context_row(self, context: Any, reward: Reward | None = None) -> np.ndarray:
-        """Return a row that holds the context, which must cover what `reward` reads."""
-        reward = reward or self.model.reward
-        if reward not in self._needs:
-            self._needs[reward] = self._context_columns(reward)
-        if context is None and not self._needs[reward]:
-            return self._blank
-        row = self._blank.copy()
-        for name, value in read_context(context).items():
-            column = self.model.schema.find(name, "the context")
+    def require_table(self, feature: str) -> Any:
+        """Return the set, whose actions `feature` must be able to list."""
+        if not self.set.is_table:
+            raise DataError(
+                f"{feature} needs a table with one action a row, not {self.set!r}. List the "
+                "actions, or a grid of them such as {'price': np.linspace(1, 20, 39)}."
+            )
+        return self.set
+
+    def context_row(self, context: Mapping[str, Any], read: Sequence[Column]) -> np.ndarray:
+        """Return a row that holds the context, which must have the rest of the columns `read`."""
+        row = self.blank.copy() if context else self.blank
+        for name, value in context.items():
+            column = self.schema.find(name, "the context")
             if column.is_outcome or self._is_filled[column.span].any():
                 role = "an outcome" if column.is_outcome else "filled by the action set"
                 raise DataError(f"Column {name!r} is {role}. Leave it out of the context.")
             row[column.cells] = encode_one(column, value, "the context")
-        missing = [c.name for c in self._needs[reward] if math.isnan(row[c.start])]
+        missing = [
+            part.name
+            for column in read
+            for part in column.parts or (column,)
+            if math.isnan(row[part.start]) and not self._is_filled[part.start]
+        ]
         if missing:
             raise DataError(
                 f"The reward reads {missing}, which neither the action set nor the context gives. "
@@ -67,21 +66,16 @@ class Offer:
             )
         return row
 
-    def objective(
-        self, theta: np.ndarray, context: np.ndarray, reward: Reward | None = None
-    ) -> DrawnReward:
-        return DrawnReward(self, reward or self.model.reward, theta, context)
-
     def rows(self, choice: Choice, context: np.ndarray) -> np.ndarray:
         """Return the rows that a choice makes, with NaN outcomes. They must not be changed."""
-        if self.actions.several:
+        if self.set.several:
             return self.fill(self.encode(choice.action), context)
-        if self.table is None or choice.index is None:
+        if not self.set.is_table or choice.index is None:
             row = context.copy()
             for name, column in self.columns.items():
                 row[column.cells] = encode_one(column, choice.action[name], "the action")
             return row[None]
-        if context is not self._blank:
+        if context is not self.blank:
             return self._table_row(choice.index, context)
         if choice.index not in self._table_rows:
             self._table_rows[choice.index] = self._table_row(choice.index, context)
@@ -96,7 +90,7 @@ class Offer:
 
     def encode(self, candidates: Mapping[str, Any]) -> Mapping[str, np.ndarray]:
         """Return a batch of candidates as arrays that compiled code can take."""
-        if candidates is self.table:
+        if candidates is self._examples:
             return self.encoded
         encoded = {}
         for name, column in self.columns.items():
@@ -118,34 +112,3 @@ class Offer:
             value = self.encoded[name][index]
             row[column.span] = value.ravel() if value.ndim > 1 else value
         return row[None]
-
-    def _encode_table(self) -> Mapping[str, np.ndarray]:
-        return {} if self.table is None else self.encode(dict(self.table))
-
-    def _context_columns(self, reward: Reward) -> list[Column]:
-        read = [part for column in reward.read for part in column.parts or (column,)]
-        return [column for column in read if not self._is_filled[column.start]]
-
-    def _only_column(self) -> str:
-        others = [column for column in self.model.schema.columns if not column.is_outcome]
-        names = [column.name for column in self.model.reward.read or others]
-        if len(names) != 1:
-            raise DataError(
-                f"A bare list of actions must have just one column to fill, but there are {names}. "
-                "Name it, as in {'arm': [0, 1, 2]}, where arm is a pm.Data of the model."
-            )
-        return names[0]
-
-
-def read_context(context: Any) -> Mapping[str, Any]:
-    """Return a context as a mapping from column to value."""
-    if context is None:
-        return {}
-    if isinstance(context, pd.Series):
-        return context.to_dict()
-    if not isinstance(context, Mapping):
-        raise DataError(
-            f"The context must be a mapping from column to value, not {type(context).__name__}. "
-            "For a row of a DataFrame, pass frame.iloc[i]."
-        )
-    return context

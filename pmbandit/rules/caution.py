@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError
-from pmbandit.live.rewards import MOST_DRAWS, require_finite, reward_table
-from pmbandit.optimizers.offer import Offer
-from pmbandit.options import require_count, require_rate
+from pmbandit.options import MOST_DRAWS, require_count, require_rate
+from pmbandit.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,17 @@ def as_caution(value: Any) -> Caution | None:
     return value if value is None or isinstance(value, Caution) else Caution(value)
 
 
-def narrowed(
-    caution: Caution, offer: Offer, context: np.ndarray, thetas: np.ndarray
-) -> tuple[Offer, np.ndarray]:
-    """Return the cautious part of a finite set, and where its actions lie in the whole."""
-    objectives = [offer.objective(theta, context) for theta in thetas]
-    rewards = reward_table(objectives, require_finite(offer, "caution"))
+def narrowed(caution: Caution, problem: Problem, rewards: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """Return the cautious part of a table, and where its actions lie in the whole."""
     # Interpolating would turn a reward of -inf into NaN.
     bounds = np.quantile(rewards, caution.quantile, axis=0, method="inverted_cdf")
     is_kept = bounds >= bounds.max() - caution.slack
-    return offer if is_kept.all() else _part(offer, is_kept.tobytes()), np.flatnonzero(is_kept)
+    if not is_kept.all():
+        problem = problem._replace(actions=_part(problem.actions, is_kept.tobytes()))
+    return problem, np.flatnonzero(is_kept)
 
 
 @lru_cache(maxsize=64)
-def _part(offer: Offer, mask: bytes) -> Offer:
-    """Share one set between the decisions that kept the same actions."""
-    return Offer(offer.model, require_finite(offer, "caution").take(np.frombuffer(mask, bool)))
+def _part(actions: EncodedActions, mask: bytes) -> EncodedActions:
+    kept = actions.require_table("caution=").take(np.frombuffer(mask, bool))
+    return EncodedActions(actions.schema, kept)

@@ -42,11 +42,11 @@ _REMEDIES = {
 }
 
 
-class Event(NamedTuple):
+class Line(NamedTuple):
     """A line of the table `events`, without its number."""
 
     time: float
-    kind: str
+    kind: Any
     decision: Any = None
     data: Any = None
     context: Any = None
@@ -70,14 +70,14 @@ class Transaction:
     def length(self) -> int:
         return self.scalar("SELECT max(number) FROM events") or 0
 
-    def events(self, after: int, until: int) -> list[Event]:
+    def lines(self, after: int, until: int) -> list[Line]:
         """Return a run of events, without their θ."""
-        fields = ", ".join([*Event._fields[:-1], "NULL"])
+        fields = ", ".join([*Line._fields[:-1], "NULL"])
         query = f"SELECT {fields} FROM events WHERE number > ? AND number <= ? ORDER BY number"
-        return list(map(Event._make, self._connection.execute(query, (after, until))))
+        return list(map(Line._make, self._connection.execute(query, (after, until))))
 
-    def append(self, events: Iterable[Event]) -> None:
-        query = f"INSERT INTO events VALUES (NULL{', ?' * len(Event._fields)})"
+    def append(self, events: Iterable[Line]) -> None:
+        query = f"INSERT INTO events VALUES (NULL{', ?' * len(Line._fields)})"
         self._connection.executemany(query, events)
 
     def theta(self, decision: int) -> str:
@@ -117,7 +117,7 @@ class Database:
         with self._connected("rw", "BEGIN") as connection:
             return self._is_blank(connection)
 
-    def create(self, columns: Any, events: Iterable[Event]) -> None:
+    def create(self, columns: Any, events: Iterable[Line]) -> None:
         """Start the log with `events`, unless another process has just started it."""
         with self._connected("rwc", "BEGIN IMMEDIATE") as connection:
             if self._is_blank(connection):

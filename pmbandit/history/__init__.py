@@ -1,1 +1,0 @@
-"""Rows: their columns, validation, compression, and the log of decisions."""

@@ -1,1 +1,0 @@
-"""The log on disk: an SQLite file, and the JSON inside it."""

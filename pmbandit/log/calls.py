@@ -1,0 +1,60 @@
+"""Turn what users report into events."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from pmbandit.decision import Decision
+from pmbandit.errors import DataError
+from pmbandit.log.events import Log, Observed, Reported, apply
+from pmbandit.model import CompiledModel
+from pmbandit.rows.outcomes import with_outcome
+
+_CELLS = 100_000
+"""The most values in one event, far below SQLite's limit on the length of a text."""
+
+
+def decision_id(log: Log, decision: Any) -> int:
+    """Return the checked id of one of this log's decisions."""
+    number = decision.id if isinstance(decision, Decision) else decision
+    is_id = type(number) is int or isinstance(number, np.integer)
+    if not is_id or not 0 <= number < log.decisions:
+        raise DataError(
+            f"There is no decision {number!r}: this bandit has made {log.decisions}, with ids "
+            "from 0. Pass what ask() returned, or use observe() for other rows."
+        )
+    if isinstance(decision, Decision) and decision.value != log.asked[number].value:
+        raise DataError(
+            f"Decision {number} was made by another bandit. Tell that one, or give this one the "
+            "whole row with observe()."
+        )
+    return int(number)
+
+
+def told(model: CompiledModel, log: Log, decision: Any, outcome: Any) -> Reported:
+    number = decision_id(log, decision)
+    known, several = log.require_open(number).rows, log.asked[number].actions.several
+    rows = with_outcome(model.schema, known, outcome, several=several)
+    if rows is known:
+        return Reported("close", number)
+    model.rows.check_indices(rows, "this decision")
+    return Reported("tell", number, rows)
+
+
+def told_in_turn(model: CompiledModel, log: Log, pairs: Iterable[Any]) -> list[Reported]:
+    events = []
+    for position, (decision, outcome) in enumerate(pairs):
+        try:
+            events.append(told(model, log, decision, outcome))
+        except DataError as error:
+            raise DataError(
+                f"Entry {position} of the batch was refused, so none was kept. {error}"
+            ) from None
+        log = apply(log, events[-1])
+    return events
+
+
+def observed(kind: Literal["history", "observe"], rows: np.ndarray) -> list[Observed]:
+    step = max(_CELLS // rows.shape[1], 1)
+    return [Observed(kind, rows[start : start + step]) for start in range(0, len(rows), step)]

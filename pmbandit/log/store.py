@@ -1,0 +1,42 @@
+"""What keeps a log's events."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pmbandit.log.events import Event, Log
+from pmbandit.model import CompiledModel
+
+
+class MemoryStore:
+    """Keeps nothing beyond the log itself. A store that others share overrides every method."""
+
+    is_shared = False
+
+    def __init__(self, model: CompiledModel) -> None:
+        self.model = model
+
+    def read(self, log: Log) -> Log:
+        """Return the log with the events that have been stored since."""
+        return log
+
+    def append(
+        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool]
+    ) -> Log | None:
+        """Store events that were made for `log`, and return the log that they came after.
+
+        If others have written since, `may_follow` is given the log with their events. Where it
+        says no, nothing is stored and None is returned. It runs under the lock, so must be quick.
+        """
+        return log
+
+    def held(self, event: Event) -> Event:
+        """Return as much of an event as must stay in memory."""
+        return event
+
+    def theta(self, log: Log, decision: int) -> Mapping[str, Any]:
+        """Return a decision's θ by name."""
+        return self.model.layout.values(log.asked[decision].theta)  # type: ignore[arg-type]
+
+    def new_stream(self) -> int | None:
+        """Return a number that no process, past or present, has had from this store."""
+        return None

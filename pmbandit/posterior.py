@@ -1,0 +1,115 @@
+"""Rows, and a sampler that is kept in step with them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmbandit.errors import ModelError, SamplerError, SamplerWarning, warn
+from pmbandit.model import CompiledModel
+from pmbandit.rows.compression import GrowingRows, compressed
+from pmbandit.rows.table import Table
+from pmbandit.samplers.auto import Plan, plan_for
+from pmbandit.samplers.checks.impossible import impossible_row
+from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
+from pmbandit.samplers.smc import SmcChain, handed_over
+from pmbandit.samplers.support import densities
+from pmbandit.samplers.window import Window
+
+
+class Posterior(NamedTuple):
+    """The posterior given some rows. It is a value: learning and drawing return the next one."""
+
+    model: CompiledModel
+    plan: Plan
+    rows: GrowingRows | Window
+    state: Chain | None = None
+
+    @classmethod
+    def of(cls, model: CompiledModel, sampler: Any, window: int | None = None) -> "Posterior":
+        """Return the posterior given no rows."""
+        rows = GrowingRows.empty(model.schema) if window is None else Window.empty(model, window)
+        return cls(model, plan_for(model, sampler), rows)
+
+    @property
+    def window(self) -> int | None:
+        return self.rows.size if isinstance(self.rows, Window) else None
+
+    @property
+    def sampler(self) -> tuple[Sampler, str]:
+        """The settings in use, and the reason for them."""
+        if isinstance(self.state, SmcChain) and self.state.settings is not self.plan.sampler:
+            return self.state.settings, "it is cheaper than NUTS on a history this long"
+        return self.plan.sampler, self.plan.reason
+
+    def conditioned(
+        self,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        earlier: np.ndarray | None = None,
+        latest: np.ndarray | None = None,
+    ) -> "Posterior":
+        """Learn from checked rows, or raise if the sampler cannot take them.
+
+        The sampler meets rows at once, so that one that it cannot take is refused instead of
+        spoiling every later draw. Where rows had some outcomes already, `earlier` is those rows as
+        they were, and a window needs `latest`: all the rows that it should now hold.
+        """
+        model, plan, known, state = self
+        if not len(rows):
+            return self
+        if isinstance(known, Window):
+            known = known.slid(plan.sampler, state, rows, earlier, latest, rng)
+            return Posterior(model, plan, known, known.checkpoints[-1].chain)
+        before, change = known.table, known.change(rows, earlier)
+        try:
+            if state is None:
+                state = plan.sampler.start(model, before.joined(change), rng)
+            else:
+                state = state.condition(before, change, rng)
+        except ImpossibleRows:
+            raise impossible_row(model, plan.sampler, before, rows, rng) from None
+        except (ModelError, SamplerError):
+            if state is not None or not model.prior.improper:  # Else later rows may make it proper.
+                raise
+        return Posterior(model, plan, known.extended(rows, earlier), state)
+
+    def without_rows(self) -> "Posterior":
+        return self.of(self.model, "auto", self.window)._replace(plan=self.plan)
+
+    def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
+        """Return the next posterior, and a draw that is independent of those before it."""
+        model, plan, rows, state = self
+        table = rows.table
+        state = state or plan.sampler.start(model, table, rng)
+        if table.counts[0] >= plan.handover:
+            state = handed_over(state, table, rng)
+        state, draw = state.draw(table, rng)
+        if draw.doubt:
+            warn(draw.doubt, SamplerWarning)
+        return Posterior(model, plan, rows, state), draw
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Draws:
+        """Return `draws` draws in each of several chains."""
+        table = self.rows.table
+        state = self.state or self.plan.sampler.start(self.model, table, rng)
+        sampled = state.sample(table, draws, rng)
+        if sampled.doubt:
+            warn(sampled.doubt, SamplerWarning)
+        return sampled
+
+    def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return `count` nearly independent draws of flat θ."""
+        pooled = self.sample(count, rng).theta.reshape(-1, self.model.layout.size)
+        return pooled[:: len(pooled) // count][:count]
+
+    def allows(self, rows: np.ndarray) -> bool:
+        """Say, without sampling, whether one θ is known to explain these rows and its own."""
+        chain = self._chain
+        table: Table = compressed(self.model.schema, rows, potentials=False)
+        return bool(chain and np.isfinite(densities(self.model, table, chain.position)[0]).all())
+
+    @property
+    def _chain(self) -> NutsChain | None:
+        chain = self.state.chain if isinstance(self.state, SmcChain) else self.state
+        return chain if isinstance(chain, NutsChain) else None

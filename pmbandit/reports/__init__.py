@@ -1,0 +1,1 @@
+"""What a bandit says of its posterior and its log."""
