@@ -3,6 +3,7 @@ from . import (
     plots as plots,
     policies as policies,
     priors as priors,
+    rules as rules,
     theory as theory,
 )
 from .actions import (

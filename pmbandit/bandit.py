@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import DataError
+from pmbandit.errors import DataError, SamplerWarning, warn
 from pmbandit.log import calls
 from pmbandit.log.events import Asked, Event, Log, Reported, apply
 from pmbandit.log.sqlite import SQLiteStore
@@ -23,7 +23,7 @@ from pmbandit.model import compile_model
 from pmbandit.model.meaning.means import named_reward
 from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, require_count
+from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
 from pmbandit.reports.decisions import decision_table, recalled
@@ -31,13 +31,17 @@ from pmbandit.reports.regret import regret_of
 from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
 from pmbandit.rows.batches import read_contexts, read_outcomes
 from pmbandit.rows.reader import read_context, to_frame
-from pmbandit.rules.agent import Agent
+from pmbandit.rules.agent import Agent, Outlook
 from pmbandit.rules.caution import Caution
+from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 from pmbandit.state import State
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_REPORT_WORTH = 0.9
+"""The least share of a report's draws that are effective."""
 
 
 def _current(method: Method) -> Method:
@@ -73,6 +77,9 @@ class Bandit:
     reward
         What to maximise: a Deterministic's name, or an expression with one value a row. The
         default is the mean of the one observed variable.
+    rule
+        How draws become a choice: one of `pmbandit.rules`, or a function ``(outlook, rng)`` that
+        returns a position in the table of actions, or an action. The default is Thompson sampling.
     sampler
         ``"auto"``, ``"nuts"``, ``"smc"``, ``"refit"``, or a `NUTS`, `SMC` or `Refit`.
     optimizer
@@ -88,7 +95,7 @@ class Bandit:
         credible bound is within that slack of the best such bound.
     propensities
         Whether each decision among a table of actions logs its chance of having been made. A
-        number says from how many further posterior draws to estimate it.
+        number says from how many further runs of the rule to estimate it.
     random_seed
         An int, a SeedSequence, a Generator (which is advanced) or None.
     """
@@ -100,6 +107,7 @@ class Bandit:
         history: Any = None,
         *,
         reward: Any = None,
+        rule: Callable[[Outlook, np.random.Generator], Any] | None = None,
         sampler: str | Sampler = "auto",
         optimizer: Optimizer | None = None,
         storage: str | os.PathLike[str] | None = None,
@@ -110,7 +118,7 @@ class Bandit:
     ) -> None:
         self._lock = threading.RLock()
         self._model = model = compile_model(model, reward)
-        self._agent = Agent(optimizer, caution, propensities)
+        self._agent = Agent(rule, optimizer, caution, propensities)
         self._problems = Problems(model, actions)
         if self._problems.default:
             self._agent.check(self._problems.default)
@@ -132,7 +140,7 @@ class Bandit:
 
     @_current
     def ask(self, context: Any = None, *, actions: Any = None) -> Decision:
-        """Draw θ from the posterior, and choose the action that is best under it.
+        """Choose by the rule: by default, draw θ and take the action that is best under it.
 
         Parameters
         ----------
@@ -207,6 +215,13 @@ class Bandit:
         log = self._state.log
         number = calls.decision_id(log, decision_id)
         return recalled(log.schema, number, log.asked[number], self._store.theta(log, number))
+
+    @_current
+    def rewards(
+        self, context: Any = None, *, actions: Any = None, quantity: Any = None, draws: int = 1000
+    ) -> xr.DataArray:
+        """Give draws of each action's expected reward, by ``(draw, action)``. See `summary`."""
+        return self._report(context, actions, quantity, False, draws).rewards()
 
     @_current
     def probability_best(
@@ -285,8 +300,11 @@ class Bandit:
         var_names
             The free variables and Deterministics to keep. The default is all of them.
         """
-        require_count("draws", draws, 1)
-        theta, statistics, _ = self._state.posterior.sample(draws, self._report_rng)
+        require_count("draws", draws, 1, MOST_DRAWS)
+        require_cells("numbers", draws=draws, parameters=self._model.layout.size)
+        theta, statistics, doubt = self._state.posterior.sample(draws, self._report_rng)
+        if doubt:
+            warn(doubt, SamplerWarning)
         var_names = [var_names] if isinstance(var_names, str) else var_names
         return inference_data(self._model, self._rows(), theta, statistics, var_names)
 
@@ -297,11 +315,12 @@ class Bandit:
         With `truth`, a value for every free variable, the dim is ``round``, the decision's id.
         Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
         """
-        require_count("draws", draws, 1)
+        require_count("draws", draws, 1, MOST_DRAWS)
         log, rng = self._state.log, self._report_rng
         records = log.asked[: log.decisions]
         if truth is None:
-            thetas = self._state.posterior.thetas(draws, rng)
+            require_cells("regrets", draws=draws, decisions=log.decisions)
+            thetas = self._thetas(draws)
         else:
             thetas = self._model.layout.pack(truth)[None]
         values = regret_of(self._model, records, thetas, rng, self._agent.optimizer)
@@ -315,7 +334,9 @@ class Bandit:
             self._seed = seed_sequence(random_seed)
             # Reports draw from a stream of their own, so that looking never changes a decision.
             self._rng, self._report_rng = map(np.random.default_rng, self._seed.spawn(2))
-            self._state = self._state._replace(random=self._rng.bit_generator.state, process=None)
+            log, posterior, _, _ = self._state
+            self._state = State(log, posterior._replace(pool=None), self._rng.bit_generator.state)
+            self._report_pool: Pool | None = None
 
     @property
     @_current
@@ -371,9 +392,9 @@ class Bandit:
         shared: dict[Any, Any] = {}
         for number, problem in enumerate(problems, log.decisions):
             posterior, one = self._agent.decide(posterior, problem, number, self._rng, shared)
-            choice, theta, value, _, doubt, propensity = one
+            choice, draw, value, doubt, propensity = one
             offered = problem.rows(choice), problem.row, problem.actions.set, choice.index
-            events.append(Asked(*offered, theta, value, bool(doubt), propensity, time.time()))
+            events.append(Asked(*offered, draw.theta, value, bool(doubt), propensity, time.time()))
             made.append((problem.context, one))
 
         before: Any = self._store.append(log, events, lambda _: True)
@@ -386,9 +407,9 @@ class Bandit:
                 ReadOnly(one.choice.action),
                 context,
                 one.choice.index,
-                ReadOnly(self._model.layout.values(one.theta)),
+                ReadOnly(self._model.layout.values(one.draw.theta)),
                 one.value,
-                ReadOnly(one.diagnostics),
+                ReadOnly(one.draw.diagnostics),
                 one.propensity,
             )
             for number, (context, one) in enumerate(made, before.decisions)
@@ -411,8 +432,13 @@ class Bandit:
         variable = named_reward(self._model.source, quantity)
         reward = None if variable is None else compiled_quantity(self._model, variable)
         problem = self._problems(context, actions, reward)
-        thetas = self._state.posterior.thetas(draws, self._report_rng)
-        return Report(problem, thetas, -1.0 if minimize else 1.0)
+        return Report(problem, self._thetas(draws), -1.0 if minimize else 1.0)
+
+    def _thetas(self, draws: int) -> np.ndarray:
+        """Return draws from the reports' own pool, so that looking never changes a decision."""
+        posterior = self._state.posterior._replace(pool=self._report_pool)
+        _, self._report_pool = posterior.pooled(draws, self._report_rng, worth=_REPORT_WORTH)
+        return self._report_pool.thetas[self._report_pool.picks(draws, self._report_rng)]
 
 
 class Snapshot(NamedTuple):

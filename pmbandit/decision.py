@@ -21,7 +21,7 @@ class ReadOnly(dict[str, Any]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Decision:
-    """One posterior draw, and the action that is best under it.
+    """An action and a fresh posterior draw. Under Thompson sampling, it is best under that draw.
 
     Attributes
     ----------

@@ -6,11 +6,13 @@ import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError, SamplerWarning, warn
 from pmbandit.model import CompiledModel
+from pmbandit.options import require_cells
 from pmbandit.rows.compression import GrowingRows, compressed
-from pmbandit.rows.table import Table
 from pmbandit.samplers.auto import Plan, plan_for
 from pmbandit.samplers.checks.impossible import impossible_row
 from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.pool import FEWEST_DRAWS, Pool
+from pmbandit.samplers.population import Weights
 from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
 from pmbandit.samplers.smc import SmcChain, handed_over
 from pmbandit.samplers.support import densities
@@ -24,6 +26,7 @@ class Posterior(NamedTuple):
     plan: Plan
     rows: GrowingRows | Window
     state: Chain | None = None
+    pool: Pool | None = None
 
     @classmethod
     def of(cls, model: CompiledModel, sampler: Any, window: int | None = None) -> "Posterior":
@@ -55,7 +58,7 @@ class Posterior(NamedTuple):
         spoiling every later draw. Where rows had some outcomes already, `earlier` is those rows as
         they were, and a window needs `latest`: all the rows that it should now hold.
         """
-        model, plan, known, state = self
+        model, plan, known, state, pool = self
         if not len(rows):
             return self
         if isinstance(known, Window):
@@ -72,14 +75,14 @@ class Posterior(NamedTuple):
         except (ModelError, SamplerError):
             if state is not None or not model.prior.improper:  # Else later rows may make it proper.
                 raise
-        return Posterior(model, plan, known.extended(rows, earlier), state)
+        return Posterior(model, plan, known.extended(rows, earlier), state, pool)
 
     def without_rows(self) -> "Posterior":
         return self.of(self.model, "auto", self.window)._replace(plan=self.plan)
 
     def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
         """Return the next posterior, and a draw that is independent of those before it."""
-        model, plan, rows, state = self
+        model, plan, rows, state, pool = self
         table = rows.table
         state = state or plan.sampler.start(model, table, rng)
         if table.counts[0] >= plan.handover:
@@ -87,26 +90,46 @@ class Posterior(NamedTuple):
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
-        return Posterior(model, plan, rows, state), draw
+        return Posterior(model, plan, rows, state, pool), draw
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains."""
         table = self.rows.table
         state = self.state or self.plan.sampler.start(self.model, table, rng)
-        sampled = state.sample(table, draws, rng)
-        if sampled.doubt:
-            warn(sampled.doubt, SamplerWarning)
-        return sampled
+        return state.sample(table, draws, rng)
+
+    def pooled(
+        self, count: int, rng: np.random.Generator, round: int = 0, worth: float = 0.5
+    ) -> tuple["Posterior", Pool]:
+        """Return a pool of at least `count` draws, of which the share `worth` are effective.
+
+        It serves as many rounds as it has draws, so that its Monte Carlo error does not last.
+        """
+        model, plan, rows, state, pool = self
+        chain, size = self._chain, max(count, FEWEST_DRAWS)
+        is_young = pool and size <= len(pool.thetas) and round < pool.born + len(pool.thetas)
+        pool = pool.following(rows, chain) if pool and is_young else None
+        if pool is None or not pool.weights.effective_size >= worth * size:
+            require_cells("numbers", draws=size, parameters=model.layout.size)
+            if chain and chain.is_simple:
+                pool = Pool.from_chain(chain, rows, size, round, rng)
+            else:
+                theta, _, doubt = self.sample(size, rng)
+                chains = theta.reshape(-1, model.layout.size)
+                thetas = chains[:: len(chains) // size][:size].copy()
+                pool = Pool(thetas, Weights.equal(size), rows, round, doubt)
+        if pool.doubt:
+            warn(pool.doubt, SamplerWarning)
+        return Posterior(model, plan, rows, state, pool), pool
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return `count` nearly independent draws of flat θ."""
-        pooled = self.sample(count, rng).theta.reshape(-1, self.model.layout.size)
-        return pooled[:: len(pooled) // count][:count]
+        """Return `count` new draws of flat θ."""
+        return self._replace(pool=None).pooled(count, rng)[1].thetas[:count]
 
     def allows(self, rows: np.ndarray) -> bool:
         """Say, without sampling, whether one θ is known to explain these rows and its own."""
         chain = self._chain
-        table: Table = compressed(self.model.schema, rows, potentials=False)
+        table = compressed(self.model.schema, rows, potentials=False)
         return bool(chain and np.isfinite(densities(self.model, table, chain.position)[0]).all())
 
     @property

@@ -57,6 +57,16 @@ class Problem(NamedTuple):
             raise self._undefined(encoded, thetas[draw], place)
         return scores
 
+    def picked_rewards(self, thetas: np.ndarray, picks: Any, candidates: Any = None) -> np.ndarray:
+        """Return `rewards` for some of a pool. A table's are kept, since pools outlast rounds."""
+        actions = self.actions
+        is_table = candidates is None or candidates is actions.examples
+        if not is_table or 2 * len(picks) < len(thetas):
+            return self.rewards(thetas[picks], candidates)
+        if actions.scored[0] is not thetas or actions.scored[1] is not self.row:
+            actions.scored = thetas, self.row, self.rewards(thetas)
+        return actions.scored[2][picks]
+
     def wins(self, thetas: np.ndarray, sign: float = 1.0) -> np.ndarray:
         """Count the draws under which each action of the table is best. A tie is split evenly."""
         counts, predictor = np.zeros(self.actions.count), self._predictor()
@@ -100,17 +110,17 @@ class Problem(NamedTuple):
 class DrawnReward:
     """f_θ for one θ and one context: the `Objective` that optimisers are given."""
 
-    __slots__ = ("_problem", "_theta")
+    __slots__ = ("_problem", "theta")
 
     def __init__(self, problem: Problem, theta: np.ndarray) -> None:
-        self._problem, self._theta = problem, theta
+        self._problem, self.theta = problem, theta
 
     def __call__(self, columns: Mapping[str, Any], /) -> np.ndarray:
         problem = self._problem
         encoded = problem.actions.encode(columns)
-        (scores,) = problem.reward.function(self._theta, *problem._arrays(encoded))
+        (scores,) = problem.reward.function(self.theta, *problem._arrays(encoded))
         if len(scores) and math.isnan(scores.item(scores.argmax())):  # It stops at the first NaN.
-            raise problem._undefined(encoded, self._theta, scores.argmax())
+            raise problem._undefined(encoded, self.theta, scores.argmax())
         return scores
 
     def gradient(self, columns: Mapping[str, Any], /) -> dict[str, np.ndarray]:
@@ -119,7 +129,7 @@ class DrawnReward:
         moving = tuple(c for c in actions.inputs if c in reward.read and not c.is_integer)
         found = {n: 0 * v for n, v in encoded.items() if not actions.columns[n].is_integer}
         if moving:
-            gradients = reward.gradient_function(moving)(self._theta, *problem._arrays(encoded))
+            gradients = reward.gradient_function(moving)(self.theta, *problem._arrays(encoded))
             for column, gradient in zip(moving, gradients, strict=True):
                 if column.name in encoded:
                     found[column.name] = gradient
@@ -131,7 +141,7 @@ class DrawnReward:
     @property
     def predictor(self) -> "DrawnReward":
         inner = self._problem._predictor()
-        return self if inner is self._problem else DrawnReward(inner, self._theta)
+        return self if inner is self._problem else DrawnReward(inner, self.theta)
 
     def is_linear(self, names: Collection[str], /) -> bool:
         inputs = self._problem.actions.inputs

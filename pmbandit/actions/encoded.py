@@ -27,12 +27,14 @@ class EncodedActions:
                 raise DataError(f"Column {name!r} {reason}. Leave it out of the action set.")
             self._is_filled[column.span] = True
         # An optimiser passes a table's own columns every round; they are encoded only once.
-        self._examples = examples = actions.examples()
+        self.examples = examples = actions.examples()
         self.encoded = {name: encode(c, examples[name], _WHERE) for name, c in self.columns.items()}
         self.count = len(examples[actions.names[0]])
         self.inputs = tuple(c for c in schema.columns if self._is_filled[c.span].any())
         """The model's columns that an action fills, wholly or in part."""
         self.blank = np.full(schema.width, np.nan)
+        self.scored: tuple[Any, Any, Any] = None, None, None
+        """The latest draws and context, and the table's rewards under them."""
         self._table_rows: dict[Any, np.ndarray] = {}
 
     def require_table(self, feature: str) -> Any:
@@ -90,7 +92,7 @@ class EncodedActions:
 
     def encode(self, candidates: Mapping[str, Any]) -> Mapping[str, np.ndarray]:
         """Return a batch of candidates as arrays that compiled code can take."""
-        if candidates is self._examples:
+        if candidates is self.examples:
             return self.encoded
         encoded = {}
         for name, column in self.columns.items():

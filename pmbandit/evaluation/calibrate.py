@@ -35,6 +35,7 @@ def calibrate(
     draws: int = 19,
     contexts: Any = None,
     reward: Any = None,
+    rule: Any = None,
     sampler: str | Sampler = "auto",
     optimizer: Optimizer | None = None,
     progressbar: bool = True,
@@ -42,14 +43,14 @@ def calibrate(
 ) -> Calibration:
     """Check that a bandit's draws on this model come from its posterior.
 
-    Each trial draws a true θ from the prior and plays Thompson sampling against it. However the
+    Each trial draws a true θ from the prior and plays the rule against it. However the
     actions were chosen, the truth is then one more posterior draw, so its rank among the bandit's
     draws is uniform. Ranks are taken for every element of θ and, since a sampler that ignores its
     data passes on those, for the log likelihood of the history and of the newest row.
 
     Parameters
     ----------
-    model, actions, reward, sampler, optimizer, random_seed
+    model, actions, reward, rule, sampler, optimizer, random_seed
         As for `Bandit`. Rows that the model holds are not used.
     rounds
         The numbers of outcomes after which ranks are taken.
@@ -64,7 +65,7 @@ def calibrate(
     from rich.progress import track
 
     compiled = compile_model(model, reward)
-    agent, encoded = Agent(optimizer), Problems(compiled).actions(actions)
+    agent, encoded = Agent(rule, optimizer), Problems(compiled).actions(actions)
     stops = sorted(set(np.ravel(rounds).tolist()))
     for stop in stops or [None]:
         require_count("Each of rounds", stop, 1)

@@ -10,9 +10,8 @@ from pmbandit.policies.linear import (
     LinearUCB,
     TunedUCB,
 )
-from pmbandit.policies.posterior import BayesUCB, Greedy
 from pmbandit.policies.protocol import Observation, Player, Policy, Setting
-from pmbandit.policies.ruled import Thompson
+from pmbandit.policies.ruled import BayesUCB, Greedy, Thompson, WithRule
 from pmbandit.policies.uniform import Uniform
 from pmbandit.policies.zooming import Zooming
 
@@ -34,5 +33,6 @@ __all__ = [
     "Thompson",
     "TunedUCB",
     "Uniform",
+    "WithRule",
     "Zooming",
 ]

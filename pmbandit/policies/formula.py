@@ -9,7 +9,7 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
-from pmbandit.optimizers.score import Score
+from pmbandit.optimizers.score import Score, require_defined
 from pmbandit.optimizers.scores import best_of
 from pmbandit.policies.payoffs import OfColumns, Payoffs, named_columns
 from pmbandit.policies.protocol import Observation, Player, Setting
@@ -73,7 +73,7 @@ class FormulaPlayer:
             return maximize(score, actions, self._rng)[0]
         if self._latest[0] is not actions or self._latest[1] is not context:
             self._table, self._latest = features_of(actions.examples()), (actions, context)
-        return best_of(scorer(self._table), self._rng)
+        return best_of(require_defined(scorer(self._table), actions.examples()), self._rng)
 
     def learn(self, observation: Observation, /) -> None:
         actions, _, index, context, outcome = observation

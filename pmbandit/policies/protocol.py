@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Setting:
     horizon: int
     optimizer: Optimizer | None
     truth: Mapping[str, Any]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A Setting has no {name!r}. Wrap a rule in pb.policies.WithRule.")
 
 
 class Observation(NamedTuple):

@@ -1,4 +1,4 @@
-"""Thompson sampling, and what it shares with other policies that sample a PyMC posterior."""
+"""Policies that put a rule to a PyMC posterior."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pmbandit import rules
 from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel, compile_model
@@ -40,34 +41,82 @@ class ModelPolicy:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Thompson(ModelPolicy):
-    """Thompson sampling, with the very draws that a `Bandit` makes.
+class RulePolicy(ModelPolicy):
+    """Decides as a `Bandit` with the same options does."""
+
+    sampler: str | Sampler = "auto"
+    window: int | None = None
+    caution: float | Caution | None = None
+    propensities: bool | int = False
+
+    def __post_init__(self) -> None:
+        self._agent(None)  # To refuse bad options at once.
+        super().__post_init__()
+
+    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
+        posterior = Posterior.of(self._model_in(setting), self.sampler, self.window)
+        return AgentPlayer(self._agent(setting.optimizer), posterior, setting, rng)
+
+    def _agent(self, optimizer: Optimizer | None) -> Agent:
+        return Agent(self._rule(), self.optimizer or optimizer, self.caution, self.propensities)
+
+    def _rule(self) -> Any:
+        return rules.Thompson()
+
+
+@dataclass(frozen=True, eq=False)
+class WithRule(RulePolicy):
+    """Any rule as a policy, which decides exactly as a `Bandit` would.
 
     Parameters
     ----------
-    model, reward
-        The policy's own model and its reward. The default is the simulation's model and reward.
-    optimizer
-        As for `Bandit`. The default is the simulation's.
-    sampler, caution
-        As for `Bandit`. Regret counts the actions that caution rules out, too.
+    rule, sampler, window, caution, propensities
+        As for `Bandit`.
+    model, reward, optimizer
+        The policy's own. The defaults are the simulation's.
     """
 
-    sampler: str | Sampler = "auto"
-    caution: float | Caution | None = None
+    rule: Any
 
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        agent = Agent(self.optimizer or setting.optimizer, self.caution)
-        return AgentPlayer(agent, Posterior.of(self._model_in(setting), self.sampler), setting, rng)
+    def _rule(self) -> Any:
+        return self.rule
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Thompson(RulePolicy):
+    """`rules.Thompson` with the options of `WithRule`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Greedy(RulePolicy):
+    """`rules.Greedy`, with its `draws` and `epsilon` and the options of `WithRule`."""
+
+    draws: int = rules.Greedy.draws
+    epsilon: float = 0.0
+
+    def _rule(self) -> Any:
+        return rules.Greedy(draws=self.draws, epsilon=self.epsilon)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BayesUCB(RulePolicy):
+    """`rules.BayesUCB`, with its `draws` and `quantile` and the options of `WithRule`."""
+
+    draws: int = rules.BayesUCB.draws
+    quantile: float | None = None
+
+    def _rule(self) -> Any:
+        return rules.BayesUCB(draws=self.draws, quantile=self.quantile)
 
 
 class AgentPlayer:
-    """Decides as a `Bandit` does. The trial keeps the log."""
+    """A `Bandit` without a log, which the trial keeps."""
 
     def __init__(
         self, agent: Agent, posterior: Posterior, setting: Setting, rng: np.random.Generator
     ) -> None:
         self.doubts: list[str] = []
+        self.propensities: list[float] = []
         self._agent, self._reader, self._rng = agent, RoundReader(posterior.model), rng
         self._posterior = posterior.conditioned(self._reader.history(setting.history), rng)
         self._round = 0
@@ -78,6 +127,8 @@ class AgentPlayer:
         self._round += 1
         if made.doubt:
             self.doubts.append(made.doubt)
+        if made.propensity is not None:
+            self.propensities.append(made.propensity)
         return made.choice
 
     def learn(self, observation: Observation, /) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pmbandit.actions import maximize
 from pmbandit.decision import ReadOnly
@@ -71,6 +72,18 @@ class Report:
 
     def is_linear(self, names: Collection[str], /) -> bool:
         return self.problem.objective(self.thetas[0]).is_linear(names)
+
+    def rewards(self) -> xr.DataArray:
+        index, draws = self._index("rewards()"), np.arange(len(self.thetas))
+        if index.nlevels > 1:  # Its levels become coords, which may not be named as the dims are.
+            index = index.rename([f"{n}_" if n in ("draw", "action") else n for n in index.names])
+            coords: Any = xr.Coordinates.from_pandas_multiindex(index, "action")  # type: ignore[arg-type]
+        else:
+            coords = {"action": index.to_numpy()}
+        table = xr.DataArray(
+            self.problem.rewards(self.thetas), coords, ("draw", "action"), "reward"
+        )
+        return table.assign_coords(draw=draws)
 
     def probability_best(self) -> pd.Series:
         index = self._index("probability_best()")

@@ -179,6 +179,15 @@ class GrowingRows(NamedTuple):
             cache.last, cache.count = batches[count], count + 1
         return cache.rows.table
 
+    def since(self, before: "GrowingRows") -> Table:
+        """Return a table of the rows that came after those of `before`, as `change` does."""
+        if self.length == before.length + 1:
+            return self.change(*self.batches[before.length])
+        rows = CompressedRows(self.cache.schema, potentials=False)
+        for batch in self.batches[before.length : self.length]:
+            rows.add(*batch)
+        return rows.table
+
     def change(self, rows: np.ndarray, earlier: np.ndarray | None) -> Table:
         """Return a table of new rows alone, which holds until the next call."""
         cache = self.cache

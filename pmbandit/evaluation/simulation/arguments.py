@@ -10,8 +10,9 @@ from pmbandit.evaluation.simulation.records import GROUPS
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.model.graphs import compat
 from pmbandit.options import require_count
-from pmbandit.policies import Policy, Thompson
+from pmbandit.policies import Policy, Thompson, WithRule
 from pmbandit.rows.reader import as_columns, to_frame
+from pmbandit.rules.agent import ShippedRule
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -50,6 +51,7 @@ def read_policies(policies: Any, sampler: Any) -> dict[str, Policy]:
                 f"Policy {name!r} must be a sampler, a sampler's name, one of pb.policies, or a "
                 f"function (setting, rng) that returns a player; it is {type(policy).__name__}."
             )
+        policy = WithRule(policy) if isinstance(policy, ShippedRule) else policy
         checked[name] = policy if callable(policy) else Thompson(sampler=policy)
     return checked
 

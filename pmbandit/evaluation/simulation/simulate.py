@@ -69,7 +69,7 @@ def simulate(
         The number of trials, or the numbers of those to run, as in ``[17]`` or ``range(50, 99)``.
     policies
         A mapping from name to policy. A sampler, or its name, stands for Thompson sampling with
-        it. The default is one policy named ``"thompson"``.
+        it, and one of `pmbandit.rules` for itself. The default is one named ``"thompson"``.
     truth
         A value for every free variable, or `per_trial` of that. Without it, each trial draws θ
         from the model given `history`, and the regret is Bayesian.

@@ -144,5 +144,7 @@ def _play(
         seconds += perf_counter() - started
 
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
+    if propensities := getattr(player, "propensities", None):
+        rounds["propensity"] = np.array(propensities)
     doubts = tuple(getattr(player, "doubts", ()))
     return Run(rounds, seconds / scenario.horizon, doubts, actions.several)
