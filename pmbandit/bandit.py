@@ -2,10 +2,10 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce, wraps
+from dataclasses import replace
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 import cloudpickle
@@ -16,7 +16,7 @@ import xarray as xr
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError, SamplerWarning, warn
 from pmbandit.log import calls
-from pmbandit.log.events import Asked, Event, Log, Reported, apply
+from pmbandit.log.events import Event, Log, Reported, apply
 from pmbandit.log.sqlite import SQLiteStore
 from pmbandit.log.store import MemoryStore
 from pmbandit.model import compile_model
@@ -50,10 +50,13 @@ def _current(method: Method) -> Method:
     @wraps(method)
     def call(self: "Bandit", *arguments: Any, **options: Any) -> Any:
         with self._lock:
-            state = self._state
-            self._rng.bit_generator.state = state.random
-            self._state = state.learnt(self._store.read(state.log), self._rng)
-            return method(self, *arguments, **options)
+            try:
+                if self._store.is_shared:
+                    self._state = self._state.learnt(self._store.read(self._state.log), self._rng)
+                return method(self, *arguments, **options)
+            except BaseException:
+                self._rng.bit_generator.state = self._state.random
+                raise
 
     return cast(Method, call)
 
@@ -385,35 +388,28 @@ class Bandit:
 
     def _decide(self, problems: Sequence[Problem]) -> list[Decision]:
         """Put each problem to the rule, and record the choices."""
-        log, posterior, _, process = self._state
-        if process != os.getpid() and (stream := self._store.new_stream()):
-            self._branch(3, stream)
-        made, events = [], []
+        (log, posterior, _, process), store, rng = self._state, self._store, self._rng
+        if store.is_shared and process != os.getpid():
+            self._branch(3, store.new_stream())
+            process = os.getpid()
         shared: dict[Any, Any] = {}
-        for number, problem in enumerate(problems, log.decisions):
-            posterior, one = self._agent.decide(posterior, problem, number, self._rng, shared)
-            choice, draw, value, doubt, propensity = one
-            offered = problem.rows(choice), problem.row, problem.actions.set, choice.index
-            events.append(Asked(*offered, draw.theta, value, bool(doubt), propensity, time.time()))
-            made.append((problem.context, one))
+        after, events, decisions = log, [], []
+        for problem in problems:
+            number = after.decisions
+            posterior, selection = self._agent.decide(posterior, problem, number, rng, shared)
+            event, decision = calls.asked(problem, number, *selection)
+            after = apply(after, store.held(event))
+            events.append(event)
+            decisions.append(decision)
 
-        before: Any = self._store.append(log, events, lambda _: True)
-        if before is log:  # Else others wrote first, and the next call reads it all from the store.
-            log = reduce(apply, map(self._store.held, events), log)
-        self._state = State(log, posterior, self._rng.bit_generator.state, os.getpid())
-        return [
-            Decision(
-                number,
-                ReadOnly(one.choice.action),
-                context,
-                one.choice.index,
-                ReadOnly(self._model.layout.values(one.draw.theta)),
-                one.value,
-                ReadOnly(one.draw.diagnostics),
-                one.propensity,
+        before: Any = store.append(log, events, None)
+        if before is not log:  # Others wrote first, so the next call reads it all from the store.
+            after, decisions = (
+                log,
+                [replace(d, id=n) for n, d in enumerate(decisions, before.decisions)],
             )
-            for number, (context, one) in enumerate(made, before.decisions)
-        ]
+        self._state = State(after, posterior, rng.bit_generator.state, process)
+        return decisions
 
     def _record(self, events_for: Callable[[Log], Sequence[Event]]) -> None:
         self._state = self._state.recorded(self._store, events_for, self._rng)

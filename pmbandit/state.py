@@ -45,6 +45,8 @@ class State(NamedTuple):
         while True:
             events = events_for(state.log)
             after = state.learnt(reduce(apply, events, state.log), rng)
+            if not store.is_shared:
+                return after
             before = store.append(state.log, events, partial(state._commute, events, after))
             if before is not None:
                 # Where others wrote first, the next call reads their events and ours in order.

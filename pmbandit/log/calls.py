@@ -1,18 +1,46 @@
-"""Turn what users report into events."""
+"""Turn a bandit's calls into events."""
 
 from collections.abc import Iterable
+from time import time
 from typing import Any, Literal
 
 import numpy as np
 
-from pmbandit.decision import Decision
+from pmbandit.actions import Choice
+from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import DataError
-from pmbandit.log.events import Log, Observed, Reported, apply
+from pmbandit.log.events import Asked, Log, Observed, Reported, apply
 from pmbandit.model import CompiledModel
+from pmbandit.problem import Problem
 from pmbandit.rows.outcomes import with_outcome
+from pmbandit.samplers.protocol import Draw
 
 _CELLS = 100_000
 """The most values in one event, far below SQLite's limit on the length of a text."""
+
+
+def asked(
+    problem: Problem, number: int, choice: Choice, draw: Draw, value: float, doubt: Any, chance: Any
+) -> tuple[Asked, Decision]:
+    """Return a choice as the log holds it, and as the user gets it."""
+    model, actions, context, row, _ = problem
+    (action, index), (theta, diagnostics, _) = choice, draw
+    event = Asked(
+        actions.rows(choice, row),
+        row,
+        actions.set,
+        index,
+        theta,
+        value,
+        bool(doubt),
+        chance,
+        time(),
+    )
+    decision = object.__new__(Decision)  # A frozen dataclass's own __init__ is three times as slow.
+    decision.__dict__.update(id=number, action=ReadOnly(action), context=context, index=index)
+    decision.__dict__.update(theta=ReadOnly(model.layout.values(theta)), value=value)
+    decision.__dict__.update(diagnostics=ReadOnly(diagnostics), propensity=chance)
+    return event, decision
 
 
 def decision_id(log: Log, decision: Any) -> int:

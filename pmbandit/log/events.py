@@ -26,6 +26,9 @@ class Asked(NamedTuple):
     time: float
     """In seconds since 1970."""
 
+    # As the `Progress` of a decision of which nothing has been reported:
+    status, arrival, place, previous = "pending", None, -1, None  # type: ignore[misc]
+
 
 class Reported(NamedTuple):
     """News of a decision. A "tell" has its rows, with all that has been told so far."""
@@ -54,7 +57,7 @@ class Progress(NamedTuple):
     arrival: int | None
     """The place of the update that brought the first outcome."""
     place: int
-    previous: "Progress | None"
+    previous: "Progress | Asked"
 
 
 class Log(NamedTuple):
@@ -77,11 +80,14 @@ class Log(NamedTuple):
     def empty(cls, schema: Schema) -> "Log":
         return cls(schema, 0, 0, [], [], {})
 
-    def progress(self, decision: int) -> Progress:
-        found = self.newest.get(decision)
-        while found and not (found.place < self.updates and self.updated[found.place] is found):
+    def progress(self, decision: int) -> Any:
+        """Return a decision's latest `Progress` in this log."""
+        found: Any = self.newest.get(decision)
+        while found and not (
+            0 <= found.place < self.updates and self.updated[found.place] is found
+        ):
             found = found.previous
-        return found or Progress(decision, "pending", self.asked[decision].rows, None, -1, None)
+        return found or self.asked[decision]
 
     def require_open(self, decision: int) -> Progress:
         """Return the progress of a decision that can still take an outcome."""
@@ -122,7 +128,7 @@ class Log(NamedTuple):
                     return None
                 if update.status == "closed":
                     continue
-                if update.previous and update.arrival != update.place:
+                if update.arrival != update.place:
                     earlier[len(rows)] = update.previous.rows
             rows.append(update.rows)
         joined = rows[0] if len(rows) == 1 else np.vstack([np.empty((0, self.schema.width)), *rows])
@@ -135,7 +141,7 @@ def apply(log: Log, event: Event) -> Log:
     """Return the log after an event, or raise a `DataError` if the event is out of place."""
     schema, decisions, updates, asked, updated, newest = log
     if isinstance(event, Asked):
-        asked[decisions:] = [event]
+        asked[decisions:] = (event,)
         return Log(schema, decisions + 1, updates, asked, updated, newest)
     if isinstance(event, Observed):
         updated[updates:] = [event]
@@ -156,9 +162,7 @@ def apply(log: Log, event: Event) -> Log:
         raise DataError(f"Decision {decision} is pending, so it has no outcome to retract.")
     else:
         status, rows, arrival = "pending", asked[decision].rows, None
-    progress = Progress(
-        decision, status, rows, arrival, updates, before if before.place >= 0 else None
-    )
+    progress = Progress(decision, status, rows, arrival, updates, before)
     updated[updates:] = [progress]
     newest[decision] = progress
     return Log(schema, decisions, updates + 1, asked, updated, newest)

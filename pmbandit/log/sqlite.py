@@ -75,11 +75,11 @@ class SQLiteStore(MemoryStore):
         return log
 
     def append(
-        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool]
+        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool] | None
     ) -> Log | None:
         with self.database.transaction(write=True) as file:
             current = self._read_until(file.length(), log, file)
-            if current is not log and not may_follow(current):
+            if current is not log and may_follow and not may_follow(current):
                 return None
             file.append(list(self._lines(events, current.decisions, file)))
         return current

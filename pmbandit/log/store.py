@@ -20,7 +20,7 @@ class MemoryStore:
         return log
 
     def append(
-        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool]
+        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool] | None
     ) -> Log | None:
         """Store events that were made for `log`, and return the log that they came after.
 
@@ -37,6 +37,6 @@ class MemoryStore:
         """Return a decision's θ by name."""
         return self.model.layout.values(log.asked[decision].theta)  # type: ignore[arg-type]
 
-    def new_stream(self) -> int | None:
+    def new_stream(self) -> int:
         """Return a number that no process, past or present, has had from this store."""
-        return None
+        return 0

@@ -13,13 +13,17 @@ from pmbandit.rows.reader import check_complete
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the outcome"
-_NUMBER = float | int | np.generic
+_NUMBER = (float, int, np.generic)
 
 
 def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
     """Return a checked copy of `rows` that holds `outcome`; for an empty mapping, `rows` itself."""
     told = rows.copy()
-    values = outcome if type(outcome) is dict else _as_mapping(schema, outcome)
+    if isinstance(outcome, _NUMBER) and len(schema.outcomes) == 1 and not several:
+        (column,) = schema.outcomes  # The commonest case, before slower checks.
+        told[0, column.cells] = encode_one(column, outcome, _WHERE)
+        return _complete(schema, told)
+    values = _as_mapping(schema, outcome)
     if not values:
         return rows
     for name, value in values.items():
@@ -40,9 +44,13 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
                 f"for {name!r}. Give one for each row, in the order of decision.action."
             )
         told[:, column.span] = encoded.reshape(len(rows), column.width)
-    if math.isnan(told.item(told.argmax())):  # argmax stops at the first NaN.
-        check_complete(schema, told, "this decision")
-    return told
+    return _complete(schema, told)
+
+
+def _complete(schema: Schema, rows: np.ndarray) -> np.ndarray:
+    if math.isnan(rows.item(rows.argmax())):  # argmax stops at the first NaN.
+        check_complete(schema, rows, "this decision")
+    return rows
 
 
 def is_known(rows: np.ndarray, column: Column) -> bool:
@@ -53,8 +61,6 @@ def is_known(rows: np.ndarray, column: Column) -> bool:
 
 
 def _as_mapping(schema: Schema, outcome: Any) -> Mapping[str, Any]:
-    if isinstance(outcome, _NUMBER) and len(schema.outcomes) == 1:
-        return {schema.outcomes[0].name: outcome}  # The commonest case, before slower checks.
     if isinstance(outcome, Mapping):
         return outcome
     is_named = isinstance(outcome, pd.Series) and any(isinstance(key, str) for key in outcome.index)

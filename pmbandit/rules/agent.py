@@ -36,17 +36,19 @@ class Outlook:
         A mapping from column to value.
     """
 
+    _draw: Draw | None = None
+    _doubt: str | None = None
+    _found: tuple[Any, Any, Any, float] = None, None, None, 0.0
+    """The latest answer of `maximize`, the same as a choice, the θ behind it and its score."""
+    _stand_ins: Iterator[np.ndarray] | None = None
+    _has_told_round = False
+
     def __init__(
         self, posterior: Posterior, problem: Problem, round: int, rng: Any, optimizer: Any
     ) -> None:
         self.actions, self.context = problem.actions.set, problem.context
         self._posterior, self._problem, self._round = posterior, problem, round
         self._rng, self._optimizer = rng, optimizer
-        self._draw: Draw | None = None
-        self._doubt: str | None = None
-        self._found: tuple[Any, Any, Any, float] = None, None, None, 0.0
-        self._stand_ins: Iterator[np.ndarray] | None = None
-        self._has_told_round = False
 
     @property
     def round(self) -> int:

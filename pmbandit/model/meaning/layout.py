@@ -63,8 +63,11 @@ class Layout:
         """Return one θ as a user reads it: scalars as Python numbers, and copies of arrays."""
         values = {}
         for slot in self.slots:
-            value = flat[slot.span].astype(slot.dtype)
-            values[slot.name] = value.reshape(slot.shape) if slot.shape else value.item()
+            value = flat[slot.span]
+            value = value.copy() if slot.dtype == "float64" else value.astype(slot.dtype)
+            if len(slot.shape) != 1:
+                value = value.reshape(slot.shape) if slot.shape else value.item()
+            values[slot.name] = value
         return values
 
     def show(self, flat: np.ndarray) -> str:
