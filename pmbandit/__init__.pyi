@@ -20,6 +20,7 @@ from .bandit import Bandit as Bandit
 from .decision import Decision as Decision
 from .errors import (
     DataError as DataError,
+    DataWarning as DataWarning,
     ModelError as ModelError,
     PMBanditError as PMBanditError,
     ReplayWarning as ReplayWarning,
@@ -40,6 +41,7 @@ from .evaluation.tabulate import tabulate_prior as tabulate_prior
 from .evaluation.verdict import Calibration as Calibration
 from .plots import plot_regret as plot_regret
 from .reports.summaries import Recommendation as Recommendation
+from .rows.labels import labels as labels
 from .rules.caution import Caution as Caution
 from .samplers import NUTS as NUTS, SMC as SMC, Refit as Refit
 from .step import thompson_step as thompson_step

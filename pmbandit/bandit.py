@@ -30,7 +30,7 @@ from pmbandit.reports.decisions import decision_table, recalled
 from pmbandit.reports.regret import regret_of
 from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
 from pmbandit.rows.batches import read_contexts, read_outcomes
-from pmbandit.rows.reader import read_context, to_frame
+from pmbandit.rows.reader import to_frame
 from pmbandit.rules.agent import Agent, Outlook
 from pmbandit.rules.caution import Caution
 from pmbandit.samplers.pool import Pool
@@ -167,10 +167,8 @@ class Bandit:
             An action set for this batch only.
         """
         model, encoded = self._model, self._problems.actions(actions)
-        contexts = read_contexts(contexts, model.schema.by_name)
-        return self._decide(
-            [Problem.of(model, encoded, ReadOnly(read_context(c))) for c in contexts]
-        )
+        contexts = read_contexts(model.schema, contexts)
+        return self._decide([Problem.of(model, encoded, ReadOnly(c)) for c in contexts])
 
     @_current
     def tell(self, decision: Decision | int, outcome: Any) -> None:
@@ -198,7 +196,7 @@ class Bandit:
         outcomes
             In the same order, a sequence of what `tell` takes, or a table with a row for each.
         """
-        pairs = read_outcomes(decisions, outcomes)
+        pairs = read_outcomes(self._model.schema, decisions, outcomes)
         self._record(lambda log: calls.told_in_turn(self._model, log, pairs))
 
     @_current

@@ -27,6 +27,10 @@ class StorageError(PMBanditError, OSError):
     """The file that holds a bandit's log cannot be read or written, or does not fit the model."""
 
 
+class DataWarning(UserWarning):
+    """Numbers were read as positions, but they may have been meant as labels."""
+
+
 class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 

@@ -1,6 +1,7 @@
 """Checks on the single numbers that functions take as options."""
 
 import math
+import sys
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from pmbandit.errors import DataError
 
+_LARGEST: Any = sys.float_info.max
 MOST_DRAWS = 1_000_000
 MOST_CELLS = 50_000_000
 
@@ -32,7 +34,9 @@ def require_number(
     name: str, value: Any, *, most: float = math.inf, or_zero: bool = False
 ) -> float:
     """Return `value`, which must be finite, above 0 and at most `most`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_number = (
+        isinstance(value, Real) and not isinstance(value, bool) and -_LARGEST <= value <= _LARGEST
+    )
     if not is_number or not 0 <= value <= most or (value == 0 and not or_zero):
         lower = "at least 0" if or_zero else "above 0"
         upper = f" and at most {most:g}" if math.isfinite(most) else ""

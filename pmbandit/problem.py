@@ -14,7 +14,8 @@ from pmbandit.errors import DataError, ModelError
 from pmbandit.model import CompiledModel
 from pmbandit.model.functions.reward import Reward
 from pmbandit.options import require_cells
-from pmbandit.rows.reader import read_context, to_frame
+from pmbandit.rows.columns import read_row
+from pmbandit.rows.reader import to_frame
 
 _BLOCK = 2_000_000
 """How many rewards are held at once where a sum over the draws is all that is needed."""
@@ -167,7 +168,7 @@ def read_actions(model: CompiledModel, actions: Any) -> ActionSet:
             )
         return names[0]
 
-    return as_action_set(actions, only_column)
+    return as_action_set(actions, only_column)._matched(model.schema)
 
 
 class Problems:
@@ -187,7 +188,7 @@ class Problems:
         is_usual = context is None and actions is None and reward is None
         if is_usual and self._usual:
             return self._usual
-        values = ReadOnly(read_context(context))
+        values = ReadOnly(read_row(self.model.schema, context, "the context"))
         problem = Problem.of(self.model, self.actions(actions), values, reward)
         self._usual = problem if is_usual else self._usual
         return problem

@@ -111,3 +111,12 @@ def square_root():
         mu = pm.Normal("mu", 0, 1)
         pm.Normal("reward", pm.math.sqrt(mu), 1, observed=y)
     return model
+
+
+@cache
+def squared_mean():
+    """Two modes, at ±w, which only rows with x ≠ 0 tell apart."""
+    with pm.Model() as model:
+        x, y, w = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0)), pm.Normal("w", 0, 3)
+        pm.Normal("reward", w**2 + w * x, 1, observed=y)
+    return model

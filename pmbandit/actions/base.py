@@ -10,6 +10,7 @@ from pmbandit.errors import DataError
 from pmbandit.optimizers.products import Factors
 from pmbandit.optimizers.protocol import AUTO, THOROUGH, Effort, Objective, Optimizer
 from pmbandit.optimizers.scores import one_row, total
+from pmbandit.rows.schema import Schema
 
 
 class Choice(NamedTuple):
@@ -37,6 +38,8 @@ class ActionSet(ABC):
     """Whether a choice is several rows, scored by their sum."""
     is_table: ClassVar[bool] = False
     """Whether the set is a table with one action a row."""
+    _written: Any = None
+    """What `_matched` needs to know of how the set was given, such as its labels."""
 
     @abstractmethod
     def locate(self, action: Mapping[str, Any]) -> Choice:
@@ -65,7 +68,11 @@ class ActionSet(ABC):
         return cls(**fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_definition, (self._definition(),)
+        return self._from_definition, (self._definition(),), {"_written": self._written}
+
+    def _matched(self, schema: Schema) -> "ActionSet":
+        """Give the set with its names and labels matched to a model's, and in that order."""
+        return self
 
     def _factors(self) -> Factors:
         """Split the set into parts that are chosen independently."""

@@ -25,6 +25,8 @@ from pmbandit.optimizers.products import Factors, Levels, search_product
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Cube
 from pmbandit.optimizers.scores import one_row
+from pmbandit.rows.labels import axes_of, in_order, reordered
+from pmbandit.rows.schema import Schema
 
 Interval = tuple[np.ndarray, np.ndarray]
 
@@ -58,14 +60,18 @@ class Box(ActionSet):
                 f"Box needs a name for the bounds {show(mapping)}, as in Box(price=(1, 20))."
             )
         bounds: dict[str, Interval | range] = {}
+        axes = {}
         for name, given in [*(mapping or {}).items(), *columns.items()]:
             if name in bounds:
                 raise DataError(f"Box was given the column {name!r} twice. Give it once.")
+            if isinstance(given, tuple | list) and (found := axes_of(*given)):
+                axes[name] = found
+                given = [in_order(end, found, f"A bound of {name!r}") for end in given]
             check = _check_range if isinstance(given, range) else _check_interval
             bounds[check_name(name)] = check(name, given)
         if not bounds:
             raise DataError("The Box is empty. Give it a column, as in Box(price=(1, 20)).")
-        vars(self).update(bounds=MappingProxyType(bounds), names=tuple(bounds))
+        vars(self).update(bounds=MappingProxyType(bounds), names=tuple(bounds), _written=axes)
 
     def __repr__(self) -> str:
         parts = (
@@ -148,6 +154,15 @@ class Box(ActionSet):
             return self.locate(search_continuous(f, Cube(intervals), rng, effort)).action
         ends = float(lower), float(upper)
         return {name: search_line(lambda x: f({name: x}), *ends, rng, effort.thorough)}
+
+    def _matched(self, schema: Schema) -> "Box":
+        bounds: dict[str, Any] = dict(self.bounds)
+        for name, axes in self._written.items():
+            wanted = schema.find(name, "the action set").axes
+            bounds[name] = [
+                reordered(e, axes, wanted, f"A bound of {name!r}") for e in bounds[name]
+            ]
+        return Box(bounds) if self._written else self
 
     def _factors(self) -> Factors:
         def levels(name: str, ends: range) -> Levels:

@@ -5,13 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pmbandit.actions.base import ActionSet
 from pmbandit.actions.finite import Finite
 from pmbandit.actions.values import show
 from pmbandit.errors import DataError
 
-_BARE = (np.ndarray, range, list, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+_BARE = (
+    np.ndarray,
+    range,
+    list,
+    pd.Series,
+    pd.Index,
+    pd.api.extensions.ExtensionArray,
+    xr.DataArray,
+)
 
 
 def as_action_set(value: Any, default_column: Callable[[], str]) -> ActionSet:
@@ -26,7 +35,7 @@ def as_action_set(value: Any, default_column: Callable[[], str]) -> ActionSet:
             _refuse_pair(column, str(name))
         return Finite(value)
     if isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):
-        return Finite(pd.DataFrame(value))
+        return Finite(value)  # type: ignore[arg-type]
     if isinstance(value, (*_BARE, tuple)):
         name = default_column()
         _refuse_pair(value, name)

@@ -3,17 +3,28 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmbandit.actions.values import as_floats, read_only, show
 from pmbandit.errors import DataError
+from pmbandit.rows.labels import Axis, axes_of, in_order
 
 
 def read_constraints(
     A_ub: Any, b_ub: Any, A_eq: Any, b_eq: Any, bounds: Any, integrality: Any
-) -> dict[str, np.ndarray]:
-    """Give each argument as a read-only array of its full shape."""
-    pairs = {"ub": _read_pair("ub", A_ub, b_ub), "eq": _read_pair("eq", A_eq, b_eq)}
-    bounds = _read_bounds(bounds)
+) -> tuple[dict[str, np.ndarray], list[Axis]]:
+    """Give each argument as a read-only array of its full shape, and the variables' labels."""
+    firsts = [
+        A.iloc[0] if isinstance(A, pd.DataFrame) else A[0]
+        for A in (A_ub, A_eq)
+        if axes_of(A)[1:] and len(A)
+    ]
+    terms = axes_of(
+        *firsts, bounds if np.ndim(getattr(bounds, "values", 0)) == 2 else None, integrality
+    )[:1]
+    pairs = {"ub": _read_pair("ub", A_ub, b_ub, terms), "eq": _read_pair("eq", A_eq, b_eq, terms)}
+    bounds = _read_bounds(in_order(bounds, terms, "bounds") if axes_of(bounds)[1:] else bounds)
+    integrality = in_order(integrality, terms, "integrality")
     integrality = as_floats(0 if integrality is None else integrality, "integrality")
     if integrality.ndim > 1 or not np.isin(integrality, (0, 1)).all():
         raise DataError("integrality must be 0 (continuous) or 1 (integer), for all or for each.")
@@ -35,16 +46,20 @@ def read_constraints(
     }
     for kind, pair in pairs.items():
         arrays[f"A_{kind}"], arrays[f"b_{kind}"] = pair or (np.zeros((0, size)), np.zeros(0))
-    return {name: read_only(array.copy()) for name, array in arrays.items()}
+    return {name: read_only(array.copy()) for name, array in arrays.items()}, terms
 
 
-def _read_pair(kind: str, matrix: Any, vector: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def _read_pair(
+    kind: str, matrix: Any, vector: Any, terms: list[Axis]
+) -> tuple[np.ndarray, np.ndarray] | None:
     from scipy.sparse import issparse
 
     if matrix is None and vector is None:
         return None
     if matrix is None or vector is None:
         raise DataError(f"A_{kind} and b_{kind} go together. Give both or neither.")
+    vector = in_order(vector, axes_of(matrix)[:1], f"b_{kind}")
+    matrix = in_order(matrix, [None, *terms], f"A_{kind}")
     matrix = as_floats(matrix.toarray() if issparse(matrix) else matrix, f"A_{kind}")
     vector = as_floats(vector, f"b_{kind}").ravel()
     if matrix.shape == vector.shape == (0,):

@@ -21,6 +21,7 @@ from pmbandit.errors import DataError
 from pmbandit.optimizers.continuous import search_continuous
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Ball
+from pmbandit.rows.labels import axes_of, in_order
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -49,8 +50,15 @@ class Ellipsoid(VectorSet):
     radius: float
     shape: np.ndarray
     axes: np.ndarray
+    _VECTOR_AXES = ("center", 0), ("shape", 0), ("shape", 1)
 
     def __init__(self, column: str, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
+        terms = axes_of(center, shape)[:1]
+        center, shape = (
+            in_order(center, terms, "The center"),
+            in_order(shape, 2 * terms, "The shape"),
+        )
+        vars(self).update(_written=terms)
         center = as_floats(center, "The Ellipsoid's center")
         if center.ndim != 1 or center.size == 0:
             raise DataError(

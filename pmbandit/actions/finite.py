@@ -23,6 +23,11 @@ from pmbandit.errors import DataError
 from pmbandit.optimizers.products import Factors, Levels
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import any_of, best_rows
+from pmbandit.rows.columns import columns_of, read_values
+from pmbandit.rows.labels import Axis, axes_of, in_order, renamed, reordered
+from pmbandit.rows.schema import Schema
+
+_WHERE = "the action set"
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -33,7 +38,8 @@ class Finite(ActionSet):
     ----------
     table
         A DataFrame, or a mapping of equally long columns. An entry is a number, a boolean, a
-        string, or a vector or matrix of them. The table is copied, and its index is ignored.
+        string, or a vector or matrix of them. The table is copied, without its index or
+        any wholly empty rows.
 
     Attributes
     ----------
@@ -47,17 +53,17 @@ class Finite(ActionSet):
 
     def __init__(self, table: "pd.DataFrame | Mapping[str, Any] | Finite") -> None:
         if isinstance(table, Finite):
-            table = table.columns
-        if not isinstance(table, Mapping | pd.DataFrame):
-            raise DataError(
-                f"A table of actions must be a DataFrame or a mapping of columns, not "
-                f"{show(table)}. Name the column, as in {{'arm': [0, 1, 2]}}."
-            )
-        columns: dict[str, np.ndarray] = {}
-        for name, values in table.items():
-            if name in columns:
-                raise DataError(f"The table of actions has two columns named {name!r}. Drop one.")
+            vars(self).update(vars(table))
+            return
+        columns, axes = {}, {}
+        for name, values in columns_of(table, _WHERE).items():
+            first = next(iter(values), None) if isinstance(values, list | pd.Series) else None
+            axes[name] = [Axis(), *axes_of(first)] if axes_of(first) else axes_of(values)
+            if len(axes[name]) > 1:
+                values = in_order(values, [None, *axes[name][1:]], f"Action column {name!r}")
             columns[check_name(name)] = as_column(str(name), values)
+        axes = {name: found for name, found in axes.items() if len(found) > 1}
+        vars(self).update(_written=(axes, isinstance(table, pd.DataFrame)))
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
             raise DataError(
@@ -90,9 +96,11 @@ class Finite(ActionSet):
         if positions.size == 0:
             positions = positions.astype(int)
         try:
-            return Finite({name: column[positions] for name, column in self.columns.items()})
+            taken = Finite({name: column[positions] for name, column in self.columns.items()})
         except IndexError as error:
             raise DataError(f"Cannot take these rows of {len(self)} actions: {error}.") from None
+        vars(taken).update(_written=self._written)
+        return taken
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Find the first row that equals an action, or else the nearest within round-off."""
@@ -111,6 +119,18 @@ class Finite(ActionSet):
     ) -> tuple[Choice, float]:
         positions, value = best_rows(f, self.columns)
         return self.row(any_of(positions, rng)), value
+
+    def _matched(self, schema: Schema) -> "Finite":
+        (axes, is_parsed), names = self._written, renamed(self.names, schema.by_name)
+        columns = {}
+        for name, values in self.columns.items():
+            column = schema.find(names.get(name, name), _WHERE)
+            if name in axes:
+                what = f"Action column {name!r}"
+                values = reordered(values, axes[name], [None, *column.axes], what)
+            columns[column.name] = read_values(column, values, _WHERE, is_parsed)
+        is_same = all(columns.get(name) is values for name, values in self.columns.items())
+        return self if is_same else Finite(columns)
 
     def _factors(self) -> Factors:
         levels = Levels(len(self), lambda at: {n: rows[at] for n, rows in self.columns.items()})

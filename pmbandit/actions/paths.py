@@ -16,6 +16,8 @@ from pmbandit.actions.values import outside, show
 from pmbandit.errors import DataError
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import total
+from pmbandit.rows.columns import listed, require_lined_up
+from pmbandit.rows.schema import Schema
 
 Node = int | str
 
@@ -49,6 +51,7 @@ class Paths(ActionSet):
     several: ClassVar[bool] = True
 
     def __init__(self, actions: Any, edges: Any, *, source: Node, target: Node) -> None:
+        require_lined_up([actions, edges], "the actions and edges")
         rows = Finite(actions)
         edges, source, target = _read_edges(edges), _read_node(source), _read_node(target)
         if len(edges) != len(rows):
@@ -103,6 +106,14 @@ class Paths(ActionSet):
         route = random_path(self, tight, rng)
         return choose_rows(self.rows, route), total(scores[route])
 
+    def _matched(self, schema: Schema) -> ActionSet:
+        rows = self.rows._matched(schema)
+        return (
+            self
+            if rows is self.rows
+            else self._from_definition(self._definition() | {"actions": rows})
+        )
+
     def _definition(self) -> dict[str, Any]:
         ends = {"source": self.source, "target": self.target}
         return {"actions": self.rows, "edges": self.edges, **ends}
@@ -136,7 +147,7 @@ def _read_edges(edges: Any) -> tuple[tuple[Node, Node], ...]:
     if isinstance(edges, pd.DataFrame):
         edges = edges.to_numpy(dtype=object)
     pairs = []
-    for edge in edges if isinstance(edges, Iterable) else [edges]:
+    for edge in listed(edges, "the edges") if isinstance(edges, Iterable) else [edges]:
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
             raise DataError(f"Each edge must be a pair of nodes (from, to), not {show(edge)}.")
         pairs.append((_read_node(edge[0]), _read_node(edge[1])))

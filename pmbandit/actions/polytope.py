@@ -48,6 +48,7 @@ class Polytope(VectorSet):
     bounds: np.ndarray
     integrality: np.ndarray
     member: np.ndarray
+    _VECTOR_AXES = ("A_ub", 1), ("A_eq", 1), ("bounds", 0), ("integrality", 0)
 
     def __init__(
         self,
@@ -62,8 +63,8 @@ class Polytope(VectorSet):
     ) -> None:
         from scipy.optimize import linprog
 
-        arrays = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
-        vars(self).update(arrays, column=check_name(column))
+        arrays, terms = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
+        vars(self).update(arrays, column=check_name(column), _written=terms)
         result = linprog(np.zeros(len(self.bounds)), **self.arguments)
         member = self._snap(result.x) if result.success else None
         if member is None:

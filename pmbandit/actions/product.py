@@ -16,6 +16,7 @@ from pmbandit.actions.values import check_keys
 from pmbandit.errors import DataError
 from pmbandit.optimizers.products import Factors
 from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.rows.schema import Schema
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -89,6 +90,10 @@ class Product(ActionSet):
         index = self.join([Choice({}, position) for position in positions]).index
         choice = Choice({name: action[name] for name in self.names}, index)
         return choice, self._score(f, choice)
+
+    def _matched(self, schema: Schema) -> "Product":
+        sets = tuple(part._matched(schema) for part in self.sets)
+        return self if sets == self.sets else Product(*sets)
 
     def _definition(self) -> dict[str, Any]:
         return {"sets": self.sets}

@@ -15,6 +15,7 @@ from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Shares
 from pmbandit.optimizers.scores import best_of
 from pmbandit.options import require_count
+from pmbandit.rows.columns import MOST_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Simplex(VectorSet):
     def __post_init__(self) -> None:
         vars(self).update(
             column=check_name(self.column),
-            size=require_count("The Simplex's size", self.size),
+            size=require_count("The Simplex's size", self.size, 1, MOST_ROWS),
             total=float(as_floats(self.total, "The Simplex's total", ())),
         )
         if self.total <= 0:

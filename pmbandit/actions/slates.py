@@ -13,6 +13,7 @@ from pmbandit.errors import DataError
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import total
 from pmbandit.options import require_count
+from pmbandit.rows.schema import Schema
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -74,6 +75,14 @@ class TopK(ActionSet):
             ranks = f.predictor(self.rows.columns)
         positions = contenders[np.argsort(-ranks[contenders], kind="stable")[: self.k]]
         return choose_rows(self.rows, positions), total(scores[positions])
+
+    def _matched(self, schema: Schema) -> ActionSet:
+        rows = self.rows._matched(schema)
+        return (
+            self
+            if rows is self.rows
+            else self._from_definition(self._definition() | {"actions": rows})
+        )
 
     def _definition(self) -> dict[str, Any]:
         return {"actions": self.rows, "k": self.k}

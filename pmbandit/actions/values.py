@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError, near_match
+from pmbandit.rows.cells import NA_HINT
 
 # How far outside a set, as a share of its scale, an answer still counts as round-off. It admits
 # single precision and the feasibility tolerances of SciPy's solvers.
@@ -109,7 +110,12 @@ def as_column(name: str, values: Any) -> np.ndarray:
     kind = array.dtype.kind
     if kind == "f":
         array = array.astype(np.float64, copy=False)
-        _refuse(name, array, ~np.isfinite(array), "Fill it with a finite value or drop the row.")
+        _refuse(
+            name,
+            array,
+            ~np.isfinite(array),
+            f"Fill it with a finite value or drop the row.{NA_HINT}",
+        )
     elif kind in "iu":
         if kind == "u":
             _refuse(name, array, array > np.iinfo(np.int64).max, "It must fit in 64 signed bits.")
@@ -129,7 +135,7 @@ def _is_text(values: Any) -> bool:
 def _from_objects(name: str, objects: np.ndarray) -> np.ndarray:
     if objects.size and all(isinstance(entry, list | tuple | np.ndarray) for entry in objects.flat):
         objects = np.array([np.asarray(entry, dtype=object) for entry in objects.flat])
-    _refuse(name, objects, pd.isna(objects), "Fill it or drop the row.")
+    _refuse(name, objects, pd.isna(objects), f"Fill it or drop the row.{NA_HINT}")
     text = np.array([isinstance(entry, str) for entry in objects.flat]).reshape(objects.shape)
     if text.any():
         _refuse(name, objects, text != text.flat[0], "Use only strings or only numbers.")

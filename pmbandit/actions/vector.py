@@ -1,16 +1,20 @@
 """What the sets of one vector column share."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
 from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.optimizers.continuous import may_solve, require_search
 from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.rows.labels import reordered
+from pmbandit.rows.schema import Schema
 
 
 class VectorSet(ActionSet):
     column: str
+    _VECTOR_AXES: ClassVar[tuple[tuple[str, int], ...]] = ()
 
     @property
     def names(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -31,6 +35,16 @@ class VectorSet(ActionSet):
         else:
             choice = self.sample(rng)
         return choice, self._score(f, choice)
+
+    def _matched(self, schema: Schema) -> "VectorSet":
+        """`_written` holds the vector's axis, and `_VECTOR_AXES` says where it is in each field."""
+        if not self._written:
+            return self
+        fields, wanted = self._definition(), schema.find(self.column, "the action set").axes
+        order = reordered(np.arange(len(self._inside())), self._written, wanted, repr(self))
+        for name, place in self._VECTOR_AXES:
+            fields[name] = fields[name].take(order, place)
+        return self._from_definition(fields)
 
     def _slope(self, f: Objective) -> np.ndarray:
         return f.gradient({self.column: np.array([self._inside()])})[self.column][0]

@@ -14,9 +14,10 @@ from pmbandit.evaluation.environments.sources import ContextTable
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import require_count
+from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
+from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
 from pmbandit.rules.agent import Agent
 from pmbandit.samplers.protocol import Sampler
@@ -66,11 +67,13 @@ def calibrate(
 
     compiled = compile_model(model, reward)
     agent, encoded = Agent(rule, optimizer), Problems(compiled).actions(actions)
-    stops = sorted(set(np.ravel(rounds).tolist()))
+    stops = sorted(
+        set(np.ravel(listed(rounds, "rounds") if np.iterable(rounds) else rounds).tolist())
+    )
     for stop in stops or [None]:
         require_count("Each of rounds", stop, 1)
     require_count("trials", trials, 20)
-    require_count("draws", draws, 3)
+    require_count("draws", draws, 3, MOST_DRAWS)
     names = [*_element_names(compiled), *_LIKELIHOODS]
     if len(stops) * len(names) * trials > _MOST_RANKS:
         raise DataError(f"That is more than {_MOST_RANKS:,} ranks. Use fewer rounds or trials.")

@@ -1,5 +1,6 @@
 """Turn a bandit's calls into events."""
 
+import re
 from collections.abc import Iterable
 from time import time
 from typing import Any, Literal
@@ -46,8 +47,9 @@ def asked(
 def decision_id(log: Log, decision: Any) -> int:
     """Return the checked id of one of this log's decisions."""
     number = decision.id if isinstance(decision, Decision) else decision
-    is_id = type(number) is int or isinstance(number, np.integer)
-    if not is_id or not 0 <= number < log.decisions:
+    if type(number) is not int and re.fullmatch(r"\s*\d{1,18}(\.0*)?\s*", str(number)):
+        number = int(float(number))  # A sheet's ids may come back as 2.0 or as text.
+    if type(number) is not int or not 0 <= number < log.decisions:
         raise DataError(
             f"There is no decision {number!r}: this bandit has made {log.decisions}, with ids "
             "from 0. Pass what ask() returned, or use observe() for other rows."
@@ -57,7 +59,7 @@ def decision_id(log: Log, decision: Any) -> int:
             f"Decision {number} was made by another bandit. Tell that one, or give this one the "
             "whole row with observe()."
         )
-    return int(number)
+    return number
 
 
 def told(model: CompiledModel, log: Log, decision: Any, outcome: Any) -> Reported:

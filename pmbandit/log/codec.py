@@ -12,7 +12,6 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, to_plain
 from pmbandit.errors import DataError
-from pmbandit.model import CompiledModel
 from pmbandit.rows.cells import encode
 from pmbandit.rows.schema import Column, Schema
 
@@ -134,18 +133,3 @@ def _box_side(column: Column, ends: Mapping[str, Any]) -> dict[str, Any]:
 
 def _labels(column: Column, values: Any) -> Any:
     return _plain(column, encode(column, values, "the action set")) if column.labels else values
-
-
-def variable_labels(model: CompiledModel) -> dict[str, Labels]:
-    def labels(dim: str | None, size: int) -> tuple[str, ...] | None:
-        coords = model.source.coords.get(dim) or ()
-        is_labelled = len(set(coords)) == size and all(isinstance(each, str) for each in coords)
-        return coords if is_labelled else None
-
-    dims = model.source.named_vars_to_dims
-    return {
-        slot.name: [
-            labels(*axis) for axis in zip(dims.get(slot.name, ()), slot.shape, strict=False)
-        ]
-        for slot in model.layout.slots
-    }

@@ -32,7 +32,13 @@ class SQLiteStore(MemoryStore):
         super().__init__(model)
         self.database = Database(path)
         self._action_sets: dict[int, ActionSet] = {}
-        self._labels = codec.variable_labels(model)
+        self._labels = {
+            slot.name: [
+                [*map(str, axis.names)] if len(axis.names) == size else None
+                for axis, size in zip(slot.axes, slot.shape, strict=False)
+            ]
+            for slot in model.layout.slots
+        }
 
     def open(self, history: np.ndarray) -> Log:
         """Start the file with `history` if it is blank, and return the whole log."""

@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Variable, equal_computations
 
-from pmbandit.errors import ModelError
+from pmbandit.errors import DataWarning, ModelError, warn
 from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
@@ -35,11 +35,21 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
             "`with pm.Model() as model:`."
         )
     variable = named_reward(model, reward)
-    for entry in list(_recent):
-        if entry.compiled.given_model is model and _is_current(entry, variable):
-            return entry.compiled
-    with compiling():
-        return _remember(CompiledModel(model, variable))
+    known = (
+        e for e in list(_recent) if e.compiled.given_model is model and _is_current(e, variable)
+    )
+    compiled = next((entry.compiled for entry in known), None)
+    if compiled is None:
+        with compiling():
+            compiled = _remember(CompiledModel(model, variable))
+    for name, axis in list(compiled.roles.unmarked.items())[:1]:
+        warn(
+            f"Numbers in column {name!r} are positions from 0, and not the coords of {axis.dim!r}, "
+            f"{np.array(axis.labels[:20]).tolist()}. To use those as labels, write "
+            f"coords={{{axis.dim!r}: pb.labels([...])}}. To keep positions, filter pb.DataWarning.",
+            DataWarning,
+        )
+    return compiled
 
 
 def _pickled(compiled: CompiledModel) -> tuple[Any, ...]:

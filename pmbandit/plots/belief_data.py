@@ -28,7 +28,7 @@ class ActionAxis:
         self._column = None if others or first.width > 1 else first
         values = self._problem.actions.encoded[first.name]
         self.name = first.name if self._column else "position in the action set"
-        self.labels = first.labels if self._column else ()
+        self.labels = [*map(str, first.labels)] if self._column else []
         self.is_curve = self._column is not None and first.levels is None and len(values) > 1
         self.x, self._order = np.unique(
             values.ravel() if self._column else np.arange(len(values)), return_index=True

@@ -1,80 +1,90 @@
 """Read the arguments of `ask_batch` and `tell_batch`."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import xarray as xr
 
-from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.options import require_count
+from pmbandit.rows.columns import (
+    blank_rows,
+    entries,
+    listed,
+    read_columns,
+    require_lined_up,
+    row_index,
+)
+from pmbandit.rows.schema import Schema
 
 LARGEST_BATCH = 1_000_000
 
 
-def read_contexts(contexts: Any, columns: Container[str]) -> list[Any]:
+def read_contexts(schema: Schema, contexts: Any) -> list[dict[str, Any]]:
     """Return a context for each decision, from a count or a table, without other columns."""
-    if isinstance(contexts, Iterable):
-        entries = _entries(contexts, "the contexts")
-        _check_size(len(entries))
-        return [
-            {name: value for name, value in entry.items() if name in columns}
-            if isinstance(entry, Mapping | pd.Series)
-            else entry
-            for entry in entries
-        ]
-    require_count("The number of decisions", contexts, 0)
-    _check_size(contexts)
-    return [None] * contexts
+    if not isinstance(contexts, Iterable):
+        return [{}] * require_count("The number of decisions", contexts, 0, LARGEST_BATCH)
+    if not isinstance(contexts, Mapping | pd.DataFrame):
+        contexts = [{} if each is None else each for each in _listed(contexts, "the contexts")]
+    return [
+        {name: value for name, value in row.items() if name in schema.by_name and value is not None}
+        for row in _rows(schema, contexts, "the contexts", keep_blank=False)
+    ]
 
 
-def read_outcomes(decisions: Any, outcomes: Any) -> list[tuple[Decision | int, Any]]:
+def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[Any, Any]]:
     """Pair decisions with outcomes by position, unless an index suggests another pairing."""
     if isinstance(decisions, Mapping | pd.DataFrame):
         raise DataError("Give the decisions as a list of decisions or of ids, such as frame['id'].")
-    told, values = _entries(decisions, "the decisions"), _entries(outcomes, "the outcomes")
+    if isinstance(outcomes, Mapping | pd.DataFrame):
+        values = _rows(schema, outcomes, "the outcomes", keep_blank=True)
+    else:
+        values = _listed(outcomes, "the outcomes")
+    told = _listed(decisions, "the decisions")
     if len(told) != len(values):
         raise DataError(
             f"There are {len(told)} decisions and {len(values)} outcomes. Give one for each."
         )
-    if isinstance(outcomes, pd.Series | pd.DataFrame):
-        ids = [each.id if isinstance(each, Decision) else each for each in told]
-        if outcomes.index.name == "id":
-            is_paired = outcomes.index.tolist() == ids
-        else:
-            is_paired = not isinstance(decisions, pd.Series) or decisions.index.equals(
-                outcomes.index
-            )
-        if not is_paired:
+    ids = pd.Index([getattr(each, "id", each) for each in told], tupleize_cols=False)
+    for given in outcomes.values() if isinstance(outcomes, Mapping) else [outcomes]:
+        require_lined_up([decisions, given], "the decisions and outcomes")
+        index = row_index(given)
+        if index is None or index.equals(ids):
+            continue
+        if index.name == "id" or (index.name is not None and index.isin(ids).all()):
             raise DataError(
                 "The index of the outcomes does not follow the decisions, so they could be paired "
                 "by label or by position. Put them in one order, or pass arrays."
             )
-    return list(zip(told, values, strict=True))
+    pairs = zip(told, values, blank_rows(list(told)), strict=True)
+    return [
+        (each, value) for each, value, has_no_id in pairs if not (has_no_id and _is_blank(value))
+    ]
 
 
-def _check_size(count: int) -> None:
-    if count > LARGEST_BATCH:
-        raise DataError(f"A batch holds at most {LARGEST_BATCH:,} decisions. Split the {count:,}.")
+def _is_blank(outcome: Any) -> bool:
+    return bool(
+        blank_rows([*outcome.values()] if isinstance(outcome, Mapping) else [outcome]).all()
+    )
 
 
-def _entries(table: Any, what: str) -> list[Any]:
-    """Return the rows of a table as mappings, or the entries of a sequence."""
-    if isinstance(table, pd.DataFrame):
-        if not table.columns.is_unique:
-            raise DataError(f"A column appears twice in {what}. Keep one of each.")
-        return table.to_dict("records") or [{} for _ in table.index]
-    if isinstance(table, Mapping):
-        columns = [_entries(values, f"{name!r} in {what}") for name, values in table.items()]
-        indexes = [values.index for values in table.values() if isinstance(values, pd.Series)]
-        if len(set(map(len, columns))) > 1 or not all(i.equals(indexes[0]) for i in indexes):
-            raise DataError(f"The columns of {what} differ in length or index. Line them up.")
-        return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
-    is_single = isinstance(table, np.ndarray) and table.ndim == 0
-    if is_single or isinstance(table, str | set | frozenset) or not isinstance(table, Iterable):
+def _rows(schema: Schema, table: Any, where: str, *, keep_blank: bool) -> list[dict[str, Any]]:
+    columns = read_columns(schema, table, where, keep_blank=keep_blank)
+    cells = [_listed(values, f"{name!r} in {where}") for name, values in columns.items()]
+    if len(set(map(len, cells))) > 1:
+        raise DataError(f"The columns of {where} differ in length. Line them up.")
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+    return rows if columns else [{}] * len(listed(range(len(table)), where, LARGEST_BATCH))
+
+
+def _listed(values: Any, what: str) -> list[Any]:
+    is_single = getattr(values, "ndim", 1) == 0 or not isinstance(values, Iterable)
+    if is_single or isinstance(values, str | set | frozenset):
         raise DataError(
-            f"Expected one entry a decision, in order, for {what}, but got {table!r}. Give a list, "
-            "an array or a table."
+            f"Expected one entry a decision, in order, for {what}, but got {values!r}. Give a "
+            "list, an array or a table."
         )
-    return list(table)
+    if isinstance(values, xr.DataArray | pd.DataFrame):
+        values = entries(values)
+    return listed(values, what, LARGEST_BATCH)

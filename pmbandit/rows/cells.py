@@ -1,6 +1,8 @@
 """Turn one column's values into checked floats, and back."""
 
 import math
+import re
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,15 @@ from pmbandit.rows.schema import Column
 LARGEST_INTEGER = 2**53 - 1
 """Rows are float64, which holds every integer up to this one exactly."""
 
-_PLAIN_NUMBERS = frozenset({int, float, bool, np.float64, np.int64, np.int32, np.bool_})
+PLAIN_NUMBERS = frozenset({int, float, bool, np.float64, np.int64, np.int32, np.bool_})
+_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
+
+NA_HINT = " If pandas read a label such as 'None' or 'NA' as missing, pass keep_default_na=False."
 
 
 def encode(column: Column, values: Any, where: str, *, allow_missing: bool = False) -> np.ndarray:
     """Return a fresh float64 array of shape `(rows, *column.shape)`, or raise a `DataError`."""
-    numbers = _as_floats(column, values, where)
+    numbers = _as_floats(column, as_array(column, values, where), where)
     if numbers.shape[1:] != column.shape:
         is_padded = [n for n in numbers.shape[1:] if n != 1] == [n for n in column.shape if n != 1]
         if len(numbers) and not is_padded:
@@ -32,12 +37,10 @@ def encode(column: Column, values: Any, where: str, *, allow_missing: bool = Fal
 
 def encode_one(column: Column, value: Any, where: str, *, allow_missing: bool = False) -> Any:
     """Return one row's value, flat, ready to be assigned to `row[column.cells]`."""
-    if type(value) in _PLAIN_NUMBERS and not column.shape and column.domain is None:
-        number = float(value)
-        is_small = abs(number) <= LARGEST_INTEGER
-        is_whole = not column.is_integer or number.is_integer()
-        least, stop = column.integer_range
-        if is_small and is_whole and least <= number < stop:
+    is_plain = type(value) in PLAIN_NUMBERS and not column.shape and column.domain is None
+    if is_plain and abs(value) <= LARGEST_INTEGER and not column.has_number_labels:
+        number, (least, stop) = float(value), column.integer_range
+        if (not column.is_integer or number.is_integer()) and least <= number < stop:
             return number
     numbers = encode(column, [value], where, allow_missing=allow_missing)
     return numbers.ravel() if column.shape else numbers.item()
@@ -55,10 +58,19 @@ def decode(column: Column, rows: np.ndarray) -> Any:
     return values.astype(np.int64) if column.is_integer and not is_missing.any() else values.copy()
 
 
-def _as_floats(column: Column, values: Any, where: str) -> np.ndarray:
+def as_array(column: Column, values: Any, where: str) -> np.ndarray:
+    """Return a column as an array with a leading axis of rows, and its cells as they are."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
+        if column.shape and (isinstance(values, list) or getattr(values, "dtype", "") == "O"):
+            gap = np.full(column.shape, np.nan)
+            has_gaps = any(map(np.ndim, values)) and not all(map(np.ndim, values))
+            values = (
+                [gap if not np.ndim(v) and pd.isna(v) else v for v in values]
+                if has_gaps
+                else values
+            )
         array = np.asarray(values)
         if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
             array = np.asarray(values, dtype=object)  # NumPy turns a list's numbers into text.
@@ -74,7 +86,11 @@ def _as_floats(column: Column, values: Any, where: str) -> np.ndarray:
             f"Column {column.name!r} in {where} is the single value {values!r}. "
             "Give a list or an array, with one value for each row."
         )
-    if array.dtype.kind in "biuf":
+    return array
+
+
+def _as_floats(column: Column, array: np.ndarray, where: str) -> np.ndarray:
+    if array.dtype.kind in "biuf" and not column.has_number_labels:
         return np.array(array, dtype=np.float64, order="C")
     if array.dtype.kind in "mM":
         raise DataError(
@@ -83,33 +99,45 @@ def _as_floats(column: Column, values: Any, where: str) -> np.ndarray:
         )
     numbers = np.empty(array.shape)
     width = math.prod(array.shape[1:])
-    numbers.flat = [
-        _as_float(column, value, position // width, where)
-        for position, value in enumerate(array.ravel().tolist())
-    ]
+    cells = array.ravel().tolist()
+    numbers.flat = [_as_float(column, cell, at // width, where) for at, cell in enumerate(cells)]
+    texts = [cell for cell in cells if isinstance(cell, str) and "." in cell]
+    if texts and not column.labels and all(map(_GROUPED.fullmatch, texts)):
+        raise DataError(
+            f"Column {column.name!r} in {where} has the text {texts[0]!r}, whose point may mark "
+            "decimals or thousands. Convert it to a number, as read_csv does with thousands='.' "
+            "and decimal=','."
+        )
     return numbers
 
 
 def _as_float(column: Column, value: Any, row: int, where: str) -> float:
-    if value is None or value is pd.NA:
+    if column.labels and isinstance(value, Hashable) and value in column.positions:
+        return column.positions[value]
+    is_text = isinstance(value, str)
+    if value is None or value is pd.NA or (is_text and not value.strip()):
         return math.nan
-    if isinstance(value, str) and column.labels:
-        if value in column.positions:
-            return column.positions[value]
-        problem = (
-            f"which is not one of its labels {list(column.labels[:20])}."
-            f"{near_match(value, column.labels)}"
+    try:
+        number = (
+            value.strip()
+            if is_text and column.labels and not column.has_number_labels
+            else float(value)
         )
-    else:
-        try:
-            return float(value)
-        except (TypeError, ValueError, OverflowError):
-            problem = (
-                "which is not a number. Write numbers with a decimal point and nothing else, and "
-                "a flag or a category as the model codes it, such as 0 or 1."
-            )
-            if column.levels is not None:
-                problem += " To use labels, give the dim that it indexes string coords."
+        if (not column.has_number_labels and not isinstance(number, str)) or number != number:
+            return number
+        return column.positions[number]
+    except OverflowError:
+        value, problem = "a huge number", "but a float holds at most 1.8e308. Rescale it."
+    except (KeyError, TypeError, ValueError):
+        problem = (
+            "which is not a number. Write numbers with a decimal point and nothing else, and a "
+            "flag or a category as the model codes it, such as 0 or 1."
+        )
+        if column.labels:
+            labels = list(column.labels[:20])
+            problem = f"which is not one of its labels {labels}.{near_match(value, column.labels)}"
+        elif column.levels is not None:
+            problem += " To use labels, give the dim that it indexes string coords."
     raise DataError(f"Column {column.name!r} has {value!r} in row {row} of {where}, {problem}")
 
 
@@ -123,7 +151,8 @@ def _check(column: Column, numbers: np.ndarray, where: str, allow_missing: bool)
             )
 
     is_bad = np.isinf(numbers) if allow_missing else ~np.isfinite(numbers)
-    refuse(is_bad, "It must be a finite number: correct the value, or leave the row out.")
+    hint = NA_HINT if column.labels else ""
+    refuse(is_bad, f"It must be a finite number: correct the value, or leave the row out.{hint}")
     if column.is_integer:
         refuse(np.floor(numbers) < numbers, "The model needs a whole number there.")
         refuse(np.abs(numbers) > LARGEST_INTEGER, "Whole numbers must stay below 2**53: rescale.")

@@ -6,24 +6,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pmbandit.errors import DataError
-from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.cells import PLAIN_NUMBERS, decode, encode, encode_one
+from pmbandit.rows.columns import read_columns, read_row
 from pmbandit.rows.reader import check_complete
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the outcome"
-_NUMBER = (float, int, np.generic)
 
 
 def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
     """Return a checked copy of `rows` that holds `outcome`; for an empty mapping, `rows` itself."""
     told = rows.copy()
-    if isinstance(outcome, _NUMBER) and len(schema.outcomes) == 1 and not several:
+    if type(outcome) in PLAIN_NUMBERS and len(schema.outcomes) == 1 and not several:
         (column,) = schema.outcomes  # The commonest case, before slower checks.
         told[0, column.cells] = encode_one(column, outcome, _WHERE)
         return _complete(schema, told)
-    values = _as_mapping(schema, outcome)
+    if several:
+        given = _as_mapping(schema, _by_action(schema, rows, outcome))
+        given = {name: _by_action(schema, rows, values) for name, values in given.items()}
+        values = read_columns(schema, given, _WHERE, keep_blank=True)
+    else:
+        values = read_row(schema, _as_mapping(schema, outcome), _WHERE)
     if not values:
         return rows
     for name, value in values.items():
@@ -58,6 +64,18 @@ def is_known(rows: np.ndarray, column: Column) -> bool:
     if len(rows) == 1:
         return not math.isnan(rows.item(column.start))
     return not np.isnan(rows[:, column.start]).all()
+
+
+def _by_action(schema: Schema, rows: np.ndarray, outcome: Any) -> Any:
+    """Put outcomes that are indexed by a column of the chosen rows in the order of those rows."""
+    outcome = outcome.to_pandas() if isinstance(outcome, xr.DataArray) else outcome
+    index = getattr(outcome, "index", None)
+    if isinstance(index, pd.Index) and not isinstance(index, pd.RangeIndex) and index.is_unique:
+        for column in (c for c in schema.flat_columns if not c.shape and not c.is_outcome):
+            chosen = pd.Index(decode(column, rows))
+            if len(index) == len(rows) and chosen.is_unique and chosen.isin(index).all():
+                return outcome.loc[chosen].reset_index(drop=True)
+    return outcome
 
 
 def _as_mapping(schema: Schema, outcome: Any) -> Mapping[str, Any]:

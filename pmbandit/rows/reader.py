@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError, near_match
-from pmbandit.rows.cells import decode, encode
+from pmbandit.rows.cells import NA_HINT, decode, encode
+from pmbandit.rows.columns import read_columns
+from pmbandit.rows.labels import renamed
 from pmbandit.rows.schema import Column, Schema
 
 
@@ -48,6 +50,8 @@ def check_complete(schema: Schema, rows: np.ndarray, where: str) -> None:
                 raise DataError(
                     f"Column {column.name!r} has no value in row {lacking[0]} of {where}, but the "
                     f"likelihood of {block.outcomes[0].name!r} needs one. Supply it."
+                    + NA_HINT
+                    * bool(column.labels)
                 )
     if not has_outcome.all():
         names = " or ".join(repr(column.name) for column in schema.outcomes)
@@ -63,62 +67,13 @@ def to_frame(schema: Schema, rows: np.ndarray) -> pd.DataFrame:
 
 
 def as_columns(schema: Schema, table: Any, where: str) -> Mapping[str, Any]:
-    """Return any accepted form of table as a mapping from name to unchecked values."""
-    if isinstance(table, pd.DataFrame):
-        repeated = set(table.columns[table.columns.duplicated()]) & set(schema.by_name)
-        if repeated:
-            raise DataError(
-                f"Columns {sorted(repeated)} appear twice in {where}. Keep one of each."
-            )
-        for name, values in table.items():
-            if name in schema.by_name and schema.by_name[name].labels:
-                _refuse_parsed_labels(schema.by_name[name], values, where)
-        return dict(table.items())
-    if isinstance(table, pd.Series):
-        table = table.to_dict()
+    """Return the columns of a table of rows, or of one row: a Series, or a mapping of values."""
     if isinstance(table, Mapping):
-        known = {name: values for name, values in table.items() if name in schema.by_name}
-        indexes = [values.index for values in known.values() if isinstance(values, pd.Series)]
-        if not all(index.equals(indexes[0]) for index in indexes):
-            raise DataError(
-                f"The Series in {where} have different indexes, so their rows could be paired by "
-                "label or by position. Join them into a DataFrame, or pass arrays."
-            )
-        is_one_row = any(
-            np.isscalar(values) and schema.by_name[name].is_outcome
-            for name, values in known.items()
-        )
-        return {name: [value] for name, value in table.items()} if is_one_row else table
-    is_list = isinstance(table, Sequence) and not isinstance(table, str)
-    if is_list and all(isinstance(row, Mapping) for row in table):
-        return _transpose(schema, table)
-    raise DataError(
-        f"Expected a DataFrame, a mapping of columns or a list of mappings for {where}, but got "
-        f"{type(table).__name__}. Read a file with pandas first."
-    )
-
-
-def _refuse_parsed_labels(column: Column, values: pd.Series, where: str) -> None:
-    """Catch labels such as "1" and "2" that reading a file has turned into numbers."""
-    if values.dtype.kind not in "iuf":
-        return
-    spelled = pd.to_numeric(pd.Series(column.labels), errors="coerce")
-    found = spelled[spelled.isin(values.dropna())]
-    if values.dropna().isin(found).all() and (found != found.index).any():
-        raise DataError(
-            f"Column {column.name!r} in {where} holds numbers, which are positions, but they all "
-            f"look like its labels {list(column.labels[:20])}. For labels, read the file with "
-            f"dtype={{{column.name!r}: str}}. For positions, pass dict(frame)."
-        )
-
-
-def _transpose(schema: Schema, records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    columns = {}
-    for name in dict.fromkeys(name for record in records for name in record):
-        shape = schema.by_name[name].shape if name in schema.by_name else ()
-        missing = np.full(shape, np.nan) if shape else None
-        columns[name] = [record.get(name, missing) for record in records]
-    return columns
+        names: Any = renamed(table, schema.by_name)
+        columns = ((schema.by_name.get(names.get(name, name)), v) for name, v in table.items())
+        if any(column and column.is_outcome and np.isscalar(v) for column, v in columns):
+            table = [table]
+    return read_columns(schema, [table] if isinstance(table, pd.Series) else table, where)
 
 
 def _sources(
@@ -144,17 +99,3 @@ def _sources(
         f"Column {name!r} is missing from {where}, which has {list(given)[:20]}.{hint} "
         "Add or rename the column."
     )
-
-
-def read_context(context: Any) -> Mapping[str, Any]:
-    """Return a context as a mapping from column to value."""
-    if context is None:
-        return {}
-    if isinstance(context, pd.Series):
-        return context.to_dict()
-    if not isinstance(context, Mapping):
-        raise DataError(
-            f"The context must be a mapping from column to value, not {type(context).__name__}. "
-            "For a row of a DataFrame, pass frame.iloc[i]."
-        )
-    return context

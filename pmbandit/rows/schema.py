@@ -7,10 +7,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmbandit.errors import DataError, near_match
+from pmbandit.rows.labels import Axis, plain_name
 
 Domain = tuple[tuple[float, ...], tuple[float, ...]]
 """The least and the greatest value of each cell."""
@@ -29,7 +32,9 @@ class Column:
     """Whether the model takes it as a boolean."""
     levels: int | None = None
     """The length of the axis that this column indexes."""
-    labels: tuple[str, ...] = ()
+    labels: tuple[Any, ...] = ()
+    """Text, beside which numbers are positions; or numbers, and then there are no positions."""
+    axes: tuple[Axis, ...] = ()
     part_names: tuple[str, ...] = ()
     domain: Domain | None = None
     """The range outside which a frozen HSGP basis is wrong."""
@@ -51,6 +56,10 @@ class Column:
         """Return a view of this column in flat rows, with the column's own shape a row."""
         return rows[:, self.span].reshape(len(rows), *self.shape)
 
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        """Return the model's own values in a form that reads back as the same."""
+        return np.array(self.labels)[values.astype(int)] if self.has_number_labels else values
+
     @cached_property
     def is_any_number(self) -> bool:
         return not self.is_integer and self.domain is None
@@ -62,8 +71,19 @@ class Column:
         return (-math.inf, math.inf) if count is None else (0, count)
 
     @cached_property
-    def positions(self) -> dict[str, int]:
+    def positions(self) -> dict[Any, int]:
         return {label: position for position, label in enumerate(self.labels)}
+
+    @cached_property
+    def has_number_labels(self) -> bool:
+        return bool(self.labels) and not isinstance(self.labels[0], str)
+
+    @cached_property
+    def numerals(self) -> dict[float, int]:
+        """From what pandas would make of each text label that spells a number, to its position."""
+        texts = [{"true": "1", "false": "0"}.get(plain_name(each), each) for each in self.labels]
+        numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").dropna()
+        return {} if self.has_number_labels else dict(zip(numbers, numbers.index, strict=True))
 
     @cached_property
     def parts(self) -> tuple["Column", ...]:
@@ -73,6 +93,7 @@ class Column:
                 name=name,
                 start=self.start + offset,
                 shape=(),
+                axes=(),
                 part_names=(),
                 domain=self.domain and ((self.domain[0][offset],), (self.domain[1][offset],)),
             )

@@ -14,7 +14,7 @@ def finite(name: str, values: Any) -> Floats:
     """Return a copy of `values` as finite floats."""
     try:
         array = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"{name} must be an array of numbers: {error}") from error
     if not np.isfinite(array).all():
         raise DataError(f"{name} holds NaN or infinity. Remove or replace those entries.")

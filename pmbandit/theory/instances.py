@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_count, require_number
-from pmbandit.theory.checks import Floats, finite
+from pmbandit.theory.checks import Floats, finite, round_counts
 
 MOST_SMOOTHNESS = 20
 
@@ -75,7 +75,7 @@ def hard_instance(
         require_number("lipschitz", lipschitz),
         require_number("ceiling", ceiling) / 2,
     )
-    error = require_number("sigma", sigma) / math.sqrt(2 * require_count("horizon", horizon))
+    error = require_number("sigma", sigma) / math.sqrt(2 * round_counts("horizon", horizon).item())
 
     # The highest derivative is the one that binds, since the peaks rise and the width is below 1.
     allowance = lipschitz / _peak_derivative(order)

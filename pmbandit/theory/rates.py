@@ -40,7 +40,7 @@ class Rate:
 
     def through(self, horizon: int, value: float) -> "Rate":
         """Return this rate, rescaled to pass through `value` at `horizon`."""
-        height = float(replace(self, scale=1.0)(require_count("horizon", horizon)))
+        height = float(replace(self, scale=1.0)(horizon))
         if height == 0:
             raise DataError("This rate is 0 at horizon 1, whatever its scale. Use a later horizon.")
         return replace(self, scale=require_number("value", value, or_zero=True) / height)

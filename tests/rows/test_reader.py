@@ -100,5 +100,6 @@ def test_labels_that_a_csv_file_turned_into_numbers_are_not_taken_for_positions(
     with pytest.raises(pb.DataError, match="look like its labels"):
         positions(frame)
     assert positions(pd.read_csv(io.StringIO(text), dtype={"arm": str})) == [0, 1]
-    assert positions(dict(frame)) == [1, 2]
+    with pytest.warns(pb.DataWarning):
+        assert positions(dict(frame)) == [1, 2]
     assert positions(frame.assign(arm=[0, 1])) == [0, 1]

@@ -77,7 +77,7 @@ class ModelEnvironment:
         self._model.rows.check_indices(rows, "this round")
         rows = self._model.draw_outcomes(self._theta, rows.repeat(repeats, axis=0), rng)
         return {
-            c.name: c.of(rows).astype(int if c.is_integer else float)
+            c.name: c.as_given(c.of(rows).astype(int if c.is_integer else float))
             for c in self._model.schema.outcomes
         }
 

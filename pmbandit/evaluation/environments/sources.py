@@ -1,16 +1,16 @@
 """Where each round's action set and context come from."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pmbandit.actions.values import show
 from pmbandit.errors import DataError
 from pmbandit.rows.cells import encode
+from pmbandit.rows.columns import read_columns
 from pmbandit.rows.schema import Schema
 
 
@@ -52,17 +52,8 @@ class ContextTable:
     """Rows from which contexts are drawn with replacement."""
 
     def __init__(self, table: Any, schema: Schema) -> None:
-        if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
-            table = pd.DataFrame(table)
-        if not isinstance(table, Mapping | pd.DataFrame):
-            raise DataError(
-                "contexts must be a DataFrame, a mapping of columns, a list of mappings or a "
-                f"function (rng, history), not {type(table).__name__}."
-            )
         self.columns: dict[str, np.ndarray] = {}
-        for name, values in table.items():
-            if name in self.columns:
-                raise DataError(f"The contexts have two columns named {name!r}. Drop one.")
+        for name, values in read_columns(schema, table, "the contexts").items():
             if name in schema.by_name:
                 encode(schema.by_name[name], values, "the contexts")
             self.columns[str(name)] = as_array(values)

@@ -11,6 +11,7 @@ from pmbandit.model import CompiledModel, compile_model
 from pmbandit.model.graphs import compat
 from pmbandit.options import require_count
 from pmbandit.policies import Policy, Thompson, WithRule
+from pmbandit.rows.columns import MOST_ROWS, listed
 from pmbandit.rows.reader import as_columns, to_frame
 from pmbandit.rules.agent import ShippedRule
 from pmbandit.samplers.protocol import Sampler
@@ -19,9 +20,9 @@ from pmbandit.seeds import RandomSeed, seed_sequence
 
 def read_trials(trials: Any) -> Sequence[int]:
     if not isinstance(trials, range | list | tuple | np.ndarray):
-        require_count("trials", trials, 1)
+        require_count("trials", trials, 1, MOST_ROWS)
         return range(trials)
-    for number in trials:
+    for number in listed(trials, "trials"):
         require_count("Each of trials", number, 0)
     if not 0 < len(trials) == len(set(trials)):
         raise DataError(f"trials must name at least one trial, and none twice, not {trials!r}.")

@@ -28,9 +28,9 @@ def as_arrays(log: Sequence[Any], record: Collection[str], schema: Schema) -> di
             continue
         for name in dict.fromkeys(name for values in rounds for name in values):
             column = [values.get(name) for values in rounds]
-            labels = schema.by_name[name].labels if name in schema.by_name else ()
-            if labels:
-                names = np.array(labels)
+            known = schema.by_name.get(name)
+            if known and known.labels and not known.has_number_labels:
+                names = np.array(known.labels)
                 column = [_labelled(value, names) for value in column]
             arrays[f"{group[:-1]}_{name}"] = stack(column)
     return arrays

@@ -21,7 +21,7 @@ from pmbandit.evaluation.simulation.scoring import RegretMeter
 from pmbandit.evaluation.simulation.streams import Stream, Streams
 from pmbandit.policies import Observation, Policy, Setting
 from pmbandit.problem import read_actions
-from pmbandit.rows.reader import read_context
+from pmbandit.rows.columns import read_row
 
 
 class Run(NamedTuple):
@@ -118,7 +118,7 @@ def _play(
             if isinstance(environment, TableEnvironment):
                 environment.position = position
         elif contexts is not None:
-            given = read_context(contexts(context_rng, past))
+            given = read_row(scenario.model.schema, contexts(context_rng, past), "the context")
             # The function may hand back the same dict or array, changed, in the next round.
             context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
         if is_changing:

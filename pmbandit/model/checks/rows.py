@@ -36,7 +36,12 @@ class Rows:
         """Return the rows that `history=` stands for."""
         held = {data.name: data.get_value(borrow=True) for data in self._expressions.roles.columns}
         if isinstance(history, str) and history == "model":
-            return self.read(held, "the model's own rows")
+            own = self._schema.by_name  # Here numbers are positions beyond doubt.
+            table = {
+                n: np.array(own[n].labels)[v.astype(int)] if own[n].labels else v
+                for n, v in held.items()
+            }
+            return self.read(table, "the model's own rows")
         if history is None and any(len(held[column.name]) for column in self._schema.outcomes):
             raise DataError(
                 "The model holds rows, which may be real data or placeholders. Pass "

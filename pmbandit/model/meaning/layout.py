@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from pmbandit.errors import DataError, near_match
+from pmbandit.rows.labels import Axis, in_order
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Slot:
     span: slice
     shape: tuple[int, ...]
     dtype: str
+    axes: tuple[Axis, ...] = ()
 
     @property
     def is_discrete(self) -> bool:
@@ -32,12 +35,11 @@ class Layout:
     slots: tuple[Slot, ...]
 
     @classmethod
-    def of(cls, values: Mapping[str, np.ndarray]) -> "Layout":
+    def of(cls, values: Mapping[str, np.ndarray], axes: Mapping[str, Any]) -> "Layout":
         slots, start = [], 0
         for name, value in values.items():
-            slots.append(
-                Slot(name, slice(start, start + value.size), value.shape, value.dtype.name)
-            )
+            span = slice(start, start + value.size)
+            slots.append(Slot(name, span, value.shape, value.dtype.name, axes.get(name, ())))
             start += value.size
         return cls(tuple(slots))
 
@@ -77,6 +79,7 @@ class Layout:
     def pack(self, values: Mapping[str, Any], where: str = "the truth") -> np.ndarray:
         """Return a user's value for every free variable as one checked vector."""
         names = [slot.name for slot in self.slots]
+        values = dict(values.items()) if isinstance(values, pd.Series) else values
         if not isinstance(values, Mapping):
             raise DataError(f"Give {where} as a mapping with a value for each of {names}.")
         for name in [*values, *names]:
@@ -88,7 +91,7 @@ class Layout:
                 )
         flat = np.empty(self.size)
         for slot in self.slots:
-            value = np.asarray(values[slot.name])
+            value = np.asarray(in_order(values[slot.name], slot.axes, f"{slot.name!r} in {where}"))
             is_valid = value.shape == slot.shape and value.dtype.kind in "biuf"
             if (
                 not is_valid

@@ -12,6 +12,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import Interpreted, reads, substitute
 from pmbandit.model.meaning.expressions import PINNED_ROWS, Expressions
 from pmbandit.model.meaning.layout import Layout
+from pmbandit.model.meaning.roles import axes_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def find_parameters(expressions: Expressions) -> Parameters:
                 f"{source.name}.mean(), 5)."
             )
 
-    layout = Layout.of({rv.name: start[rv] for rv in variables})
+    layout = Layout.of({rv.name: start[rv] for rv in variables}, {})
     flat_start = np.concatenate([start[rv].ravel() for rv in variables], dtype=float)
     position = pt.tensor("position", dtype="float64", shape=(layout.size,))
     values = [model.rvs_to_values[rv] for rv in variables]
@@ -94,7 +95,10 @@ def find_parameters(expressions: Expressions) -> Parameters:
         variables=variables,
         per_row=per_row,
         position_layout=layout,
-        theta_layout=Layout.of({rv.name: v for rv, v in zip(variables, theta, strict=True)}),
+        theta_layout=Layout.of(
+            {rv.name: v for rv, v in zip(variables, theta, strict=True)},
+            {rv.name: axes_of(model, rv) for rv in variables},
+        ),
         start=flat_start,
         position=position,
         natural_values={

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from pymc.distributions.distribution import SymbolicRandomVariable
@@ -17,6 +18,7 @@ from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow, indexed_axes
 from pmbandit.model.graphs.basic import bare, nodes, operation, reads
 from pmbandit.model.meaning.hsgp import frozen_domains
+from pmbandit.rows.labels import Axis
 from pmbandit.rows.schema import Column
 
 
@@ -28,6 +30,8 @@ class Roles:
     likelihood_potentials: dict[Variable, Variable]
     """From each Potential that reads a column to its value for each row."""
     row_dims: frozenset[str]
+    unmarked: dict[str, Axis]
+    """For a column of positions, an axis that it indexes whose coords are other whole numbers."""
 
 
 def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
@@ -70,7 +74,7 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
         )
 
     columns: dict[Variable, Column] = {}
-    labels, domains = _labels(model, order), frozen_domains(found, order, model.basic_RVs)
+    indexed, domains = _indexed_axes(model, order), frozen_domains(found, order, model.basic_RVs)
     for data in (data for data in model.data_vars if data in found):
         is_flag = data.dtype == "bool" and data not in outcomes
         column = Column(
@@ -80,15 +84,23 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
             is_outcome=data in outcomes,
             is_integer=is_flag or _needs_integers(model, data, order),
             is_flag=is_flag,
-            labels=labels.get(data, ()),
+            labels=_labels(indexed.get(data, ())),
+            axes=axes_of(model, data)[1:],
             domain=domains.get(data),
         )
-        names = _string_coords(model, data, 1) if data.ndim == 2 else ()
+        names = column.axes[0].names if data.ndim == 2 else ()
+        names = names if names and isinstance(names[0], str) else ()
         taken = {other.name for other in found}.union(*(c.part_names for c in columns.values()))
         columns[data] = replace(column, part_names=() if taken & set(names) else names)
     dims = model.named_vars_to_dims
     row_dims = {dims[v.name][0] for v in [*columns, *model.observed_RVs] if dims.get(v.name)}
-    return Roles(columns, per_row, frozenset(row_dims - {None}))
+    unsure = {
+        c.name: axis
+        for data, c in columns.items()
+        for axis in indexed.get(data, ())
+        if not c.labels and _looks_like_labels(axis)
+    }
+    return Roles(columns, per_row, frozenset(row_dims - {None}), unsure)
 
 
 def _changeable_data(model: Any) -> list[Variable]:
@@ -145,19 +157,33 @@ def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
 _TAKE_COUNTS = {"binomial", "beta_binomial", "multinomial", "hypergeometric", "discrete_uniform"}
 
 
-def _string_coords(model: Any, variable: Variable, axis: int) -> tuple[str, ...]:
-    dims = model.named_vars_to_dims.get(variable.name) or ()
-    coords = (model.coords.get(dims[axis]) if axis < len(dims) else None) or ()
-    is_usable = all(isinstance(c, str) for c in coords) and len(set(coords)) == len(coords)
-    return tuple(map(str, coords)) if is_usable else ()
+def axes_of(model: Any, variable: Variable) -> tuple[Axis, ...]:
+    """Return a variable's dims, with their coords where no two of those are equal."""
+    dims = (*(model.named_vars_to_dims.get(variable.name) or ()), *[None] * variable.ndim)
+    coords = (tuple(model.coords.get(dim) or ()) for dim in dims[: variable.ndim])
+    return tuple(
+        Axis(d, c if len(set(c)) == len(c) else ()) for d, c in zip(dims, coords, strict=False)
+    )
 
 
-def _labels(model: Any, order: list[Apply]) -> dict[Variable, tuple[str, ...]]:
-    """Find the string coords that each column indexes, where they are beyond doubt."""
-    found: dict[Variable, set[tuple[str, ...]]] = {}
+def _indexed_axes(model: Any, order: list[Apply]) -> dict[Variable, list[Axis]]:
+    """Find the axes with coords that each column indexes."""
+    found: dict[Variable, list[Axis]] = {}
     for variable in model.named_vars.values():
-        for axis in range(variable.ndim):
-            if coords := _string_coords(model, variable, axis):
-                for index in follow(variable, axis, order, in_place=True).indices:
-                    found.setdefault(bare(index), set()).add(coords)
-    return {data: options.pop() for data, options in found.items() if len(options) == 1}
+        for place, axis in enumerate(axes_of(model, variable)):
+            for index in (
+                follow(variable, place, order, in_place=True).indices if axis.labels else ()
+            ):
+                found.setdefault(bare(index), []).append(axis)
+    return found
+
+
+def _labels(axes: Sequence[Axis]) -> tuple[Any, ...]:
+    """Return the labels that a column's values may be, where they are beyond doubt."""
+    options = {axis.names for axis in axes if axis.names}
+    return options.pop() if len(options) == 1 else ()
+
+
+def _looks_like_labels(axis: Axis) -> bool:
+    is_whole = all(isinstance(each, Real) and each % 1 == 0 for each in axis.labels)
+    return is_whole and axis.labels != tuple(range(len(axis.labels)))

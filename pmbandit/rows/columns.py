@@ -1,0 +1,182 @@
+"""The one reader of users' tables, which gives their columns by name and in the model's order."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations, compress, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmbandit.errors import DataError, DataWarning, warn
+from pmbandit.rows.cells import PLAIN_NUMBERS, as_array, encode
+from pmbandit.rows.labels import in_order, renamed
+from pmbandit.rows.schema import Column, Schema
+
+MOST_ROWS = 10_000_000
+"""The most rows that a range or an iterator may stand for."""
+
+
+def listed(values: Any, what: str, most: int = MOST_ROWS) -> Any:
+    """Return a range as it is and any other iterable as a list, unless it is too long."""
+    values = values if isinstance(values, range) else list(islice(values, most + 1))
+    if values[most:]:
+        raise DataError(f"There can be at most {most:,} entries in {what}. Split or shorten it.")
+    return values
+
+
+def columns_of(
+    table: Any, where: str, names: Collection[str] | None = None, *, keep_blank: bool = False
+) -> dict[Any, Any]:
+    """Return the columns of a DataFrame, a mapping of columns or a list of mappings.
+
+    Headers are matched to `names`, and other columns may be anything. Wholly empty rows go.
+    """
+    if isinstance(table, list | tuple) and all(isinstance(r, Mapping | pd.Series) for r in table):
+        headers = dict.fromkeys(name for row in table for name in row.keys())  # noqa: SIM118
+        table = {name: [row.get(name) for row in table] for name in headers}
+    if not isinstance(table, Mapping | pd.DataFrame):
+        raise DataError(
+            f"Expected a DataFrame, a mapping of columns or a list of mappings for {where}, but "
+            f"got {type(table).__name__}. Read a file with pandas first."
+        )
+    columns, better = {}, renamed(table, names or ())
+    for name, values in table.items():
+        name = better.get(name, name)
+        if name in columns and (names is None or name in names):
+            raise DataError(f"Columns named {name!r} appear twice in {where}. Keep one.")
+        columns[name] = listed(values, where) if isinstance(values, range) else values
+    if not isinstance(table, pd.DataFrame):
+        require_lined_up([v for n, v in columns.items() if names is None or n in names], where)
+    return columns if keep_blank else _without_blank_rows(columns)
+
+
+def row_index(values: Any) -> pd.Index | None:
+    if isinstance(values, xr.DataArray) and values.ndim:
+        return values.indexes.get(values.dims[0])
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+
+
+def require_lined_up(columns: Iterable[Any], where: str) -> None:
+    """Refuse columns that would pair their rows one way by label and another by position."""
+    indexes = [index for index in map(row_index, columns) if index is not None]
+    for one, other in combinations(indexes, 2):
+        is_comparable = len(one) == len(other) and not one.equals(other)
+        if is_comparable and (one.isin(other) & (one.to_numpy() != other.to_numpy())).any():
+            raise DataError(
+                f"The Series in {where} have different indexes, so their rows could be paired by "
+                "label or by position. Join them into a DataFrame, or pass arrays."
+            )
+
+
+def blank_rows(values: Any) -> np.ndarray:
+    """Say of each row of a column whether it is empty."""
+    array = np.asarray(pd.Series(values, dtype=object) if isinstance(values, list) else values)
+    is_blank = np.array(pd.isna(array))
+    if array.dtype.kind in "OU":
+        is_blank[~is_blank] = [isinstance(v, str) and not v.strip() for v in array[~is_blank]]
+    return is_blank.all(axis=tuple(range(1, array.ndim)))
+
+
+def _without_blank_rows(columns: dict[Any, Any]) -> dict[Any, Any]:
+    """In a single column, or where no row would be left, a gap is a missing value."""
+    kinds = list | np.ndarray | pd.Series | pd.DataFrame | xr.DataArray
+    is_blank: Any = None
+    for values in columns.values():
+        if len(columns) < 2 or not isinstance(values, kinds) or getattr(values, "ndim", 1) == 0:
+            return columns
+        if is_blank is not None and len(values) != len(is_blank):
+            return columns
+        is_blank = blank_rows(values) if is_blank is None else is_blank & blank_rows(values)
+        if not is_blank.any():
+            return columns
+    if is_blank is None or is_blank.all():
+        return columns
+    return {
+        name: list(compress(values, ~is_blank)) if isinstance(values, list) else values[~is_blank]
+        for name, values in columns.items()
+    }
+
+
+def read_columns(
+    schema: Schema, table: Any, where: str, *, keep_blank: bool = False
+) -> dict[Any, Any]:
+    """Return a table's columns, with those of the model as `read_values` gives them."""
+    columns = columns_of(table, where, schema.by_name, keep_blank=keep_blank)
+    first = table[0] if isinstance(table, list | tuple) and table else None
+    is_parsed = isinstance(table, pd.DataFrame) or isinstance(first, pd.Series)
+    for name in [name for name in columns if name in schema.by_name]:
+        columns[name] = read_values(schema.by_name[name], columns[name], where, is_parsed)
+    return columns
+
+
+def read_row(schema: Schema, row: Any, where: str) -> dict[Any, Any]:
+    """Read one row, such as a context, as `read_columns` would read it in a table."""
+    if type(row) is not dict:
+        row = row.to_series() if isinstance(row, xr.DataArray) and row.ndim == 1 else row
+        if row is not None and not isinstance(row, Mapping | pd.Series):
+            raise DataError(
+                f"Expected a mapping from column to value for {where}, not {type(row).__name__}. "
+                "For a row of a DataFrame, pass frame.iloc[i]."
+            )
+    values = {} if row is None else dict(row.items())
+    for name, value in values.items():
+        column = schema.by_name.get(name)
+        is_plain = type(value) in PLAIN_NUMBERS or (
+            type(value) is np.ndarray and value.dtype.kind in "biuf"
+        )
+        if (
+            column is None
+            or column.numerals
+            or not (is_plain or (type(value) is str and column.labels))
+        ):
+            table = [row] if isinstance(row, pd.Series) else {n: [v] for n, v in values.items()}
+            if len(values) < len(row):
+                raise DataError(f"A column appears twice in {where}. Keep one of each.")
+            return {n: entries(v)[0] for n, v in read_columns(schema, table, where).items()}
+    return values
+
+
+def entries(values: Any) -> list[Any]:
+    """Return a column's value in each row."""
+    if isinstance(values, list | tuple | range | pd.Series):
+        return list(values)
+    array = np.asarray(values)
+    return array.tolist() if array.ndim == 1 else list(array)
+
+
+def read_values(column: Column, values: Any, where: str, is_parsed: bool = False) -> Any:
+    """Settle all that depends on how a column was written, and else return it as it is.
+
+    `is_parsed` says that pandas holds the table, and so may have made numbers of its labels.
+    """
+    if column.shape:
+        values = in_order(values, [None, *column.axes], f"Column {column.name!r} in {where}")
+    elif isinstance(values, Mapping):
+        raise DataError(f"Column {column.name!r} in {where} is a mapping. Give it as a list.")
+    array = as_array(column, values, where)
+    if column.numerals:
+        _check_numerals(
+            column, array, where, is_parsed or getattr(values, "dtype", "") == "category"
+        )
+    is_text = array.dtype.kind in "OU" and any(isinstance(each, str) for each in array.flat)
+    if is_text and not column.labels:
+        values = array = encode(column, array, where, allow_missing=True)
+    if column.is_integer and array.dtype.kind == "f":  # One gap makes pandas read them so.
+        is_whole = (np.abs(array) < 2**53).all() and not (array % 1).any()
+        values = array.astype(np.int64) if is_whole else values
+    return values
+
+
+def _check_numerals(column: Column, array: np.ndarray, where: str, is_parsed: bool) -> None:
+    """Catch labels such as "1" and "2" that reading a file has turned into numbers."""
+    numbers = {v for v in pd.unique(array.ravel()) if type(v) is not str and pd.notna(v)}
+    if numbers <= column.numerals.keys() and any(column.numerals[v] != v for v in numbers):
+        message = (
+            f"Column {column.name!r} in {where} holds numbers, which are positions, but they all "
+            f"look like its labels {list(column.labels[:20])}. For labels, read the file with "
+            f"dtype={{{column.name!r}: str}}, or mark numeric coords with pb.labels."
+        )
+        if is_parsed or max(numbers) >= len(column.labels):
+            raise DataError(f"{message} For positions, pass dict(frame).")
+        warn(f"{message} For positions, filter pb.DataWarning.", DataWarning)

@@ -1,0 +1,71 @@
+"""The pool of draws, against closed forms."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import pmbandit as pb
+from pmbandit.samplers.pool import Pool
+from pmbandit.samplers.population import Weights
+from tests.models import ONE_ARM, normal_mean, squared_mean
+from tests.statistics import assert_moments
+
+
+def first_picks(**options):
+    """One pick a round from many short runs, standardised by the closed form."""
+    rng, scores = np.random.default_rng(0), []
+    for seed in range(150):
+        outcomes = rng.normal(rng.normal(), 1, 12)
+
+        def rule(outlook, rng, outcomes=outcomes):
+            seen = outcomes[: outlook.round][-options.get("window", 99) :]
+            precision = 1 + len(seen)
+            scores.append((outlook.rewards(1).item() - seen.sum() / precision) * precision**0.5)
+            return 0
+
+        bandit = pb.Bandit(normal_mean(), ONE_ARM, rule=rule, random_seed=seed, **options)
+        for outcome in outcomes:
+            bandit.tell(bandit.ask(), outcome)
+    return np.ravel(scores)
+
+
+@pytest.mark.parametrize("options", [{}, pytest.param({"window": 3}, marks=pytest.mark.slow)])
+def test_picks_follow_the_posterior_as_rows_arrive(options):
+    assert_moments(first_picks(**options), 0, 1)
+
+
+def test_a_pool_that_is_not_reweighted_is_caught(monkeypatch):
+    monkeypatch.setattr(Weights, "times", lambda self, log_factors: (self, 0.0))
+    with pytest.raises(AssertionError):
+        assert_moments(first_picks(), 0, 1)
+
+
+def test_a_pool_is_reweighted_until_too_few_are_effective(monkeypatch):
+    renewals, from_chain = [], Pool.from_chain
+    monkeypatch.setattr(Pool, "from_chain", lambda *given: renewals.append(1) or from_chain(*given))
+    bandit = pb.Bandit(normal_mean(), ONE_ARM, {"y": np.zeros(99)}, random_seed=1)
+    for _ in range(5):
+        bandit.observe({"y": 0.0})
+        bandit.rewards()
+    assert len(renewals) == 1
+    bandit.observe({"y": np.full(20, 1.0)})
+    assert_moments(bandit.rewards().values, 20 / 125, 125**-0.5)
+    assert len(renewals) == 2
+
+
+def test_a_pool_does_not_miss_a_mode_that_later_rows_favour():
+    # Rows at x = 1 read the sign of w, and those at x = 0 only its square.
+    history = {"x": [0] * 20 + [1] * 4, "y": [4.0] * 20 + [6.0] * 4}
+    bandit = pb.Bandit(squared_mean(), {"x": [0, 1]}, history, random_seed=1)
+
+    def share_of_negative():
+        return float((bandit.rewards().diff("action") < 0).mean())
+
+    assert share_of_negative() == 0
+    bandit.observe({"x": [1] * 4, "y": [2.0] * 4})
+    grid, rows = np.linspace(-3, 3, 6000), bandit.history
+    means = grid[:, None] ** 2 + grid[:, None] * rows["x"].to_numpy()
+    weights = special.softmax(
+        -(grid**2) / 18 - ((rows["y"].to_numpy() - means) ** 2).sum(axis=1) / 2
+    )
+    assert share_of_negative() == pytest.approx(weights[grid < 0].sum(), abs=0.06)
