@@ -14,11 +14,11 @@ MOST_DRAWS = 1_000_000
 MOST_CELLS = 50_000_000
 
 
-def require_cells(what: str, **sizes: int) -> None:
+def require_cells(what: str, most: int = MOST_CELLS, **sizes: int) -> None:
     """Refuse an array that is too large to hold, before it is made."""
-    if math.prod(sizes.values()) > MOST_CELLS:
+    if math.prod(sizes.values()) > most:
         product = " times ".join(f"{size:,} {name}" for name, size in sizes.items())
-        raise DataError(f"{product} are more than the limit of {MOST_CELLS:,} {what}. Use fewer.")
+        raise DataError(f"{product} are more than the limit of {most:,} {what}. Use fewer.")
 
 
 def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:

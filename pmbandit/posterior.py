@@ -31,8 +31,10 @@ class Posterior(NamedTuple):
     @classmethod
     def of(cls, model: CompiledModel, sampler: Any, window: int | None = None) -> "Posterior":
         """Return the posterior given no rows."""
-        rows = GrowingRows.empty(model.schema) if window is None else Window.empty(model, window)
-        return cls(model, plan_for(model, sampler), rows)
+        plan = plan_for(model, sampler)
+        if window is None:
+            return cls(model, plan, GrowingRows.empty(model.schema))
+        return cls(model, plan, Window.empty(model, plan.sampler, window))
 
     @property
     def window(self) -> int | None:
@@ -62,7 +64,7 @@ class Posterior(NamedTuple):
         if not len(rows):
             return self
         if isinstance(known, Window):
-            known = known.slid(plan.sampler, state, rows, earlier, latest, rng)
+            known = known.slid(state, rows, earlier, latest, rng)
             return Posterior(model, plan, known, known.checkpoints[-1].chain)
         before, change = known.table, known.change(rows, earlier)
         try:
@@ -78,7 +80,7 @@ class Posterior(NamedTuple):
         return Posterior(model, plan, known.extended(rows, earlier), state, pool)
 
     def without_rows(self) -> "Posterior":
-        return self.of(self.model, "auto", self.window)._replace(plan=self.plan)
+        return self.of(self.model, self.plan.sampler, self.window)._replace(plan=self.plan)
 
     def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
         """Return the next posterior, and a draw that is independent of those before it."""

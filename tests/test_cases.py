@@ -11,8 +11,8 @@ import pytest
 from scipy import integrate, stats
 
 import pmbandit as pb
-from pmbandit.log.store import MemoryStore
 from pmbandit.posterior import Posterior
+from pmbandit.state import State
 from tests import models
 from tests.models import ONE_ARM, counts
 from tests.statistics import assert_moments, assert_shares
@@ -217,7 +217,7 @@ def test_11_a_wide_arm_competes_with_narrow_ones(sampler):
 
 @pytest.mark.parametrize(
     ("owner", "method", "error"),
-    [(Posterior, "conditioned", pb.SamplerError), (MemoryStore, "append", KeyboardInterrupt)],
+    [(Posterior, "conditioned", pb.SamplerError), (State, "learnt", KeyboardInterrupt)],
 )
 def test_12_a_repeated_tell_counts_once(sampler, monkeypatch, owner, method, error):
     bandit, twin = arms_bandit(sampler), arms_bandit(sampler)
@@ -372,9 +372,9 @@ def test_21_an_untidy_frame_gives_the_clean_result(sampler):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda frame: frame.rename(columns={"price": "Price "}), "'price'.*match is 'Price '"),
+        (lambda frame: frame.rename(columns={"price": "Prise"}), "'price'.*match is 'Prise'"),
         (lambda frame: frame.assign(price=["1,5", "2"]), "'price' has '1,5' in row 0"),
-        (lambda frame: frame.reindex([0, 9, 1]), "Row 1 of the history"),
+        (lambda frame: frame.assign(y=[0.1, None]), "Row 1 of the history"),
     ],
 )
 def test_22_a_damaged_frame_is_named(sampler, change, message):

@@ -29,6 +29,9 @@ class Choice(NamedTuple):
     index: int | np.ndarray | None  # type: ignore[assignment]
 
 
+Scored = tuple[Choice, float]
+
+
 class ActionSet(ABC):
     """What may be chosen: immutable data that is validated when it is built."""
 
@@ -54,9 +57,7 @@ class ActionSet(ABC):
         """Draw a member at random."""
 
     @abstractmethod
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         """Give the best choice that the built-in search finds, and its score."""
 
     @abstractmethod
@@ -93,7 +94,7 @@ def maximize(
     *,
     optimizer: Optimizer | None = None,
     effort: Effort = AUTO,
-) -> tuple[Choice, float]:
+) -> Scored:
     """Give the best choice in a set, and f there (for several rows, their sum).
 
     The answer of a user's `optimizer` is checked against the set.

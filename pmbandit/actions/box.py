@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Choice, Scored
 from pmbandit.actions.values import (
     TOLERANCE,
     as_floats,
@@ -112,9 +112,7 @@ class Box(ActionSet):
         }
         return Choice(action, None)
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         inner, factors = f.predictor, self._factors()
         action = self._best_corner(inner, rng) if may_solve(inner, self.names, effort) else None
         if action is None and factors.discrete:

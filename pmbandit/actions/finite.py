@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Choice, Scored
 from pmbandit.actions.values import (
     TOLERANCE,
     as_column,
@@ -58,11 +58,11 @@ class Finite(ActionSet):
         columns, axes = {}, {}
         for name, values in columns_of(table, _WHERE).items():
             first = next(iter(values), None) if isinstance(values, list | pd.Series) else None
-            axes[name] = [Axis(), *axes_of(first)] if axes_of(first) else axes_of(values)
-            if len(axes[name]) > 1:
+            found = axes_of(first) or axes_of(values if getattr(values, "ndim", 1) > 1 else None)
+            if found:
+                axes[name] = [Axis(), *found] if first is not None else found
                 values = in_order(values, [None, *axes[name][1:]], f"Action column {name!r}")
             columns[check_name(name)] = as_column(str(name), values)
-        axes = {name: found for name, found in axes.items() if len(found) > 1}
         vars(self).update(_written=(axes, isinstance(table, pd.DataFrame)))
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
@@ -114,9 +114,7 @@ class Finite(ActionSet):
         """Draw a row uniformly."""
         return self.row(int(rng.integers(len(self))))
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         positions, value = best_rows(f, self.columns)
         return self.row(any_of(positions, rng)), value
 

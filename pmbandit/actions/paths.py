@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Choice, Scored
 from pmbandit.actions.finite import Finite
 from pmbandit.actions.slates import choose_rows, match_each_row
 from pmbandit.actions.values import outside, show
@@ -89,9 +89,7 @@ class Paths(ActionSet):
         """Draw a path uniformly."""
         return choose_rows(self.rows, random_path(self, self.order, rng))
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         """Give the best path, by dynamic programming. Tied paths are equally likely."""
         scores = f(self.rows.columns)
         weights = scores.tolist()

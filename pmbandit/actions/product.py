@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Choice, Scored
 from pmbandit.actions.box import search_factors
 from pmbandit.actions.coerce import as_action_set
 from pmbandit.actions.values import check_keys
@@ -81,9 +81,7 @@ class Product(ActionSet):
             index = index * size + choice.index
         return Choice(action, index)
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         discrete, intervals, others = zip(*(part._factors() for part in self.sets), strict=True)
         factors = Factors([*chain(*discrete)], dict(ChainMap(*intervals[::-1])), [*chain(*others)])
         positions, action = search_factors(f, factors, rng, effort)

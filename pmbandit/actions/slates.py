@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Choice, Scored
 from pmbandit.actions.finite import Finite, matching_rows
 from pmbandit.actions.values import check_keys, outside, read_only
 from pmbandit.errors import DataError
@@ -63,9 +63,7 @@ class TopK(ActionSet):
         """Draw `k` rows uniformly."""
         return choose_rows(self.rows, rng.choice(len(self.rows), self.k, replace=False))
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         """Give the k best rows, best first, and their sum, from which no link peels."""
         scores = f(self.rows.columns)
         threshold = np.partition(scores, -self.k)[-self.k]

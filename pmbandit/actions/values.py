@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.errors import DataError, near_match
-from pmbandit.rows.cells import NA_HINT
+from pmbandit.rows.cells import NA_HINT, as_array
+from pmbandit.rows.schema import Column
 
 # How far outside a set, as a share of its scale, an answer still counts as round-off. It admits
 # single precision and the feasibility tolerances of SciPy's solvers.
 TOLERANCE = 1e-6
+
+_DTYPES = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "U": str}
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -87,59 +90,25 @@ def as_floats(value: Any, what: str, shape: tuple[int, ...] | None = None) -> np
 
 def as_column(name: str, values: Any) -> np.ndarray:
     """Copy a column to a read-only array of bool, int64, float64 or str, one entry a row."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise DataError(f"Action column {name!r} has masked entries. Fill them or drop the rows.")
-    try:
-        if isinstance(values, range):
-            values = np.arange(values.start, values.stop, values.step)
-        array = np.array(values, order="C")
-        if array.ndim and array.dtype.kind in "OUT" and not _is_text(values):
-            # NumPy turns [1, "a"] into strings, so look at the entries as they were given.
-            array = _from_objects(name, np.array(values, dtype=object))
-    except DataError:
-        raise
-    except ValueError:
-        raise DataError(
-            f"The entries of action column {name!r} differ in shape. Give them all one shape."
-        ) from None
-    if array.ndim == 0:
-        raise DataError(
-            f"Action column {name!r} is {show(values)}, not a list with one entry an action. "
-            "Pass a list or an array."
-        )
+    array = as_array(Column(name, 0), values, "the action set")
+    gap = f"Fill it with a finite value or drop the row.{NA_HINT}"
+    if array.dtype.kind in "OT":
+        array = array.astype(object)
+        _refuse(name, array, pd.isna(array), gap)
+        text = np.array([isinstance(entry, str) for entry in array.flat]).reshape(array.shape)
+        _refuse(name, array, text != text.flat[:1], "Use only strings or only numbers.")
+        array = np.array(array.tolist())
     kind = array.dtype.kind
-    if kind == "f":
-        array = array.astype(np.float64, copy=False)
-        _refuse(
-            name,
-            array,
-            ~np.isfinite(array),
-            f"Fill it with a finite value or drop the row.{NA_HINT}",
-        )
-    elif kind in "iu":
-        if kind == "u":
-            _refuse(name, array, array > np.iinfo(np.int64).max, "It must fit in 64 signed bits.")
-        array = array.astype(np.int64, copy=False)
-    elif kind not in "bU":
+    if kind not in _DTYPES:
         raise DataError(
             f"Action column {name!r} holds {array.dtype} values. Convert them to numbers, "
             "booleans or strings, or drop the column."
         )
-    return read_only(array)
-
-
-def _is_text(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype.kind == "U"
-
-
-def _from_objects(name: str, objects: np.ndarray) -> np.ndarray:
-    if objects.size and all(isinstance(entry, list | tuple | np.ndarray) for entry in objects.flat):
-        objects = np.array([np.asarray(entry, dtype=object) for entry in objects.flat])
-    _refuse(name, objects, pd.isna(objects), f"Fill it or drop the row.{NA_HINT}")
-    text = np.array([isinstance(entry, str) for entry in objects.flat]).reshape(objects.shape)
-    if text.any():
-        _refuse(name, objects, text != text.flat[0], "Use only strings or only numbers.")
-    return np.array(objects.tolist())
+    if kind == "f":
+        _refuse(name, array, ~np.isfinite(array), gap)
+    if kind == "u":
+        _refuse(name, array, array > np.iinfo(np.int64).max, "It must fit in 64 signed bits.")
+    return read_only(np.array(array, _DTYPES[kind], order="C"))
 
 
 def _refuse(name: str, array: np.ndarray, bad: np.ndarray, remedy: str) -> None:

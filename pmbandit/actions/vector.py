@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.base import ActionSet, Scored
 from pmbandit.optimizers.continuous import may_solve, require_search
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.rows.labels import reordered
@@ -21,9 +21,7 @@ class VectorSet(ActionSet):
         """The one column."""
         return (self.column,)
 
-    def _search(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> tuple[Choice, float]:
+    def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         inner = f.predictor
         slope = self._slope(inner) if may_solve(inner, self.names, effort) else np.array(np.nan)
         if not np.isfinite(slope).all():

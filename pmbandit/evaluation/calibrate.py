@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from pmbandit.actions.encoded import EncodedActions
-from pmbandit.errors import DataError, SamplerWarning
+from pmbandit.errors import SamplerWarning
 from pmbandit.evaluation.environments.kinds import draw_truth
 from pmbandit.evaluation.environments.sources import ContextTable
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, require_count
+from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
 from pmbandit.rows.columns import listed
@@ -75,8 +75,7 @@ def calibrate(
     require_count("trials", trials, 20)
     require_count("draws", draws, 3, MOST_DRAWS)
     names = [*_element_names(compiled), *_LIKELIHOODS]
-    if len(stops) * len(names) * trials > _MOST_RANKS:
-        raise DataError(f"That is more than {_MOST_RANKS:,} ranks. Use fewer rounds or trials.")
+    require_cells("ranks", _MOST_RANKS, rounds=len(stops), quantities=len(names), trials=trials)
     table = None if contexts is None else ContextTable(contexts, compiled.schema)
 
     ranks = np.empty((2, len(stops), len(names), trials), dtype=np.int32)

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.errors import DataError
 from pmbandit.model import compile_model
-from pmbandit.options import require_count
+from pmbandit.options import require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problems
 from pmbandit.samplers.protocol import Sampler
@@ -50,10 +49,6 @@ def tabulate_prior(
     require_count("draws", draws, 1)
     problem = Problems(compile_model(model, reward), actions)(context)
     count = len(problem.actions.require_table("tabulate_prior"))
-    if draws * count > MOST_CELLS:
-        raise DataError(
-            f"{draws:,} draws on {count:,} actions exceed the limit of {MOST_CELLS:,} cells. "
-            "Take fewer of either."
-        )
+    require_cells("cells", MOST_CELLS, draws=draws, actions=count)
     rng = np.random.default_rng(seed_sequence(random_seed))
     return PriorDraws(problem.rewards(Posterior.of(problem.model, sampler).thetas(draws, rng)))

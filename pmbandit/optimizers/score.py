@@ -18,7 +18,7 @@ def require_defined(scores: np.ndarray, columns: Mapping[str, Any]) -> np.ndarra
         action = {name: np.asarray(values)[place].tolist() for name, values in columns.items()}
         raise DataError(
             f"The action {action} scores NaN. Make the environment, rule or policy give every "
-            "action a number, or narrow the action set."
+            "action a finite score, or narrow the action set."
         )
     return scores
 

@@ -64,17 +64,7 @@ def plot_round(
         raise DataError("ax must be four axes, one for each step, as from plt.subplots(1, 4).")
     rng = np.random.default_rng(seed_sequence(random_seed))
     bandit = Bandit(model, actions, history, reward=reward, sampler=sampler, random_seed=rng)
-    story = play(
-        bandit,
-        1,
-        rng,
-        context=context,
-        truth=truth,
-        respond=respond,
-        outcome=outcome,
-        draws=draws,
-        probability=probability,
-    )
+    story = play(bandit, 1, rng, context, truth, respond, outcome, draws, probability)
     is_new = ax is None
     if ax is None:
         _, ax = plt.subplots(1, 4, figsize=(12, 3.4), sharey=True, layout="constrained")
@@ -122,17 +112,7 @@ def animate_rounds(
 
     rng = np.random.default_rng(seed_sequence(random_seed))
     bandit = Bandit(model, actions, history, reward=reward, sampler=sampler, random_seed=rng)
-    story = play(
-        bandit,
-        rounds,
-        rng,
-        context=context,
-        truth=truth,
-        respond=respond,
-        outcome=outcome,
-        draws=draws,
-        probability=probability,
-    )
+    story = play(bandit, rounds, rng, context, truth, respond, outcome, draws, probability)
     panel = axes_or_new(ax)
     _draw_step(panel, story, rounds - 1, 2)
     _draw_step(panel, story, rounds - 1, 3)

@@ -51,7 +51,6 @@ def play(
     bandit: Bandit,
     rounds: int,
     rng: np.random.Generator,
-    *,
     context: Any,
     truth: Mapping[str, Any] | None,
     respond: Callable[[Decision], Any] | None,

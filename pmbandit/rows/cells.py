@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -60,26 +61,13 @@ def decode(column: Column, rows: np.ndarray) -> Any:
 
 def as_array(column: Column, values: Any, where: str) -> np.ndarray:
     """Return a column as an array with a leading axis of rows, and its cells as they are."""
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = np.where(values.mask, None, values.data)  # type: ignore[call-overload]
     try:
-        if column.shape and (isinstance(values, list) or getattr(values, "dtype", "") == "O"):
-            gap = np.full(column.shape, np.nan)
-            has_gaps = any(map(np.ndim, values)) and not all(map(np.ndim, values))
-            values = (
-                [gap if not np.ndim(v) and pd.isna(v) else v for v in values]
-                if has_gaps
-                else values
-            )
-        array = np.asarray(values)
-        if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
-            array = np.asarray(values, dtype=object)  # NumPy turns a list's numbers into text.
-        if array.dtype == object and array.ndim == 1 and any(map(np.ndim, array[:1])):
-            array = np.stack(list(array))
+        array = _stacked(values)
     except ValueError:
         raise DataError(
-            f"Column {column.name!r} in {where} has rows of different shapes. "
-            f"Give one value of shape {column.shape} for each row."
+            f"Column {column.name!r} in {where} has rows of different shapes. Give all one shape."
         ) from None
     if array.ndim == 0:
         raise DataError(
@@ -87,6 +75,23 @@ def as_array(column: Column, values: Any, where: str) -> np.ndarray:
             "Give a list or an array, with one value for each row."
         )
     return array
+
+
+def _stacked(values: Any) -> np.ndarray:
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step)
+    with suppress(ValueError):
+        array = np.asarray(values)
+        if array.dtype.kind in "UST" and not isinstance(values, np.ndarray):
+            return np.asarray(values, dtype=object)  # NumPy turns a list's numbers into text.
+        if array.dtype != object or array.ndim != 1 or not any(map(_is_array, array)):
+            return array
+    gap = np.full(np.shape(next(filter(_is_array, values), 0)), np.nan)
+    return np.stack([gap if pd.isna(row) is True else _stacked(row) for row in values])
+
+
+def _is_array(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | np.ndarray | pd.Series)
 
 
 def _as_floats(column: Column, array: np.ndarray, where: str) -> np.ndarray:
@@ -118,14 +123,10 @@ def _as_float(column: Column, value: Any, row: int, where: str) -> float:
     if value is None or value is pd.NA or (is_text and not value.strip()):
         return math.nan
     try:
-        number = (
-            value.strip()
-            if is_text and column.labels and not column.has_number_labels
-            else float(value)
-        )
-        if (not column.has_number_labels and not isinstance(number, str)) or number != number:
-            return number
-        return column.positions[number]
+        if is_text and column.labels and not column.has_number_labels:
+            return column.positions[value.strip()]
+        number = float(value)
+        return column.positions[number] if column.has_number_labels and number == number else number
     except OverflowError:
         value, problem = "a huge number", "but a float holds at most 1.8e308. Rescale it."
     except (KeyError, TypeError, ValueError):

@@ -36,14 +36,16 @@ class Window(NamedTuple):
     """At most `size` rows, as a value."""
 
     model: CompiledModel
+    sampler: Sampler
     size: int
     checkpoints: tuple[Checkpoint, ...]
     """From the shortest run to the whole window."""
 
     @classmethod
-    def empty(cls, model: CompiledModel, size: int) -> "Window":
+    def empty(cls, model: CompiledModel, sampler: Sampler, size: int) -> "Window":
         rows, table = np.empty((0, model.schema.width)), empty_table(model.schema, potentials=True)
-        return cls(model, require_count("window", size, 1), (Checkpoint(0, rows, table, None),))
+        size = require_count("window", size, 1)
+        return cls(model, sampler, size, (Checkpoint(0, rows, table, None),))
 
     @property
     def table(self) -> Table:
@@ -51,7 +53,6 @@ class Window(NamedTuple):
 
     def slid(
         self,
-        sampler: Sampler,
         chain: Chain | None,
         new: np.ndarray,
         earlier: np.ndarray | None,
@@ -68,16 +69,15 @@ class Window(NamedTuple):
             start = whole.start + stride
             kept = [c for c in (*kept, whole._replace(chain=chain)) if c.start >= start]
         try:
-            grown = self._grown(sampler, kept, start, stride, rows, rng)
+            grown = self._grown(kept, start, stride, rows, rng)
         except ImpossibleRows:
             old = max(len(rows) - (arrived or len(rows)), 0)
             before = compressed(self.model.schema, rows[:old], potentials=True)
-            raise impossible_row(self.model, sampler, before, rows[old:], rng) from None
+            raise impossible_row(self.model, self.sampler, before, rows[old:], rng) from None
         return self._replace(checkpoints=tuple(grown))
 
     def _grown(
         self,
-        sampler: Sampler,
         kept: list[Checkpoint],
         start: int,
         stride: int,
@@ -90,7 +90,7 @@ class Window(NamedTuple):
         while True:
             # If the window keeps its stride, a nearer checkpoint would be dropped unused.
             gap = gap if gap >= stride > 0 else 0
-            parent = self._extended(sampler, parent, start + gap, rows[gap:], gap == 0, rng)
+            parent = self._extended(parent, start + gap, rows[gap:], gap == 0, rng)
             kept.append(parent)
             if gap == 0:
                 return kept
@@ -98,7 +98,6 @@ class Window(NamedTuple):
 
     def _extended(
         self,
-        sampler: Sampler,
         parent: Checkpoint | None,
         start: int,
         rows: np.ndarray,
@@ -109,7 +108,7 @@ class Window(NamedTuple):
         table = compressed(schema, rows, potentials=True)
         try:
             if parent is None or parent.chain is None:
-                chain = sampler.start(self.model, table, rng)
+                chain = self.sampler.start(self.model, table, rng)
             else:
                 earlier = np.full_like(rows, np.nan)
                 earlier[parent.start - start :][: len(parent.rows)] = parent.rows

@@ -87,7 +87,7 @@ LIMITS = pd.DataFrame(np.eye(3), ["a", "b", "c"], TERMS)
 SETS = {
     "box": lambda row: pb.Box(X=(row, (row + 1e-9)[::-1])),
     "box with one labelled end": lambda row: pb.Box(X=(row.to_numpy() - 1e-9, row)),
-    "ellipsoid": lambda row: pb.Ellipsoid("X", row, radius=1e-9),
+    "ellipsoid": lambda row: pb.Ellipsoid("X", row, radius=1e-7),
     "polytope": lambda row: pb.Polytope(
         "X", A_eq=LIMITS[row.index], b_eq=pd.Series({"c": 300, "a": 1, "b": 20})
     ),
@@ -98,7 +98,9 @@ SETS = {
 @pytest.mark.parametrize("kind", SETS)
 def test_41_so_are_bounds(kind):
     actions = pickle.loads(pickle.dumps(SETS[kind](ROW[OTHER])))
-    assert pb.Bandit(recipe(), actions).ask(NORTH).action["X"] == pytest.approx(ROW.to_numpy())
+    assert pb.Bandit(recipe(), actions, random_seed=1).ask(NORTH).action["X"] == pytest.approx(
+        ROW.to_numpy()
+    )
 
 
 def test_41_so_are_the_outcomes_of_a_slate():

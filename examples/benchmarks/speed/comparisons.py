@@ -100,6 +100,16 @@ def box(size, rng):
         yield "a decision on a Box / on 100 prices", *interleaved(*pair, size.rounds(1000))
 
 
+def rules(size, rng):
+    for problem in instances(problems.linear, size, rng):
+        for rule in (pb.rules.Greedy(), pb.rules.BayesUCB()):
+            pair = players.pmbandit(problem, rng, rule), players.pmbandit(problem, rng)
+            yield (
+                f"linear, {type(rule).__name__} / Thompson",
+                *interleaved(*pair, size.rounds(1000)),
+            )
+
+
 def long_run(name, size, rng):
     problem = next(instances(getattr(problems, name), size, rng))
     late, tenth = players.pmbandit(problem, rng), size.rounds(100)
@@ -176,6 +186,7 @@ ALONE = {
     "simulate": simulation,
     "step": step,
     "box": box,
+    "rules": rules,
     "long-linear": partial(long_run, "linear"),
     "long-logistic": partial(long_run, "logistic"),
     "contexts-smc": partial(fresh_contexts, "smc"),

@@ -11,8 +11,9 @@ import pmbandit as pb
 logging.getLogger("pymc").setLevel(logging.CRITICAL)
 
 
-def pmbandit(problem, rng):
-    bandit = pb.Bandit(problem.model, {problem.column: problem.actions}, [], random_seed=rng)
+def pmbandit(problem, rng, rule=None):
+    actions = {problem.column: problem.actions}
+    bandit = pb.Bandit(problem.model, actions, [], rule=rule, random_seed=rng)
 
     def play():
         decision = bandit.ask()

@@ -14,6 +14,9 @@ from pmbandit.optimizers.scores import one_row
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 
+Played = tuple[ActionSet, Mapping[str, Any], Choice]
+Outcomes = Mapping[str, np.ndarray]
+
 
 class Environment(Protocol):
     truth: Mapping[str, Any]
@@ -21,14 +24,7 @@ class Environment(Protocol):
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         """Return the expected reward as a function of a batch of actions."""
 
-    def outcomes(
-        self,
-        actions: ActionSet,
-        context: Mapping[str, Any],
-        choice: Choice,
-        repeats: int,
-        rng: np.random.Generator,
-    ) -> Mapping[str, np.ndarray]:
+    def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         """Draw outcomes for each row of a choice, or `repeats` times for a choice of one row."""
 
 
@@ -59,14 +55,8 @@ class ModelEnvironment:
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         return self._reader.problem(actions, context).objective(self._theta)
 
-    def outcomes(
-        self,
-        actions: ActionSet,
-        context: Mapping[str, Any],
-        choice: Choice,
-        repeats: int,
-        rng: np.random.Generator,
-    ) -> Mapping[str, np.ndarray]:
+    def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
+        actions, context, choice = played
         rows = self._reader.problem(actions, context).rows(choice)
         for column in self._inputs:
             if np.isnan(rows[:, column.span]).any():
@@ -93,14 +83,8 @@ class FunctionEnvironment:
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         return Score(lambda columns: self._call(columns, context, self._unused_rng)[0])
 
-    def outcomes(
-        self,
-        actions: ActionSet,
-        context: Mapping[str, Any],
-        choice: Choice,
-        repeats: int,
-        rng: np.random.Generator,
-    ) -> Mapping[str, np.ndarray]:
+    def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
+        actions, context, choice = played
         batch = choice.action if actions.several else one_row(choice.action)
         columns = {name: np.repeat(values, repeats, axis=0) for name, values in batch.items()}
         expected, outcomes = self._call(columns, context, rng)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions import ActionSet
 from pmbandit.errors import DataError
-from pmbandit.evaluation.environments.kinds import only_outcome
-from pmbandit.evaluation.environments.sources import ContextTable, as_array
+from pmbandit.evaluation.environments.kinds import Outcomes, Played, only_outcome
+from pmbandit.evaluation.environments.sources import ContextTable, read_only_column
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
 from pmbandit.optimizers.score import Score
@@ -90,14 +90,8 @@ class TableEnvironment:
             )
         return Score(lambda columns: self._pay(columns[actions.names[0]]))
 
-    def outcomes(
-        self,
-        actions: ActionSet,
-        context: Mapping[str, Any],
-        choice: Choice,
-        repeats: int,
-        rng: np.random.Generator,
-    ) -> Mapping[str, np.ndarray]:
+    def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
+        actions, _, choice = played
         taken = np.ravel(choice.action[actions.names[0]])
         if self._paid is not None:
             return {self._paid: self._pay(taken)}
@@ -124,9 +118,13 @@ class TableEnvironment:
         if is_complete and np.any(pd.isna(values)):
             raise DataError(f"Some of the {what} are missing. Leave those rows out of the table.")
         require_lined_up([self._given, values], "the LabeledTable")
-        array, length = as_array(values), self.contexts.length
-        if array.ndim and len(array) != length:
+        length = self.contexts.length
+        array = read_only_column(
+            what,
+            values if np.iterable(values) and not isinstance(values, str) else [values] * length,
+        )
+        if len(array) != length:
             raise DataError(
                 f"There are {len(array)} {what} for {length} contexts. Give one for each row."
             )
-        return array if array.ndim else np.broadcast_to(array, length)
+        return array

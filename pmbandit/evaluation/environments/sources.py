@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions.values import show
 from pmbandit.errors import DataError
-from pmbandit.rows.cells import encode
+from pmbandit.rows import cells
 from pmbandit.rows.columns import read_columns
-from pmbandit.rows.schema import Schema
+from pmbandit.rows.schema import Column, Schema
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,9 @@ class ContextTable:
         self.columns: dict[str, np.ndarray] = {}
         for name, values in read_columns(schema, table, "the contexts").items():
             if name in schema.by_name:
-                encode(schema.by_name[name], values, "the contexts")
-            self.columns[str(name)] = as_array(values)
-        lengths = {name: len(c) if c.ndim else 0 for name, c in self.columns.items()}
+                cells.encode(schema.by_name[name], values, "the contexts")
+            self.columns[str(name)] = read_only_column(str(name), values)
+        lengths = {name: len(c) for name, c in self.columns.items()}
         if len(set(lengths.values())) != 1 or not all(lengths.values()):
             raise DataError(
                 f"The columns of the contexts must be equally long and not empty: {lengths}."
@@ -65,19 +64,14 @@ class ContextTable:
         self.length = max(lengths.values())
 
     def row(self, position: int) -> dict[str, Any]:
-        return {name: entry(column, position) for name, column in self.columns.items()}
+        return {
+            n: c.item(position) if c.ndim == 1 else c[position] for n, c in self.columns.items()
+        }
 
 
-def as_array(values: Any) -> np.ndarray:
+def read_only_column(name: str, values: Any) -> np.ndarray:
     """Return a column as a read-only plain array, even if it came as a Series of vectors."""
-    try:
-        array = np.asarray(values)
-        array = np.array(array.tolist()) if array.dtype == object else array.view()
-    except ValueError:
-        raise DataError(f"The column {show(values)} is ragged. Give its rows one shape.") from None
+    array = cells.as_array(Column(name, 0), values, "the table")
+    array = np.array(array.tolist()) if array.dtype == object else array.view()
     array.flags.writeable = False
     return array
-
-
-def entry(column: np.ndarray, position: int) -> Any:
-    return column.item(position) if column.ndim == 1 else column[position]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pmbandit.evaluation.environments.sources import as_array
+from pmbandit.actions.values import read_only
 from pmbandit.policies import Observation
 from pmbandit.rows.schema import Schema
 
@@ -23,7 +23,7 @@ class Past(Mapping[str, np.ndarray]):
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self._buffers:
-            return as_array(self._buffers[name][: self._count])
+            return read_only(self._buffers[name][: self._count])
         if self._count and name not in self._shapes:
             raise KeyError(f"{name!r} is not among the trial's columns, {list(self)}.")
         return np.full((self._count, *self._shapes.get(name, ())), np.nan)

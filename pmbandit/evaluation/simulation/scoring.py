@@ -55,7 +55,7 @@ class RegretMeter:
                 if choice.index not in self._stacks:
                     self._stacks[choice.index] = self._stack(actions, context, choice)
                 return best, earned, next(self._stacks[choice.index])
-        drawn = self._environment.outcomes(actions, context, choice, 1, self._outcome_rng)
+        drawn = self._environment.outcomes((actions, context, choice), 1, self._outcome_rng)
         if not actions.several:
             return max(best, earned), earned, next(_one_by_one(drawn, 1))
         revealed = {name: values for name, values in drawn.items() if not _missing(values).all()}
@@ -81,7 +81,7 @@ class RegretMeter:
     ) -> Iterator[dict[str, Any]]:
         rng = self._streams(Stream.OUTCOMES, choice.index)
         while True:
-            drawn = self._environment.outcomes(actions, context, choice, _BLOCK, rng)
+            drawn = self._environment.outcomes((actions, context, choice), _BLOCK, rng)
             yield from _one_by_one(drawn, _BLOCK)
 
 

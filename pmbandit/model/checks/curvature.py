@@ -15,13 +15,12 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.extra_ops import CumOp, Repeat
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.special import LogSoftmax, Softmax
 
 from pmbandit.model.checks.signs import REARRANGE, Signs
-from pmbandit.model.checks.structure import is_product
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.basic import equals, nodes, operation, unpadded
 
@@ -116,7 +115,7 @@ class Curvature:
         }
         if type(op) in rules:
             return rules[type(op)](*inputs)
-        return self._scaled(inputs) if is_product(op) else Form.UNKNOWN
+        return self._scaled(inputs) if isinstance(getattr(op, "core_op", op), Dot) else Form.UNKNOWN
 
     def _scaled(self, factors: Sequence[Variable]) -> Form:
         """Return the curvature of a product, or a matrix product, in which one factor moves."""

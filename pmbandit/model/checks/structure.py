@@ -4,19 +4,17 @@ Each answer is cautious. An op without a rule proves nothing.
 """
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 from pytensor import scalar
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
-from pytensor.tensor.basic import Alloc, Join
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import SpecifyShape
 
-from pmbandit.model.checks.signs import REARRANGE, Signs
-from pmbandit.model.graphs.basic import nodes, operation, reads
+from pmbandit.model.checks.curvature import Curvature, Form
+from pmbandit.model.checks.signs import Signs
+from pmbandit.model.graphs.basic import operation, reads
 
 _INCREASING = (
     *(scalar.Sigmoid, scalar.Exp, scalar.Expm1, scalar.Softplus, scalar.Tanh, scalar.Erf),
@@ -55,29 +53,6 @@ def strip_links(reward: Variable, actions: Collection[Variable], signs: Signs) -
     return predictor
 
 
-def is_affine(output: Variable, columns: Collection[Variable]) -> bool:
+def is_affine(output: Variable, columns: Collection[Variable], signs: Signs) -> bool:
     """Say whether `output` is surely affine in `columns` taken together."""
-    moving = set(columns)
-    read = reads([output])
-    for node in nodes([output]):
-        result = node.outputs[0]
-        places = [place for place, variable in enumerate(node.inputs) if variable in moving]
-        if not places or not read.intersection(node.outputs) or not moving & reads(node.outputs):
-            continue
-        op = operation(result)
-        if is_product(op):
-            is_kept = len(places) == 1
-        elif isinstance(op, (*REARRANGE, scalar.TrueDiv, scalar.Cast)):
-            is_kept = places == [0] and result.dtype.startswith("float")
-        else:
-            is_kept = isinstance(
-                op, scalar.Add | scalar.Sub | scalar.Neg | scalar.Second | Sum | Join
-            )
-        if not is_kept:
-            return False
-        moving.add(result)
-    return True
-
-
-def is_product(op: Any) -> bool:
-    return isinstance(op.core_op if isinstance(op, Blockwise) else op, scalar.Mul | Dot)
+    return Form.AFFINE in Curvature([output], dict.fromkeys(columns, Form.AFFINE), signs)[output]

@@ -78,7 +78,7 @@ class Reward:
     def is_linear(self, columns: Collection[Column]) -> bool:
         key = frozenset(columns)
         if key not in self._is_linear:
-            self._is_linear[key] = is_affine(self.expression, self._inputs(key))
+            self._is_linear[key] = is_affine(self.expression, self._inputs(key), self._signs)
         return self._is_linear[key]
 
     def _inputs(self, columns: Collection[Column]) -> list[Variable]:
