@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
@@ -124,7 +125,7 @@ def _as_float(column: Column, value: Any, row: int, where: str) -> float:
         return math.nan
     try:
         if is_text and column.labels and not column.has_number_labels:
-            return column.positions[value.strip()]
+            return column.positions[unicodedata.normalize("NFC", value.strip())]
         number = float(value)
         return column.positions[number] if column.has_number_labels and number == number else number
     except OverflowError:

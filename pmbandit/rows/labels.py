@@ -1,5 +1,6 @@
 """Match whatever carries labels by them: a Series, a DataFrame, a DataArray or a mapping."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -51,7 +52,7 @@ class Axis:
 
 
 def plain_name(name: Any) -> str:
-    return str(name).strip().strip("\ufeff").casefold()
+    return unicodedata.normalize("NFC", str(name)).strip().strip("\ufeff").casefold()
 
 
 def renamed(given: Collection[Any], known: Collection[Any]) -> dict[Any, Any]:

@@ -44,7 +44,7 @@ def check_complete(schema: Schema, rows: np.ndarray, where: str) -> None:
     for block in schema.blocks:
         is_told = np.any([~is_missing[:, c.span].all(axis=1) for c in block.outcomes], axis=0)
         has_outcome |= is_told
-        for column in block.columns:
+        for column in (part for whole in block.columns for part in whole.parts or (whole,)):
             lacking = np.flatnonzero(is_told & is_missing[:, column.span].any(axis=1))
             if len(lacking):
                 raise DataError(
