@@ -33,7 +33,7 @@ from pmbandit.rows.batches import read_contexts, read_outcomes
 from pmbandit.rows.reader import to_frame
 from pmbandit.rules.agent import Agent, Outlook
 from pmbandit.rules.caution import Caution
-from pmbandit.samplers.pool import Pool
+from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 from pmbandit.state import State
@@ -82,7 +82,8 @@ class Bandit:
         default is the mean of the one observed variable.
     rule
         How draws become a choice: one of `pmbandit.rules`, or a function ``(outlook, rng)`` that
-        returns a position in the table of actions, or an action. The default is Thompson sampling.
+        keeps no state and returns an action, or its position in ``outlook.actions``. The default
+        is Thompson sampling.
     sampler
         ``"auto"``, ``"nuts"``, ``"smc"``, ``"refit"``, or a `NUTS`, `SMC` or `Refit`.
     optimizer
@@ -167,7 +168,7 @@ class Bandit:
             An action set for this batch only.
         """
         model, encoded = self._model, self._problems.actions(actions)
-        contexts = read_contexts(model.schema, contexts)
+        contexts = read_contexts(model.schema, contexts, encoded.columns)
         return self._decide([Problem.of(model, encoded, ReadOnly(c)) for c in contexts])
 
     @_current
@@ -338,6 +339,7 @@ class Bandit:
             log, posterior, _, _ = self._state
             self._state = State(log, posterior._replace(pool=None), self._rng.bit_generator.state)
             self._report_pool: Pool | None = None
+            self._reported = 0.0
 
     @property
     @_current
@@ -431,7 +433,10 @@ class Bandit:
     def _thetas(self, draws: int) -> np.ndarray:
         """Return draws from the reports' own pool, so that looking never changes a decision."""
         posterior = self._state.posterior._replace(pool=self._report_pool)
-        _, self._report_pool = posterior.pooled(draws, self._report_rng, worth=_REPORT_WORTH)
+        self._reported += draws / USES
+        _, self._report_pool = posterior.pooled(
+            draws, self._report_rng, self._reported, _REPORT_WORTH
+        )
         return self._report_pool.thetas[self._report_pool.picks(draws, self._report_rng)]
 
 

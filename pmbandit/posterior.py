@@ -101,7 +101,7 @@ class Posterior(NamedTuple):
         return state.sample(table, draws, rng)
 
     def pooled(
-        self, count: int, rng: np.random.Generator, round: int = 0, worth: float = 0.5
+        self, count: int, rng: np.random.Generator, round: float = 0, worth: float = 0.5
     ) -> tuple["Posterior", Pool]:
         """Return a pool of at least `count` draws, of which the share `worth` are effective.
 

@@ -39,7 +39,7 @@ def as_action_set(value: Any, default_column: Callable[[], str]) -> ActionSet:
     if isinstance(value, (*_BARE, tuple)):
         name = default_column()
         _refuse_pair(value, name)
-        return Finite({name: value})
+        return Finite(value.to_frame(name) if isinstance(value, pd.Series) else {name: value})
     raise DataError(
         f"Cannot read {show(value)} as an action set. Pass a DataFrame, a mapping of columns such "
         "as {'arm': [0, 1, 2]}, or a set such as Box(price=(1, 20))."

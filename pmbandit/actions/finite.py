@@ -56,8 +56,10 @@ class Finite(ActionSet):
             vars(self).update(vars(table))
             return
         columns, axes = {}, {}
-        for name, values in columns_of(table, _WHERE).items():
-            first = next(iter(values), None) if isinstance(values, list | pd.Series) else None
+        for name, values in columns_of(table, _WHERE, blanks="warn").items():
+            first = (
+                next(iter(values), None) if isinstance(values, list | tuple | pd.Series) else None
+            )
             found = axes_of(first) or axes_of(values if getattr(values, "ndim", 1) > 1 else None)
             if found:
                 axes[name] = [Axis(), *found] if first is not None else found

@@ -11,6 +11,8 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError, near_match
 from pmbandit.model import CompiledModel
 from pmbandit.rows.cells import decode, encode
+from pmbandit.rows.columns import read_values
+from pmbandit.rows.labels import renamed
 from pmbandit.rows.reader import as_columns
 from pmbandit.rows.schema import Column
 
@@ -76,12 +78,14 @@ def _keys(cells: np.ndarray) -> list[str]:
 
 
 def _numbers(given: Mapping[str, Any], name: Any, option: str, length: int) -> np.ndarray:
+    name = renamed([name], given).get(name, name) if isinstance(name, str) else name
     if not isinstance(name, str) or name not in given:
         raise DataError(
             f"{option}= must name a column of the log, which has {list(given)[:20]}, but is "
             f"{name!r}.{near_match(name, given)}"
         )
-    values = encode(Column(name, 0), given[name], _WHERE)
+    column = Column(name, 0)
+    values = encode(column, read_values(column, given[name], _WHERE), _WHERE)
     if len(values) != length:
         raise DataError(f"Column {name!r} has {len(values)} rows, and the log has {length}.")
     return values

@@ -1,6 +1,6 @@
 """Read the arguments of `ask_batch` and `tell_batch`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -10,27 +10,31 @@ from pmbandit.errors import DataError
 from pmbandit.options import require_count
 from pmbandit.rows.columns import (
     blank_rows,
+    columns_of,
     entries,
     listed,
     read_columns,
     require_lined_up,
     row_index,
 )
+from pmbandit.rows.labels import plain_name
 from pmbandit.rows.schema import Schema
 
 LARGEST_BATCH = 1_000_000
 
 
-def read_contexts(schema: Schema, contexts: Any) -> list[dict[str, Any]]:
+def read_contexts(schema: Schema, contexts: Any, filled: Collection[str] = ()) -> list[Any]:
     """Return a context for each decision, from a count or a table, without other columns."""
     if not isinstance(contexts, Iterable):
         return [{}] * require_count("The number of decisions", contexts, 0, LARGEST_BATCH)
     if not isinstance(contexts, Mapping | pd.DataFrame):
         contexts = [{} if each is None else each for each in _listed(contexts, "the contexts")]
-    return [
-        {name: value for name, value in row.items() if name in schema.by_name and value is not None}
-        for row in _rows(schema, contexts, "the contexts", keep_blank=False)
-    ]
+    but, known = [*filled, *(column.name for column in schema.outcomes)], schema.by_name
+    headers = columns_of(contexts, "the contexts", known.keys() - but, "keep").keys()
+    # An empty row is a decision like any other if no context is read, or if it was written as {}.
+    is_kept = not headers & known or (isinstance(contexts, list) and not all(map(len, contexts)))
+    rows = _rows(schema, contexts, "the contexts", "keep" if is_kept else "warn", but)
+    return [{n: v for n, v in row.items() if n in known and v is not None} for row in rows]
 
 
 def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[Any, Any]]:
@@ -38,7 +42,7 @@ def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[A
     if isinstance(decisions, Mapping | pd.DataFrame):
         raise DataError("Give the decisions as a list of decisions or of ids, such as frame['id'].")
     if isinstance(outcomes, Mapping | pd.DataFrame):
-        values = _rows(schema, outcomes, "the outcomes", keep_blank=True)
+        values = _rows(schema, outcomes, "the outcomes", "keep")
     else:
         values = _listed(outcomes, "the outcomes")
     told = _listed(decisions, "the decisions")
@@ -49,10 +53,7 @@ def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[A
     ids = pd.Index([getattr(each, "id", each) for each in told], tupleize_cols=False)
     for given in outcomes.values() if isinstance(outcomes, Mapping) else [outcomes]:
         require_lined_up([decisions, given], "the decisions and outcomes")
-        index = row_index(given)
-        if index is None or index.equals(ids):
-            continue
-        if index.name == "id" or (index.name is not None and index.isin(ids).all()):
+        if _has_other_ids(row_index(given), ids):
             raise DataError(
                 "The index of the outcomes does not follow the decisions, so they could be paired "
                 "by label or by position. Put them in one order, or pass arrays."
@@ -63,14 +64,25 @@ def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[A
     ]
 
 
+def _has_other_ids(index: pd.Index | None, ids: pd.Index) -> bool:
+    """Say whether an index is of ids, by its name or its values, and is not these in this order."""
+    for level in [] if index is None else map(index.get_level_values, range(index.nlevels)):
+        numbers = pd.Index(pd.to_numeric(level.astype(str), errors="coerce"))
+        is_named = {"id", "decision", "decision_id"} & {plain_name(level.name)}
+        is_plain = level.name is None and isinstance(level, pd.RangeIndex)
+        if not numbers.equals(ids) and (is_named or (not is_plain and ids.isin(numbers).all())):
+            return True
+    return False
+
+
 def _is_blank(outcome: Any) -> bool:
     return bool(
         blank_rows([*outcome.values()] if isinstance(outcome, Mapping) else [outcome]).all()
     )
 
 
-def _rows(schema: Schema, table: Any, where: str, *, keep_blank: bool) -> list[dict[str, Any]]:
-    columns = read_columns(schema, table, where, keep_blank=keep_blank)
+def _rows(schema: Schema, table: Any, where: str, *options: Any) -> list[dict[str, Any]]:
+    columns = read_columns(schema, table, where, *options)
     cells = [_listed(values, f"{name!r} in {where}") for name, values in columns.items()]
     if len(set(map(len, cells))) > 1:
         raise DataError(f"The columns of {where} differ in length. Line them up.")

@@ -1,7 +1,6 @@
 """Turn one column's values into checked floats, and back."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Hashable
 from contextlib import suppress
@@ -17,7 +16,6 @@ LARGEST_INTEGER = 2**53 - 1
 """Rows are float64, which holds every integer up to this one exactly."""
 
 PLAIN_NUMBERS = frozenset({int, float, bool, np.float64, np.int64, np.int32, np.bool_})
-_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 
 NA_HINT = " If pandas read a label such as 'None' or 'NA' as missing, pass keep_default_na=False."
 
@@ -107,13 +105,6 @@ def _as_floats(column: Column, array: np.ndarray, where: str) -> np.ndarray:
     width = math.prod(array.shape[1:])
     cells = array.ravel().tolist()
     numbers.flat = [_as_float(column, cell, at // width, where) for at, cell in enumerate(cells)]
-    texts = [cell for cell in cells if isinstance(cell, str) and "." in cell]
-    if texts and not column.labels and all(map(_GROUPED.fullmatch, texts)):
-        raise DataError(
-            f"Column {column.name!r} in {where} has the text {texts[0]!r}, whose point may mark "
-            "decimals or thousands. Convert it to a number, as read_csv does with thousands='.' "
-            "and decimal=','."
-        )
     return numbers
 
 

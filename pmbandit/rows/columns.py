@@ -1,8 +1,9 @@
 """The one reader of users' tables, which gives their columns by name and in the model's order."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations, compress, islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,13 @@ from pmbandit.rows.cells import PLAIN_NUMBERS, as_array, encode
 from pmbandit.rows.labels import in_order, renamed
 from pmbandit.rows.schema import Column, Schema
 
+Blanks = Literal["keep", "drop", "warn"]
+"""What to do with wholly empty rows: "warn" drops them too, and says if that moves others."""
+
 MOST_ROWS = 10_000_000
 """The most rows that a range or an iterator may stand for."""
+
+_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 def listed(values: Any, what: str, most: int = MOST_ROWS) -> Any:
@@ -26,11 +32,11 @@ def listed(values: Any, what: str, most: int = MOST_ROWS) -> Any:
 
 
 def columns_of(
-    table: Any, where: str, names: Collection[str] | None = None, *, keep_blank: bool = False
+    table: Any, where: str, names: Collection[str] | None = None, blanks: Blanks = "drop"
 ) -> dict[Any, Any]:
     """Return the columns of a DataFrame, a mapping of columns or a list of mappings.
 
-    Headers are matched to `names`, and other columns may be anything. Wholly empty rows go.
+    Headers are matched to `names`, and other columns may be anything.
     """
     if isinstance(table, list | tuple) and all(isinstance(r, Mapping | pd.Series) for r in table):
         headers = dict.fromkeys(name for row in table for name in row.keys())  # noqa: SIM118
@@ -48,7 +54,19 @@ def columns_of(
         columns[name] = listed(values, where) if isinstance(values, range) else values
     if not isinstance(table, pd.DataFrame):
         require_lined_up([v for n, v in columns.items() if names is None or n in names], where)
-    return columns if keep_blank else _without_blank_rows(columns)
+    is_blank = None if blanks == "keep" else _blank_in_all(columns)
+    if is_blank is None:
+        return columns
+    if blanks == "warn" and not is_blank[is_blank.argmax() :].all():
+        warn(
+            f"Row {is_blank.argmax()} of {where} is empty and was left out, so later rows have "
+            "other positions than in your table. Drop it first, as with dropna(how='all').",
+            DataWarning,
+        )
+    return {
+        name: list(compress(values, ~is_blank)) if isinstance(values, list) else values[~is_blank]
+        for name, values in columns.items()
+    }
 
 
 def row_index(values: Any) -> pd.Index | None:
@@ -78,31 +96,27 @@ def blank_rows(values: Any) -> np.ndarray:
     return is_blank.all(axis=tuple(range(1, array.ndim)))
 
 
-def _without_blank_rows(columns: dict[Any, Any]) -> dict[Any, Any]:
+def _blank_in_all(columns: dict[Any, Any]) -> np.ndarray | None:
     """In a single column, or where no row would be left, a gap is a missing value."""
     kinds = list | np.ndarray | pd.Series | pd.DataFrame | xr.DataArray
-    is_blank: Any = None
+    is_table = all(isinstance(v, kinds) and getattr(v, "ndim", 1) for v in columns.values())
+    if len(columns) < 2 or not is_table or len({*map(len, columns.values())}) > 1:
+        return None
+    is_blank: Any = True
     for values in columns.values():
-        if len(columns) < 2 or not isinstance(values, kinds) or getattr(values, "ndim", 1) == 0:
-            return columns
-        if is_blank is not None and len(values) != len(is_blank):
-            return columns
-        is_blank = blank_rows(values) if is_blank is None else is_blank & blank_rows(values)
-        if not is_blank.any():
-            return columns
-    if is_blank is None or is_blank.all():
-        return columns
-    return {
-        name: list(compress(values, ~is_blank)) if isinstance(values, list) else values[~is_blank]
-        for name, values in columns.items()
-    }
+        if not (is_blank := is_blank & blank_rows(values)).any():
+            return None
+    return None if is_blank.all() else is_blank
 
 
 def read_columns(
-    schema: Schema, table: Any, where: str, *, keep_blank: bool = False
+    schema: Schema, table: Any, where: str, blanks: Blanks = "drop", but: Collection[str] = ()
 ) -> dict[Any, Any]:
-    """Return a table's columns, with those of the model as `read_values` gives them."""
-    columns = columns_of(table, where, schema.by_name, keep_blank=keep_blank)
+    """Return a table's columns, with those of the model as `read_values` gives them.
+
+    No untidy header is taken for one of the columns `but`, which the table should not have.
+    """
+    columns = columns_of(table, where, dict.fromkeys(schema.by_name.keys() - {*but}), blanks)
     first = table[0] if isinstance(table, list | tuple) and table else None
     is_parsed = isinstance(table, pd.DataFrame) or isinstance(first, pd.Series)
     for name in [name for name in columns if name in schema.by_name]:
@@ -120,21 +134,22 @@ def read_row(schema: Schema, row: Any, where: str) -> dict[Any, Any]:
                 "For a row of a DataFrame, pass frame.iloc[i]."
             )
     values = {} if row is None else dict(row.items())
-    for name, value in values.items():
-        column = schema.by_name.get(name)
-        is_plain = type(value) in PLAIN_NUMBERS or (
-            type(value) is np.ndarray and value.dtype.kind in "biuf"
-        )
-        if (
-            column is None
-            or column.numerals
-            or not (is_plain or (type(value) is str and column.labels))
-        ):
-            table = [row] if isinstance(row, pd.Series) else {n: [v] for n, v in values.items()}
-            if len(values) < len(row):
-                raise DataError(f"A column appears twice in {where}. Keep one of each.")
-            return {n: entries(v)[0] for n, v in read_columns(schema, table, where).items()}
-    return values
+    if values and len(values) < len(row):
+        raise DataError(f"A column appears twice in {where}. Keep one of each.")
+    if all(_is_settled(schema.by_name.get(name), value) for name, value in values.items()):
+        return values
+    table = [row] if isinstance(row, pd.Series) else {name: [v] for name, v in values.items()}
+    return {name: entries(v)[0] for name, v in read_columns(schema, table, where).items()}
+
+
+def _is_settled(column: Column | None, value: Any) -> bool:
+    """Say quickly whether `read_values` would leave a value as it is."""
+    if column is None or column.numerals:
+        return False
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biuf"
+    kinds = {*map(type, value)} if type(value) is list else {type(value)}
+    return kinds <= PLAIN_NUMBERS or (kinds == {str} and bool(column.labels))
 
 
 def entries(values: Any) -> list[Any]:
@@ -159,9 +174,16 @@ def read_values(column: Column, values: Any, where: str, is_parsed: bool = False
         _check_numerals(
             column, array, where, is_parsed or getattr(values, "dtype", "") == "category"
         )
-    is_text = array.dtype.kind in "OU" and any(isinstance(each, str) for each in array.flat)
-    if is_text and not column.labels:
+    texts = [v for v in array.flat if isinstance(v, str)] if array.dtype.kind in "OU" else []
+    if texts and not column.labels:
         values = array = encode(column, array, where, allow_missing=True)
+        pointed = [text for text in texts if "." in text]
+        if pointed and all(map(_GROUPED.fullmatch, pointed)):
+            raise DataError(
+                f"Column {column.name!r} in {where} has the text {str(pointed[0])!r}, whose point "
+                "may mark decimals or thousands. Convert it to a number, as read_csv does with "
+                "thousands='.' and decimal=','."
+            )
     if column.is_integer and array.dtype.kind == "f":  # One gap makes pandas read them so.
         is_whole = (np.abs(array) < 2**53).all() and not (array % 1).any()
         values = array.astype(np.int64) if is_whole else values

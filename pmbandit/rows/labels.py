@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice, permutations
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +13,7 @@ import xarray as xr
 
 from pmbandit.errors import DataError
 
-LABELLED = (pd.Series, pd.DataFrame, xr.DataArray, Mapping)
+_MOST_LABELS = 1_000_000
 
 
 class WholeLabel(int):
@@ -28,10 +29,10 @@ def labels(values: Iterable[float], /) -> tuple[Any, ...]:
 
     Numbers in a column that indexes the dim are then those labels, and never positions.
     """
-    given = list(values) if isinstance(values, Iterable) else [None]
+    given = list(islice(values, _MOST_LABELS + 1)) if isinstance(values, Iterable) else [None]
     is_numeric = all(isinstance(each, Real) and abs(each) < 2**53 for each in given)
-    if not is_numeric or len(set(given)) < len(given):
-        raise DataError(f"labels takes different numbers, not {values!r}. Text needs no marking.")
+    if not is_numeric or not len(given) == len(set(given)) <= _MOST_LABELS:
+        raise DataError("labels takes at most a million different numbers. Text needs no marking.")
     return tuple(WholeLabel(v) if isinstance(v, Integral) else RealLabel(v) for v in given)
 
 
@@ -39,8 +40,6 @@ def labels(values: Iterable[float], /) -> tuple[Any, ...]:
 class Axis:
     dim: Any = None
     labels: tuple[Any, ...] = ()
-    seen: dict[frozenset[Any], tuple[Any, ...]] = field(default_factory=dict)
-    """Where there are no labels to match, the order in which others first came."""
 
     @property
     def names(self) -> tuple[Any, ...]:
@@ -67,43 +66,67 @@ def renamed(given: Collection[Any], known: Collection[Any]) -> dict[Any, Any]:
 def axes_of(*values: Any) -> list[Axis]:
     """Return the axes of the first value that has labels other than 0, 1, 2, ..., or else any."""
     found: list[list[Axis]] = [[]]
-    for value in values:
+    for value in map(_as_labelled, values):
         if isinstance(value, xr.DataArray):
-            found.append([Axis(dim, tuple(value.indexes.get(dim, ()))) for dim in value.dims])
-        elif isinstance(value, LABELLED):
-            found.append([Axis(None, tuple(index)) for index in getattr(value, "axes", [value])])
+            along = {
+                c.dims: c for c in [*value.coords.values(), *(value[d] for d in value.indexes)]
+            }
+            found.append(
+                [Axis(d, tuple(np.ravel(along.get((d,), ())).tolist())) for d in value.dims]
+            )
+        elif isinstance(value, pd.Series | pd.DataFrame):
+            found.append([Axis(None, tuple(index)) for index in value.axes])
     named = (axes for axes in found if any(a.labels != (*range(len(a.labels)),) for a in axes))
     return next(named, found[-1])
 
 
+def _as_labelled(value: Any) -> Any:
+    value = value._asdict() if hasattr(type(value), "_asdict") else value
+    return pd.Series(dict(value)) if isinstance(value, Mapping) else value
+
+
 def in_order(value: Any, wanted: Sequence[Axis | None], what: str) -> Any:
     """Return a value in the order of `wanted`, or itself if it has no labels. None is any order."""
-    if isinstance(value, LABELLED):
-        values = pd.Series(dict(value)) if isinstance(value, Mapping) else value
-        value = reordered(np.asarray(values), axes_of(value), wanted, what)
-    is_nested = isinstance(value, list | tuple) or getattr(value, "dtype", "") == "O"
-    if len(wanted) > 1 and is_nested and np.iterable(value):
-        entries = [in_order(entry, wanted[1:], what) for entry in value]
-        if any(new is not old for new, old in zip(entries, value, strict=True)):
-            return entries
+    if isinstance(value, Mapping) and wanted and wanted[0] is None:
+        raise DataError(f"{what} is a mapping, which could go by row or by term. Use a DataFrame.")
+    if given := axes_of(value):
+        array = np.asarray(_as_labelled(value))
+        while len(given) > len(wanted) > 0 and 1 in array.shape:  # As frame.iloc[[i]] has.
+            del given[array.shape.index(1)]
+            array = array.squeeze(array.shape.index(1))
+        value = reordered(array, given, wanted, what)
+    if isinstance(value, list | tuple) or (getattr(value, "dtype", "") == "O" and value.ndim):
+        inner = wanted[1:] if len(wanted) > 1 or len(value) != 1 else wanted
+        if inner and len(value):
+            # Where the model has no labels, the first entry's stand in.
+            first = axes_of(value[0]) if not any(axis and axis.labels for axis in inner) else []
+            entries = [in_order(entry, first or inner, what) for entry in value]
+            if any(new is not old for new, old in zip(entries, value, strict=True)):
+                return entries
     return value
 
 
 def reordered(
     array: np.ndarray, given: Sequence[Axis], wanted: Sequence[Axis | None], what: str
 ) -> np.ndarray:
-    """Transpose an array by the names of its dims, and order each axis by its labels."""
-    dims = [axis.dim for axis in given]
+    """Transpose an array so that its axes are those wanted, and order each by its labels."""
     if len(given) == len(wanted) > 1:
-        places = [dims.index(a.dim) if a and a.dim and a.dim in dims else None for a in wanted]
-        rest = (place for place in range(len(dims)) if place not in places)
-        order = [next(rest) if place is None else place for place in places]
-        if len(set(order)) == len(order):
-            array, given = array.transpose(order), [given[place] for place in order]
+        order = max(permutations(range(len(given))), key=lambda order: _fit(given, wanted, order))
+        array, given = array.transpose(order), [given[place] for place in order]
     for place, (theirs, ours) in enumerate(zip(given, wanted, strict=False)):
         if ours and theirs.labels:
             array = array.take(_order(theirs.labels, ours, what), place)
     return array
+
+
+def _fit(given: Sequence[Axis], wanted: Sequence[Axis | None], order: Sequence[int]) -> int:
+    """Count the axes that an order gives their dim's name or their text labels."""
+    pairs = [(given[place], ours) for place, ours in zip(order, wanted, strict=True) if ours]
+    names = sum(bool(ours.dim) and theirs.dim == ours.dim for theirs, ours in pairs)
+    texts = (
+        {*ours.names} & {n for n in theirs.labels if isinstance(n, str)} for theirs, ours in pairs
+    )
+    return names + sum(map(bool, texts))
 
 
 def _order(given: tuple[Any, ...], axis: Axis, what: str) -> Sequence[int]:
@@ -117,10 +140,5 @@ def _order(given: tuple[Any, ...], axis: Axis, what: str) -> Sequence[int]:
         raise DataError(
             f"{what} has the labels {list(given[:20])}, where {list(axis.labels[:20])} are "
             "expected. Rename them, or pass a plain array in that order."
-        )
-    if (first := axis.seen.setdefault(frozenset(given), given)) != given:
-        raise DataError(
-            f"{what} has the labels {list(given[:20])}, which first came as {list(first[:20])}. "
-            "The model has none to match them by: give that dim coords, or keep to one order."
         )
     return positions

@@ -10,7 +10,8 @@ import xarray as xr
 
 from pmbandit.errors import DataError
 from pmbandit.rows.cells import PLAIN_NUMBERS, decode, encode, encode_one
-from pmbandit.rows.columns import read_columns, read_row
+from pmbandit.rows.columns import read_columns, read_row, row_index
+from pmbandit.rows.labels import plain_name
 from pmbandit.rows.reader import check_complete
 from pmbandit.rows.schema import Column, Schema
 
@@ -27,7 +28,7 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
     if several:
         given = _as_mapping(schema, _by_action(schema, rows, outcome))
         given = {name: _by_action(schema, rows, values) for name, values in given.items()}
-        values = read_columns(schema, given, _WHERE, keep_blank=True)
+        values = read_columns(schema, given, _WHERE, "keep")
     else:
         values = read_row(schema, _as_mapping(schema, outcome), _WHERE)
     if not values:
@@ -69,12 +70,23 @@ def is_known(rows: np.ndarray, column: Column) -> bool:
 def _by_action(schema: Schema, rows: np.ndarray, outcome: Any) -> Any:
     """Put outcomes that are indexed by a column of the chosen rows in the order of those rows."""
     outcome = outcome.to_pandas() if isinstance(outcome, xr.DataArray) else outcome
-    index = getattr(outcome, "index", None)
-    if isinstance(index, pd.Index) and not isinstance(index, pd.RangeIndex) and index.is_unique:
-        for column in (c for c in schema.flat_columns if not c.shape and not c.is_outcome):
-            chosen = pd.Index(decode(column, rows))
-            if len(index) == len(rows) and chosen.is_unique and chosen.isin(index).all():
-                return outcome.loc[chosen].reset_index(drop=True)
+    index = row_index(outcome)
+    if index is None or (index.name is None and isinstance(index, pd.RangeIndex)):
+        return outcome
+    for column in (c for c in schema.flat_columns if not c.shape and not c.is_outcome):
+        chosen, texts = pd.Index(decode(column, rows)), [n for n in index if isinstance(n, str)]
+        is_same = len(index) == len(rows) and chosen.is_unique and chosen.isin(index).all()
+        is_meant = index.name == column.name or {*map(plain_name, texts)} & {
+            *map(plain_name, column.labels)
+        }
+        if is_meant and is_same:
+            return outcome.loc[chosen].reset_index(drop=True)
+        if (is_meant or (is_same and index.name is None)) and not index.equals(chosen):
+            raise DataError(
+                f"The outcome has the index {list(index[:20])}, and the decision chose "
+                f"{list(chosen[:20])} as {column.name!r}. Index it by just those, under that name, "
+                "or pass an array in the order of decision.action."
+            )
     return outcome
 
 

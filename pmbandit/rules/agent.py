@@ -17,12 +17,12 @@ from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import DrawnReward, Problem
 from pmbandit.rules.caution import as_caution, narrowed
-from pmbandit.samplers.pool import Pool
+from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Draw
 
 PROPENSITY_DRAWS = 1000
 _FEW_REPEATS = 20
-"""A rule that has chosen alike this often, and has used no randomness, always will."""
+"""A shipped rule that has run this often without using `rng` always chooses alike."""
 
 
 class Outlook:
@@ -42,6 +42,7 @@ class Outlook:
     """The latest answer of `maximize`, the same as a choice, the θ behind it and its score."""
     _stand_ins: Iterator[np.ndarray] | None = None
     _has_told_round = False
+    _picked = 0
 
     def __init__(
         self, posterior: Posterior, problem: Problem, round: int, rng: Any, optimizer: Any
@@ -60,6 +61,10 @@ class Outlook:
         """Return expected rewards by draw and action of a table: a new pick from the pool."""
         self._problem.actions.require_table("outlook.rewards()")
         pool = self._pool(draws)
+        self._picked += draws
+        if self._picked > USES * len(pool.thetas):  # As by a rule that draws until it is satisfied.
+            self._posterior, self._picked = self._posterior._replace(pool=None), draws
+            pool = self._pool(max(draws, len(pool.thetas)))
         return self._problem.picked_rewards(pool.thetas, pool.picks(draws, self._rng))
 
     def reward_functions(self, draws: int) -> Callable[[Mapping[str, Any]], np.ndarray]:
@@ -171,6 +176,7 @@ class Agent:
         return outlook._posterior, Selection(choice, draw, value, outlook._doubt, propensity)
 
     def _choice(self, outlook: Outlook) -> Choice:
+        outlook._picked = 0
         answer = self.rule(outlook, outlook._rng)
         found, choice, _, _ = outlook._found
         is_found = choice is not None and answer is found
@@ -203,7 +209,8 @@ class Agent:
             counts[self._choice(outlook).index] += 1
             if done == 1:  # That run may have renewed the pool.
                 state = rng.bit_generator.state
-            elif done == _FEW_REPEATS == counts.max() and state == rng.bit_generator.state:
+            is_due = done == _FEW_REPEATS and isinstance(self.rule, ShippedRule)
+            if is_due and state == rng.bit_generator.state:
                 break
         outlook._stand_ins = None
         return counts

@@ -37,7 +37,7 @@ class Caution:
 
     def __post_init__(self) -> None:
         is_number = isinstance(self.slack, numbers.Real) and not isinstance(self.slack, bool)
-        if not is_number or not self.slack >= 0:
+        if not is_number or not (0 <= self.slack < 1e308 or self.slack == np.inf):
             raise DataError(
                 "caution takes a slack of 0 or more in units of the reward, as in caution=0.1 or "
                 f"caution=Caution(0.1, quantile=0.01), not {self.slack!r}."

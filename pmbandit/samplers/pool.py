@@ -15,6 +15,8 @@ from pmbandit.samplers.population import Weights
 
 FEWEST_DRAWS = 100
 """A smaller pool could not tell when its weights had degenerated."""
+USES = 2
+"""How often a pool's draws may be picked over by one run of a rule, or by reports."""
 
 
 class Pool(NamedTuple):
@@ -22,7 +24,7 @@ class Pool(NamedTuple):
     weights: Weights
     rows: Any
     """The rows that the weights account for."""
-    born: int
+    born: float
     """The round in which the draws were made."""
     doubt: str | None = None
     positions: np.ndarray | None = None
@@ -31,11 +33,14 @@ class Pool(NamedTuple):
 
     @classmethod
     def from_chain(
-        cls, chain: NutsChain, rows: Any, size: int, round: int, rng: np.random.Generator
+        cls, chain: NutsChain, rows: Any, size: int, round: float, rng: np.random.Generator
     ) -> "Pool":
+        chain, draw = chain.draw(rows.table, rng)
         positions = chain.positions(rows.table, size, rng)
         thetas = np.array([*map(chain.model.constrain, positions)])
-        return cls(thetas, Weights.equal(size), rows, round, None, positions, chain.watch.peaks)
+        return cls(
+            thetas, Weights.equal(size), rows, round, draw.doubt, positions, chain.watch.peaks
+        )
 
     def following(self, rows: Any, chain: NutsChain | None) -> "Pool | None":
         """Return the pool for later rows and their chain, or None if it must be drawn anew."""

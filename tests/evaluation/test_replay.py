@@ -139,7 +139,7 @@ def test_an_action_that_was_never_logged_warns():
         (lambda log: log.assign(propensity=0), "row 0.*above 0"),
         (lambda log: log.assign(propensity=25), "at most 1"),
         (lambda log: log.assign(propensity=np.nan), "'propensity' has nan"),
-        (lambda log: log.rename(columns={"propensity": "Propensity"}), "nearest match"),
+        (lambda log: log.rename(columns={"propensity": "propensty"}), "nearest match"),
         (lambda log: log.drop(columns="arm"), "'arm' is missing"),
         (lambda log: log[:0], "no rows"),
     ],

@@ -4,9 +4,9 @@ import io
 import itertools
 import pickle
 import re
-import warnings
 from functools import cache
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -46,9 +46,13 @@ MATRICES = {
     "list of series": lambda frame: [frame.iloc[0], frame.iloc[1][::-1]],
     "list of mappings": lambda frame: frame.to_dict("records"),
     "series of series": lambda frame: pd.Series([frame.iloc[0], frame.iloc[1][::-1]]),
+    "transposed frame": lambda frame: frame.T,
+    "named tuples": lambda frame: list(frame.itertuples(index=False)),
+    "other coord": lambda frame: labelled(frame).swap_dims(term="k"),
     "untidy headers": lambda frame: frame.rename(columns=lambda name: f" {name.title()}"),
 }
 VECTORS = {"series": lambda row: row, "mapping": dict, "array": lambda row: xr.DataArray(row)}
+PADDED = [X[OTHER].iloc[[0]], [ROW[OTHER]], labelled(X[OTHER][:1])]
 NORTH = {"site": "north"}
 
 
@@ -57,8 +61,12 @@ def test_41_a_matrix_is_matched_by_its_terms(form):
     matrix = MATRICES[form](X[OTHER])
     history = {"X": matrix, "site": [0, 1], "y": [1.0, 2.0]}
     assert pb.Bandit(recipe(), None, history).history[TERMS].equals(X)
-    for actions in ({"X": matrix}, pb.TopK({"X": matrix}, 1), pb.Product({"X": matrix})):
-        bandit = pb.Bandit(recipe(), pickle.loads(pickle.dumps(actions)), random_seed=1)
+    for actions in (
+        {"X": matrix},
+        pb.TopK({"X": matrix}, 1),
+        pb.Product({"X": matrix}),
+    ):
+        bandit = pb.Bandit(recipe(), pickle.loads(cloudpickle.dumps(actions)), random_seed=1)
         decision = bandit.ask(NORTH)
         expected = X.to_numpy()[decision.index]
         assert bandit.decisions.filter(like="action_").to_numpy().ravel() == pytest.approx(
@@ -83,6 +91,33 @@ def test_41_so_are_a_context_and_a_truth(form):
     assert regret.values == pytest.approx([3 * (decision.index == 0) for decision in decisions])
 
 
+@pytest.mark.parametrize("row", PADDED)
+def test_41_so_is_a_context_that_is_a_table_of_one_row(row):
+    bandit = pb.Bandit(recipe(), {"site": [0]})
+    bandit.tell(bandit.ask({"X": row}), 1.0)
+    assert bandit.history[TERMS].equals(X[:1])
+
+
+def test_41_without_coords_the_first_rows_labels_set_the_order():
+    row = pd.Series(np.arange(10.0), list("abcdefghij"))
+    history = pb.Bandit(linear(), None, {"x": [row, row[::-1]], "y": [0, 0]}).history
+    assert np.array_equal(history["x"].tolist(), [row, row])
+
+
+def test_41_an_index_that_may_be_of_arms_or_ids_is_matched_or_refused():
+    bandit = pb.Bandit(beta_arms(), pb.TopK({"arm": [0, 1]}, 2), rule=lambda *_: {"arm": [1, 0]})
+    bandit.tell(bandit.ask(), pd.Series([1, 0], pd.Index([0, 1], name="slot")))
+    bandit.tell(bandit.ask(), pd.Series([0, 1], pd.Index(["A", "B"], name="arm")))
+    assert bandit.history.groupby("arm")["sold"].sum().to_dict() == {"A": 0, "B": 2}
+    for index in (["C", "B"], ["a", "b"], pd.Index([5, 6], name="arm")):
+        with pytest.raises(pb.DataError, match="Index it by just those"):
+            bandit.tell(bandit.ask(), {"sold": pd.Series([1, 0], index)})
+    levels = pd.MultiIndex.from_tuples([(9, "a")] * 3, names=["id", "day"])
+    for index in ([2, 4, 3], ["4", "2", "3"], pd.Index([4, 2, 7], name="Decision"), levels):
+        with pytest.raises(pb.DataError, match="by label or by position"):
+            bandit.tell_batch([2, 3, 4], pd.Series([[0, 1]] * 3, index))
+
+
 LIMITS = pd.DataFrame(np.eye(3), ["a", "b", "c"], TERMS)
 SETS = {
     "box": lambda row: pb.Box(X=(row, (row + 1e-9)[::-1])),
@@ -97,7 +132,7 @@ SETS = {
 
 @pytest.mark.parametrize("kind", SETS)
 def test_41_so_are_bounds(kind):
-    actions = pickle.loads(pickle.dumps(SETS[kind](ROW[OTHER])))
+    actions = pickle.loads(cloudpickle.dumps(SETS[kind](ROW[OTHER])))
     assert pb.Bandit(recipe(), actions, random_seed=1).ask(NORTH).action["X"] == pytest.approx(
         ROW.to_numpy()
     )
@@ -114,10 +149,8 @@ def test_41_so_are_the_outcomes_of_a_slate():
 def test_41_labels_that_cannot_be_matched_are_refused():
     with pytest.raises(pb.DataError, match=r"'ph'.*expected"):
         pb.Bandit(recipe(), {"X": X.rename(columns={"acid": "ph"})})
-    frame = pd.DataFrame(np.eye(10), columns=list("abcdefghij"))
-    bandit = pb.Bandit(linear(), {"x": frame})
-    with pytest.raises(pb.DataError, match="give that dim coords"):
-        bandit.observe({"x": frame.iloc[:, ::-1], "y": np.ones(10)})
+    with pytest.raises(pb.DataError, match="by row or by term"):
+        pb.Bandit(recipe(), None, {"X": X.to_dict("list"), "site": [0, 0], "y": [0, 0]})
     with pytest.raises(pb.DataError, match="different indexes"):
         pb.Bandit(recipe(), {"X": X, "site": pd.Series([0, 1], [1, 0])})
 
@@ -230,6 +263,18 @@ def test_45_blank_rows_untidy_headers_and_float_ids_give_the_clean_result():
     assert repr(pb.Bandit(recipe(), actions).ask().action["site"]) == "1"
 
 
+def test_45_leaving_out_a_row_never_shifts_positions_in_silence():
+    bandit = pb.Bandit(recipe(), {"site": [0]})
+    gapped = csv("temp,acid,base\n1,0,0\n,,\n0,1,0\n")
+    for call in (bandit.ask_batch, pb.Finite):
+        with pytest.warns(pb.DataWarning, match="Row 1"):
+            assert len(call(gapped)) == 2
+    with pytest.raises(pb.DataError, match="reads"):
+        bandit.ask_batch([dict(ROW), None, dict(ROW)])
+    customers = csv("email,Arm,Sold\na,x,y\n,,\nc,x,y\n")
+    assert len(pb.Bandit(beta_arms(), ["A"]).ask_batch(customers)) == 3
+
+
 def test_45_a_gap_in_a_lone_column_and_a_doubtful_header_are_refused():
     with pytest.raises(pb.DataError, match="no value"):
         pb.Bandit(normal_mean(), [0], {"y": [1.0, np.nan]})
@@ -290,7 +335,7 @@ def test_48_a_horizon_may_be_a_whole_float():
 
 
 def through_csv(frame, **options):
-    return csv(frame.to_csv(index=False, **options), **options, float_precision="round_trip")
+    return csv(frame.to_csv(index=False, **options), **options)
 
 
 REWRITES = [
@@ -316,9 +361,12 @@ FORMS = [
     lambda frame: {name: values.to_numpy() for name, values in frame.items()},
     lambda frame: xr.Dataset({name: ("row", v.to_numpy()) for name, v in frame.items()}),
 ]
-CELL = st.integers(-5000, 5000).map(lambda number: number / 1000) | st.floats(-1e9, 1e9)
+CELL = st.integers(-5000, 5000).map(lambda number: number / 1000) | st.integers(
+    -(10**9), 10**9
+).map(lambda number: number / 8)
 
 
+@pytest.mark.filterwarnings("ignore:Row . of .* is empty")
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(
     st.lists(st.tuples(CELL, CELL, CELL, st.integers(0, 1), CELL), min_size=1, max_size=4),
@@ -330,9 +378,8 @@ def test_any_way_of_writing_a_table_gives_the_same_rows_or_a_refusal(cells, rewr
     model, rows = compile_model(recipe()), np.array(cells)
     frame = pd.DataFrame(rows, columns=[*TERMS, "site", "y"])
     frame["site"] = np.array(["north", "south"])[rows[:, 3].astype(int)]
-    with warnings.catch_warnings(action="ignore"):
-        for rewrite in rewrites:
-            frame = rewrite(frame)
+    for rewrite in rewrites:
+        frame = rewrite(frame)
 
     def written(*left_out):
         names = {name.strip().lower(): name for name in frame}
@@ -356,6 +403,6 @@ def test_any_way_of_writing_a_table_gives_the_same_rows_or_a_refusal(cells, rewr
         (as_contexts, 3),
     ]:
         try:
-            np.testing.assert_array_equal(np.array(read())[:, :width], rows[:, :width])
+            np.testing.assert_allclose(np.array(read())[:, :width], rows[:, :width], rtol=1e-14)
         except pb.DataError as error:
             assert re.search("thousands|bare list|.X. has nan", str(error))

@@ -50,6 +50,16 @@ def test_one_draw_from_the_pool_is_thompson_sampling():
     assert_shares([d.index for d in decisions], chances_of_being_best(), slack=0.01)
 
 
+def test_a_rule_that_draws_until_it_is_satisfied_gets_new_draws():
+    def patient(outlook, rng):
+        assert len({outlook.rewards(1)[0, 0] for _ in range(2000)}) > 700
+        return 0
+
+    bandit = arms(patient)
+    bandit.ask()
+    assert len({bandit.rewards(draws=10).values[0, 0] for _ in range(400)}) > 300
+
+
 def test_the_shipped_rules_take_the_best_mean_and_the_best_quantile():
     assert (POSTERIORS.mean().argmax(), POSTERIORS.ppf(0.99).argmax()) == (0, 2)
     for rule, best in [(pb.rules.Greedy(), 0), (pb.rules.BayesUCB(draws=500, quantile=0.99), 2)]:

@@ -44,12 +44,13 @@ def test_a_pool_is_reweighted_until_too_few_are_effective(monkeypatch):
     renewals, from_chain = [], Pool.from_chain
     monkeypatch.setattr(Pool, "from_chain", lambda *given: renewals.append(1) or from_chain(*given))
     bandit = pb.Bandit(normal_mean(), ONE_ARM, {"y": np.zeros(99)}, random_seed=1)
+    bandit.rewards(draws=5000)
     for _ in range(5):
         bandit.observe({"y": 0.0})
         bandit.rewards()
     assert len(renewals) == 1
-    bandit.observe({"y": np.full(20, 1.0)})
-    assert_moments(bandit.rewards().values, 20 / 125, 125**-0.5)
+    bandit.observe({"y": np.full(20, 2.0)})
+    assert_moments(bandit.rewards().values, 40 / 125, 125**-0.5)
     assert len(renewals) == 2
 
 

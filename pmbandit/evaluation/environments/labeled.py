@@ -13,7 +13,7 @@ from pmbandit.evaluation.environments.sources import ContextTable, read_only_col
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
 from pmbandit.optimizers.score import Score
-from pmbandit.rows.columns import require_lined_up
+from pmbandit.rows.columns import columns_of, require_lined_up
 
 
 class LabeledTable:
@@ -62,7 +62,8 @@ class TableEnvironment:
     def __init__(self, table: LabeledTable, model: CompiledModel) -> None:
         self.truth: Mapping[str, Any] = {}
         self.contexts = ContextTable(table._contexts, model.schema)
-        self._given, self.position = table._contexts, 0
+        self._given = columns_of(table._contexts, "the contexts", (), "keep").values()
+        self.position = 0
         self._has_labels = table._rewards is None
         rewards: Any = table._rewards
         if self._has_labels:
@@ -117,7 +118,7 @@ class TableEnvironment:
     def _column(self, values: Any, what: str, *, is_complete: bool = False) -> np.ndarray:
         if is_complete and np.any(pd.isna(values)):
             raise DataError(f"Some of the {what} are missing. Leave those rows out of the table.")
-        require_lined_up([self._given, values], "the LabeledTable")
+        require_lined_up([*self._given, values], "the LabeledTable")
         length = self.contexts.length
         array = read_only_column(
             what,

@@ -51,8 +51,9 @@ class ContextTable:
     """Rows from which contexts are drawn with replacement."""
 
     def __init__(self, table: Any, schema: Schema) -> None:
+        outcomes = [column.name for column in schema.outcomes]
         self.columns: dict[str, np.ndarray] = {}
-        for name, values in read_columns(schema, table, "the contexts").items():
+        for name, values in read_columns(schema, table, "the contexts", but=outcomes).items():
             if name in schema.by_name:
                 cells.encode(schema.by_name[name], values, "the contexts")
             self.columns[str(name)] = read_only_column(str(name), values)
