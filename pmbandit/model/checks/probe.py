@@ -60,7 +60,9 @@ class Probe:
         for lookup, length in zip(direct, found, strict=True):
             name = names[bare(lookup.index)]
             levels[name] = min(int(length), levels.get(name, int(length)))
-        columns = [replace(column, levels=levels.get(column.name)) for column in columns]
+        columns = [
+            replace(column, levels=levels.get(column.name, column.levels)) for column in columns
+        ]
         # Labels that were broadcast along a longer axis do not name its positions.
         return [replace(c, labels=()) if len(c.labels) < (c.levels or 0) else c for c in columns]
 

@@ -19,9 +19,9 @@ from pmbandit.model.meaning.roles import Roles
 from pmbandit.rows.schema import Column
 
 PINNED_ROWS = (
-    "{name} cannot be evaluated on a new number of rows ({cause}). Hold every per-row array in a "
-    "pm.Data; write shape=y.shape, or no shape, in place of shape=len(y); keep the outcome and its "
-    "predictor the same shape; and use the model as it was before any freeze_dims_and_data."
+    "{name} cannot be evaluated on a new number of rows ({cause}). Where it has plain arrays, "
+    "shape=len(y) or frozen data, pass pb.with_columns(model, data), which puts every per-row "
+    "array in a pm.Data and frees the shapes. Keep the outcome and its predictor the same shape."
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -33,15 +34,20 @@ class Parameters:
     log_potentials: Variable | None
 
 
-def initial_values(expressions: Expressions, count: int) -> dict[Variable, np.ndarray]:
-    """Return each free variable's unconstrained initial value, given `count` rows of zeros."""
-    model = expressions.model
-    values = make_initial_point_expression(
+def initial_point(model: Any) -> list[Variable]:
+    """Return an expression for each free variable's unconstrained initial value."""
+    return make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
         initval_strategies=model.rvs_to_initial_values,
         return_transformed=True,
     )
+
+
+def initial_values(expressions: Expressions, count: int) -> dict[Variable, np.ndarray]:
+    """Return each free variable's unconstrained initial value, given `count` rows of zeros."""
+    model = expressions.model
+    values = initial_point(model)
     try:
         function = Interpreted([], expressions.on_rows(expressions.detach(values), {}, count))
         return dict(zip(model.free_RVs, function(), strict=True))

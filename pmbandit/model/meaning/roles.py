@@ -77,14 +77,16 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     indexed, domains = _indexed_axes(model, order), frozen_domains(found, order, model.basic_RVs)
     for data in (data for data in model.data_vars if data in found):
         is_flag = data.dtype == "bool" and data not in outcomes
+        declared = getattr(data.tag, "labels", ())  # As `with_columns` finds them.
         column = Column(
             data.name,
             start=sum(column.width for column in columns.values()),
             shape=data.get_value(borrow=True).shape[1:],
             is_outcome=data in outcomes,
-            is_integer=is_flag or _needs_integers(model, data, order),
+            levels=len(declared) or None,
+            is_integer=is_flag or bool(declared) or _needs_integers(model, data, order),
             is_flag=is_flag,
-            labels=_labels(indexed.get(data, ())),
+            labels=_labels(indexed.get(data, ())) or declared,
             axes=axes_of(model, data)[1:],
             domain=domains.get(data),
         )
@@ -121,9 +123,9 @@ def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
     found = [data for data in _changeable_data(model) if data in read]
     if not found:
         raise ModelError(
-            f"{rv.name!r} observes fixed values, so it cannot take new rows. Put its outcomes, "
-            f"and each predictor, in a pm.Data with one entry a row: observed=pm.Data("
-            f"'{rv.name}_data', values). Use the model as it was before any freeze_dims_and_data."
+            f"{rv.name!r} observes fixed values, so it cannot take new rows. Pass "
+            "pb.with_columns(model, data), with the table that the model was built on. That puts "
+            "each of its arrays in a pm.Data."
         )
     return found
 

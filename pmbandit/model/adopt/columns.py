@@ -1,0 +1,159 @@
+"""Turn the plain arrays of a finished model into named columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.data import MinibatchOp
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from pmbandit.errors import ModelError
+from pmbandit.model.adopt.copying import RowAxes, copied, value_of
+from pmbandit.model.adopt.matching import Sources, Unmatched
+from pmbandit.model.graphs import compat
+from pmbandit.model.graphs.axes import indexed_axes
+from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, reads, without_c
+from pmbandit.model.meaning.parameters import initial_point
+
+
+def with_columns(model: Any, data: Any) -> Any:
+    """Return a copy of a model in which each array that came from `data` is a `pm.Data` column.
+
+    The copy holds the same rows, has the same log density, and takes any number of rows. An array
+    is matched by its values: to a column, to several side by side, or to the codes of a column of
+    labels. A variable that has a column's name gets an underscore, and such a dim gets ``_dim``.
+
+    Parameters
+    ----------
+    model
+        A ``pm.Model``, which is not changed.
+    data
+        The table that it was built on: a DataFrame, or a mapping that may hold matrices too.
+    """
+    if not isinstance(model, compat.MODEL_TYPE):
+        raise ModelError(f"Expected a pm.Model and then its data, but got {type(model).__name__}.")
+    sources = Sources(data)
+    with GRAPH_LOCK, without_c():
+        rows = RowAxes(model, sources.count)
+        _require_one_table(rows)
+        replacements = _replacements(rows, sources)
+        if not sources.used:
+            raise ModelError(
+                f"None of the model's arrays is a column of the data, which has {sources.count} "
+                "rows. Pass the table that the model was built on."
+            )
+        result = copied(rows, replacements, sources.axes, sources.length)
+        _require_same_density(model, result)
+    return result
+
+
+def _require_one_table(rows: RowAxes) -> None:
+    if any(isinstance(node.op, MinibatchOp) for node in rows.order):
+        raise ModelError(
+            "The model reads a pm.Minibatch, which draws other rows each time. Build it on the "
+            "whole arrays: pmbandit compresses long histories itself."
+        )
+    for rv, value in zip(rows.model.observed_RVs, rows.observed, strict=True):
+        if f"{rv.name.removesuffix('_observed')}_unobserved" in rows.model.named_vars:
+            raise ModelError(
+                f"{rv.name!r} comes from a masked array or from NaN, whose gaps PyMC imputes by "
+                "position. Build the model on the complete rows, as from data.dropna()."
+            )
+        shape = Interpreted([], [value.shape])()[0].tolist()
+        if shape[:1] != [rows.count]:
+            raise ModelError(
+                f"{rv.name!r} observes the shape {tuple(shape)}, but the data has {rows.count} "
+                "rows. If the rows were split by a mask, observe them all in one variable: with "
+                "pm.Censored for censored times, or with parameters indexed by a column for "
+                "groups. Otherwise pass the very table that the model was built on."
+            )
+
+
+def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
+    model, found, unmatched = rows.model, {}, {}
+    indices = {
+        bare(index): node.inputs[0]
+        for node in rows.order
+        if isinstance(node.op, compat.READS + compat.WRITES)
+        for _, index in indexed_axes(node)
+    }
+    outcomes = {
+        bare(value): rv.name for rv, value in zip(model.observed_RVs, rows.observed, strict=True)
+    }
+    arrays = dict(_row_arrays(rows))
+    # Outcomes come first: the first column gives the number of rows.
+    for variable in sorted(arrays, key=lambda variable: variable not in outcomes):
+        values = np.moveaxis(value_of(variable), arrays[variable], 0)  # type: ignore[arg-type]
+        is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
+        try:
+            if variable in outcomes:
+                new = sources.outcome(outcomes[variable], values)
+            elif (
+                is_counter
+                and variable in indices
+                and arrays.keys() & reads([indices[variable]], model.free_RVs)
+            ):
+                new = pt.arange(sources.length).reshape((-1, *values.shape[1:]))
+            else:
+                new = sources.expression(values, variable in indices)
+            found[variable] = (
+                pt.moveaxis(new.astype(variable.dtype), 0, arrays[variable])
+                if arrays[variable]
+                else new.astype(variable.dtype)
+            )
+        except Unmatched as error:
+            if not isinstance(variable, SharedVariable):  # That is a column already.
+                unmatched[variable] = error
+    in_use = [
+        *rows.likelihood,
+        *(d for d in model.deterministics if found.keys() & reads([d], model.basic_RVs)),
+    ]
+    for variable, error in unmatched.items():
+        if rows.reaches(variable, arrays[variable], in_use):
+            values = value_of(variable)
+            raise ModelError(
+                f"An array of shape {np.shape(values)} that starts {np.ravel(values)[:3].tolist()} "
+                f"{_use(rows, variable)}, and has a value for each row. {error}"
+            )
+    return found
+
+
+def _row_arrays(rows: RowAxes) -> Iterator[tuple[Variable, int]]:
+    """Yield each array that runs along the rows, and the axis on which it does."""
+    for variable in reversed(list(ancestors(rows.outputs))):
+        shape = np.shape(value_of(variable))
+        axes = (
+            a for a, size in enumerate(shape) if size == rows.count and rows.reaches(variable, a)
+        )
+        if (axis := next(axes, None)) is not None:
+            yield variable, axis
+
+
+def _use(rows: RowAxes, array: Variable) -> str:
+    model = rows.model
+    for rv, value in zip(model.observed_RVs, rows.observed, strict=True):
+        if array in reads([value]):
+            return f"is observed by {rv.name!r}"
+    named = set(model.named_vars.values())
+    users = [v.name for v in model.named_vars.values() if array in reads([v], named - {v})]
+    partners = (v for node in rows.order if array in map(bare, node.inputs) for v in node.inputs)
+    beside = sorted({v.name for v in reads(partners, named) & named})
+    return f"is used in {users}" + (f", with {beside}" if beside else "")
+
+
+def _require_same_density(old: Any, new: Any) -> None:
+    """Compare the models at the initial point, and at two points around it."""
+    rng = np.random.default_rng(0)
+    start = Interpreted([], initial_point(old))()
+    functions = [Interpreted(model.value_vars, [model.logp()]) for model in (old, new)]
+    for spread in (0.0, 0.3, 1.0):
+        point = [v + spread * rng.uniform(-1, 1, v.shape) * (v.dtype.kind == "f") for v in start]
+        (before,), (after,) = (function(*point) for function in functions)
+        if not np.isclose(before, after, rtol=1e-9, equal_nan=True):
+            raise ModelError(
+                f"The copy's log density is {after}, where the model's is {before}, so an array "
+                "was matched wrongly. Hold the per-row arrays in pm.Data yourself."
+            )
