@@ -1,11 +1,13 @@
 """Rows, and a sampler that is kept in step with them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmbandit.errors import ModelError, SamplerError, SamplerWarning, warn
 from pmbandit.model import CompiledModel
+from pmbandit.model.graphs.python_ops import reporting
 from pmbandit.options import require_cells
 from pmbandit.rows.compression import GrowingRows, compressed
 from pmbandit.samplers.auto import Plan, plan_for
@@ -32,6 +34,9 @@ class Posterior(NamedTuple):
     def of(cls, model: CompiledModel, sampler: Any, window: int | None = None) -> "Posterior":
         """Return the posterior given no rows."""
         plan = plan_for(model, sampler)
+        if model.python_ops:
+            speed = f"; {' and '.join(model.python_ops)} can only run at Python's speed"
+            plan, cls = replace(plan, reason=plan.reason + speed), _Reporting
         if window is None:
             return cls(model, plan, GrowingRows.empty(model.schema))
         return cls(model, plan, Window.empty(model, plan.sampler, window))
@@ -65,7 +70,7 @@ class Posterior(NamedTuple):
             return self
         if isinstance(known, Window):
             known = known.slid(state, rows, earlier, latest, rng)
-            return Posterior(model, plan, known, known.checkpoints[-1].chain)
+            return type(self)(model, plan, known, known.checkpoints[-1].chain)
         before, change = known.table, known.change(rows, earlier)
         try:
             if state is None:
@@ -77,7 +82,7 @@ class Posterior(NamedTuple):
         except (ModelError, SamplerError):
             if state is not None or not model.prior.improper:  # Else later rows may make it proper.
                 raise
-        return Posterior(model, plan, known.extended(rows, earlier), state, pool)
+        return type(self)(model, plan, known.extended(rows, earlier), state, pool)
 
     def without_rows(self) -> "Posterior":
         return self.of(self.model, self.plan.sampler, self.window)._replace(plan=self.plan)
@@ -92,7 +97,7 @@ class Posterior(NamedTuple):
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
-        return Posterior(model, plan, rows, state, pool), draw
+        return type(self)(model, plan, rows, state, pool), draw
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains."""
@@ -122,7 +127,7 @@ class Posterior(NamedTuple):
                 pool = Pool(thetas, Weights.equal(size), rows, round, doubt)
         if pool.doubt:
             warn(pool.doubt, SamplerWarning)
-        return Posterior(model, plan, rows, state, pool), pool
+        return type(self)(model, plan, rows, state, pool), pool
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` new draws of flat θ."""
@@ -138,3 +143,12 @@ class Posterior(NamedTuple):
     def _chain(self) -> NutsChain | None:
         chain = self.state.chain if isinstance(self.state, SmcChain) else self.state
         return chain if isinstance(chain, NutsChain) else None
+
+
+class _Reporting(Posterior):
+    """For a model with Python ops, whose exceptions cannot pass through a kernel."""
+
+    conditioned = reporting()(Posterior.conditioned)
+    drawn = reporting()(Posterior.drawn)
+    sample = reporting()(Posterior.sample)
+    pooled = reporting()(Posterior.pooled)

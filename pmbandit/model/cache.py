@@ -10,6 +10,7 @@ import numpy as np
 from pytensor.graph.basic import Variable, equal_computations
 
 from pmbandit.errors import DataWarning, ModelError, warn
+from pmbandit.model.adopt.dims import lowered
 from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
@@ -34,6 +35,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
             f"Expected a pm.Model, but got {type(model).__name__}. Pass the object from "
             "`with pm.Model() as model:`."
         )
+    model, reward = lowered(model, reward)
     variable = named_reward(model, reward)
     known = (
         e for e in list(_recent) if e.compiled.given_model is model and _is_current(e, variable)

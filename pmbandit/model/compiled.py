@@ -22,6 +22,7 @@ from pmbandit.model.functions.likelihood import Likelihood
 from pmbandit.model.functions.prior import PriorDraws
 from pmbandit.model.functions.reward import Reward
 from pmbandit.model.graphs.basic import reads
+from pmbandit.model.graphs.python_ops import python_ops
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.layout import join
 from pmbandit.model.meaning.means import check_reward, default_reward
@@ -77,6 +78,7 @@ class CompiledModel:
         self.rows = Rows(self.schema, expressions, self._probe, outputs)
         self.likelihood = Likelihood(expressions, self.parameters, self.schema, self.terms)
         self.prior = PriorDraws(expressions, self.parameters)
+        self.python_ops = python_ops([*densities.values(), self.parameters.log_prior])
         self.no_rows = empty_table(self.schema, potentials=False)
 
     def quantity(self, variable: Variable) -> Reward:

@@ -25,8 +25,8 @@ def rebuilt_model(compiled: CompiledModel, table: Table) -> Any:
         blocks.append((block, pytensor.shared(weights), columns))
     # With per-row latent variables there is one block, and its rows are not compressed.
     _, first_weights, first_columns = blocks[0]
-    has_rows = len(table) > 0
-    kept = [rv for rv in source.free_RVs if has_rows or rv not in compiled.parameters.per_row]
+    has_rows, latent = len(table) > 0, compiled.parameters.per_row
+    kept = [rv for rv in source.free_RVs if has_rows or rv not in latent]
 
     natural: dict[Variable, Variable] = {}
 
@@ -42,7 +42,7 @@ def rebuilt_model(compiled: CompiledModel, table: Table) -> Any:
                 node.outputs[rv.index],
                 rv.name,
                 default_transform=source.rvs_to_transforms[rv],
-                initval=source.rvs_to_initial_values[rv],
+                initval=None if rv in latent else source.rvs_to_initial_values[rv],
             )
         for potential in source.potentials:
             if potential not in compiled.roles.likelihood_potentials:

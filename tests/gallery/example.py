@@ -38,3 +38,13 @@ def example(table, *actions, reward=None):
         return build
 
     return register
+
+
+def refusal(message, recipe):
+    """`recipe(data)` follows the refusal's advice, and returns a model with its table."""
+
+    def register(build):
+        REFUSED[build.__name__] = build, message, recipe
+        return build
+
+    return register

@@ -6,7 +6,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from tests.gallery.example import example
-from tests.gallery.tables import MODES, journeys, survey, with_basis
+from tests.gallery.tables import MODES, decay, journeys, survey, with_basis
 
 
 @example(survey, "x")
@@ -22,7 +22,9 @@ def robust(data):
     design = np.column_stack([np.ones(len(data)), data["x"], data["z"]])
     with pm.Model() as model:
         mean = pm.math.dot(design, pm.Normal("beta", 0, 5, shape=3))
-        pm.StudentT("obs", 3, mu=mean, sigma=pm.HalfNormal("sd"), observed=data["y"], shape=len(data))
+        pm.StudentT(
+            "obs", 3, mu=mean, sigma=pm.HalfNormal("sd"), observed=data["y"], shape=len(data)
+        )
     return model
 
 
@@ -31,7 +33,9 @@ def logistic(data):
     with pm.Model(coords={"term": ["x", "z"], "person": data.index}) as model:
         slopes = pm.Normal("slopes", dims="term")
         p = pm.math.invlogit(pm.Normal("a") + data[["x", "z"]].to_numpy() @ slopes)
-        pm.Bernoulli("obs", pm.Deterministic("p", p, dims="person"), observed=data["bought"], dims="person")
+        pm.Bernoulli(
+            "obs", pm.Deterministic("p", p, dims="person"), observed=data["bought"], dims="person"
+        )
     return model
 
 
@@ -48,7 +52,9 @@ def counts_with_dummies(data):
     dummies = pd.get_dummies(data["town"], drop_first=True).to_numpy(float)
     with pm.Model() as model:
         rate = pt.exp(pm.Normal("a") + dummies @ pm.Normal("b", shape=3)) * data["exposure"].values
-        pm.NegativeBinomial("obs", mu=rate, alpha=pm.Exponential("alpha", 0.2), observed=data["visits"])
+        pm.NegativeBinomial(
+            "obs", mu=rate, alpha=pm.Exponential("alpha", 0.2), observed=data["visits"]
+        )
     return model
 
 
@@ -107,7 +113,9 @@ def censored(data):
 def truncated(data):
     with pm.Model() as model:
         mean = pm.Normal("a", 1) + pm.Normal("b") * data["x"].values
-        pm.Truncated("obs", pm.Normal.dist(mean, pm.HalfNormal("sd")), lower=0, observed=data["positive"])
+        pm.Truncated(
+            "obs", pm.Normal.dist(mean, pm.HalfNormal("sd")), lower=0, observed=data["positive"]
+        )
     return model
 
 
@@ -125,7 +133,9 @@ def proportions(data):
     with pm.Model() as model:
         mean = pt.zeros(len(data)) + pm.Normal("a")
         mean = pm.math.sigmoid(mean + pm.Normal("b") * data["x"].values)
-        pm.Beta("obs", mu=mean, nu=pm.Gamma("nu", 4, 0.5), observed=data["share"], total_size=len(data))
+        pm.Beta(
+            "obs", mu=mean, nu=pm.Gamma("nu", 4, 0.5), observed=data["share"], total_size=len(data)
+        )
     return model
 
 
@@ -161,7 +171,9 @@ def discrete_choice(data):
     with pm.Model(coords={"alternative": MODES, "obs": range(rows)}) as model:
         slope, alphas = pm.Normal("slope"), pm.Normal("alphas", shape=2)
         bus = np.zeros(rows) + slope * data["bus_cost"].values
-        others = [alphas[place] + slope * data[f"{MODES[1 + place]}_cost"].values for place in (0, 1)]
+        others = [
+            alphas[place] + slope * data[f"{MODES[1 + place]}_cost"].values for place in (0, 1)
+        ]
         shares = pm.math.softmax(pm.math.stack([bus, *others]).T, axis=1)
         pm.Deterministic("bus_share", shares[:, 0], dims="obs")
         chosen = pd.Categorical(data["mode"], MODES).codes
@@ -198,4 +210,18 @@ def custom_density(data):
     with pm.Model() as model:
         mean = pm.Deterministic("mean", pm.Normal("a") + pm.Normal("b") * data["x"].values)
         pm.CustomDist("obs", mean, pm.HalfNormal("s"), dist=gumbel, observed=data["y"].values)
+    return model
+
+
+@example(decay, "dose")
+def ode(data):
+    def rate(level, time, theta):
+        return -theta[0] * level[0]
+
+    with pm.Model() as model:
+        solver = pm.ode.DifferentialEquation(rate, [1, 2, 3, 4], n_states=1, n_theta=1, t0=0)
+        curve = solver(y0=[1.0], theta=[pm.LogNormal("rate", -1, 0.5)])[:, 0]
+        pm.Normal(
+            "obs", data["dose"].values * curve[data["hours"].values], 0.1, observed=data["level"]
+        )
     return model

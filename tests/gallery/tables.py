@@ -15,10 +15,15 @@ def cycled(levels, rng, rows):
 
 
 def survey(rng, rows):
-    x, z = rng.normal(size=(2, rows))
+    x, z = rng.normal(size=(2, rows)).clip(-2.9, 2.9)
     x[:2] = -3, 3
     town = cycled(TOWNS, rng, rows)
-    mean = 0.5 + 0.8 * x - 0.4 * z + pd.Series(town).map(dict(zip(TOWNS, [0, 1, -1, 0.5], strict=True)))
+    mean = (
+        0.5
+        + 0.8 * x
+        - 0.4 * z
+        + pd.Series(town).map(dict(zip(TOWNS, [0, 1, -1, 0.5], strict=True)))
+    )
     y = rng.normal(mean, 0.7)
     trials, exposure = rng.integers(5, 30, rows), rng.uniform(0.5, 2, rows)
     grade = np.digitize(y, [0, 1.2])
@@ -47,7 +52,10 @@ def survey(rng, rows):
 
 def with_basis(rng, rows):
     data, knots = survey(rng, rows), np.r_[[-4] * 3, np.linspace(-4, 4, 4), [4] * 3]
-    return {"y": data["y"], "basis": BSpline.design_matrix(data["x"].clip(-4, 4), knots, 3).toarray()}
+    return {
+        "y": data["y"],
+        "basis": BSpline.design_matrix(data["x"].clip(-4, 4), knots, 3).toarray(),
+    }
 
 
 def journeys(rng, rows):

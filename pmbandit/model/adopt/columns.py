@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.copying import RowAxes, copied, value_of
+from pmbandit.model.adopt.dims import lowered
 from pmbandit.model.adopt.matching import Sources, Unmatched
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import indexed_axes
@@ -35,7 +36,7 @@ def with_columns(model: Any, data: Any) -> Any:
     """
     if not isinstance(model, compat.MODEL_TYPE):
         raise ModelError(f"Expected a pm.Model and then its data, but got {type(model).__name__}.")
-    sources = Sources(data)
+    (model, _), sources = lowered(model), Sources(data)
     with GRAPH_LOCK, without_c():
         rows = RowAxes(model, sources.count)
         _require_one_table(rows)

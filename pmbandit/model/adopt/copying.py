@@ -21,7 +21,7 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow
-from pmbandit.model.graphs.basic import bare, equals, inner_outputs, nodes
+from pmbandit.model.graphs.basic import bare, inner_outputs, nodes
 
 
 class RowAxes:
@@ -41,7 +41,7 @@ class RowAxes:
         return [*self.model.observed_RVs, *self.observed, *terms]
 
     def reaches(self, variable: Variable, axis: int, targets: Sequence[Variable] = ()) -> bool:
-        """Say whether an axis becomes the first of a target: by default, of any per-row variable."""
+        """Say whether an axis becomes the first of a target, or of any per-row variable."""
         targets = targets or [
             *self.likelihood,
             *filter(self._may_be_rows, self.model.deterministics),
@@ -107,7 +107,7 @@ def copied(
 
     def freed(node: Apply, inputs: list[Variable]) -> list[Variable]:
         def is_rows(axis: int, size: Variable) -> bool:
-            return equals(size, rows.count) and rows.reaches(node.outputs[-1], axis)
+            return _is_count(size, rows.count) and any(rows.reaches(v, axis) for v in node.outputs)
 
         return _with_sizes(node, inputs, lambda a, size: length if is_rows(a, size) else size)
 
@@ -187,23 +187,30 @@ def _rebuild(
         if node.outputs[0] in done:
             continue
         op, inputs = node.op, [done.get(variable, variable) for variable in node.inputs]
-        inputs = freed(node, inputs) if freed else inputs
+        inputs = freed(node, inputs)
         pairs = zip(node.inputs, inputs, strict=True)
         is_looser = not all(old.type.is_super(new.type) for old, new in pairs)
-        if isinstance(op, MinibatchRandomVariable) and equals(node.inputs[1], count):
+        if isinstance(op, MinibatchRandomVariable) and _is_count(node.inputs[1], count):
             rebuilt = inputs[:1]  # It scales by 1 on these rows, and must on others.
         elif isinstance(op, SpecifyShape) and is_looser:
-            sizes = [None if equals(size, count) else size for size in inputs[1:]]
+            sizes = [None if _is_count(size, count) else size for size in inputs[1:]]
             rebuilt = [pt.specify_shape(inputs[0], sizes)]
         elif isinstance(op, SymbolicRandomVariable) and not all(map(_is_same, node.inputs, inputs)):
             rebuilt = _loosened(op, inputs, count).make_node(*inputs).outputs
-        elif isinstance(op, OpFromGraph) and is_looser and not hasattr(op, "build_inner_graph"):
+        elif hasattr(op, "build_inner_graph"):
+            rebuilt = op(*inputs, return_list=True)
+        elif isinstance(op, OpFromGraph) and is_looser:
             rebuilt = inner_outputs(node)
             _rebuild(rebuilt, done, freed, count)
             rebuilt = [done.get(variable, variable) for variable in rebuilt]
         else:
             rebuilt = op.make_node(*inputs).outputs
         done.update(zip(node.outputs, rebuilt, strict=True))
+
+
+def _is_count(size: Variable, count: int) -> bool:
+    is_scalar = getattr(size.type, "ndim", None) == 0
+    return is_scalar and bool(pt.get_scalar_constant_value(size, raise_not_constant=False) == count)
 
 
 def _is_same(old: Variable, new: Variable) -> bool:
@@ -214,7 +221,14 @@ def _loosened(op: Any, inputs: Sequence[Variable], count: int) -> Any:
     """Return a distribution's op with its inner graph built again on inputs of these types."""
     inner, outputs = compat.inner_graph(op)
     done = {old: new.type() for old, new in zip(inner, inputs, strict=True)}
-    _rebuild(outputs, done, None, count)
+    lengths = [
+        done[old].shape[0] for old in inner if getattr(old.type, "shape", ())[:1] == (count,)
+    ]
+
+    def size_of(axis: int, size: Variable) -> Variable:
+        return lengths[0] if lengths and axis == 0 and _is_count(size, count) else size
+
+    _rebuild(outputs, done, lambda node, inputs: _with_sizes(node, inputs, size_of), count)
     loose = copy.copy(op)
     graph = [done[variable] for variable in inner], [done.get(each, each) for each in outputs]
     OpFromGraph.__init__(loose, *graph, inline=op.is_inline, name=op.name, on_unused_input="ignore")

@@ -50,7 +50,7 @@ class Sources:
         return matrix if array.ndim == 2 else matrix.reshape((matrix.shape[0], *array.shape[1:]))
 
     def outcome(self, name: str, array: np.ndarray) -> Variable:
-        """Return observed values as one column, since outcomes are told and simulated as they are."""
+        """Return observed values as one column, as outcomes must be to be simulated."""
         if match := self._equal(array) or self._equal(array.squeeze()):
             column = self._column(match, array.reshape(self.arrays[match].shape))
             return column if column.ndim == array.ndim else column[:, None]
@@ -89,7 +89,9 @@ class Sources:
     def _column(self, name: str, values: np.ndarray, labels: tuple[Any, ...] = ()) -> Variable:
         if name not in self.used:
             kind = {"b": bool, "f": np.float64}.get(values.dtype.kind, np.int64)
-            self.used[name] = column = pytensor.shared(np.array(values, kind), name=name)
+            self.used[name] = column = pytensor.shared(
+                np.array(values if labels else self.arrays[name], kind), name=name
+            )
             column.tag.labels, self.axes[column] = labels, []
         if self.used[name].tag.labels and not labels:
             codes = self.used[name].astype("int64")  # Its numbers are labels, and these are they.
@@ -138,8 +140,8 @@ class Sources:
             if np.allclose(fitted, values, atol=1e-6 * np.ptp(values)):
                 centre, scale = column.mean() - intercept / slope, 1 / slope
                 return (
-                    f"It is ({name} - {centre:.6g}) / {scale:.6g}. Add it to the data as a column of "
-                    f"its own, as in data.assign({name}_scaled=...), and give actions on that scale."
+                    f"It is ({name} - {centre:.6g}) / {scale:.6g}. Add it to the data, as in "
+                    f"data.assign({name}_scaled=...), and give actions on that scale."
                 )
         for name, column in numbers.items():
             steps = np.diff(values[np.argsort(column)].astype(float))

@@ -4,8 +4,10 @@ This file alone uses PyTensor's private Numba cache.
 """
 
 import hashlib
+import inspect
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing import parent_process
@@ -21,6 +23,7 @@ from pytensor.graph.basic import Variable
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 
 from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
+from pmbandit.model.graphs.python_ops import watched
 from pmbandit.rows.schema import Schema
 
 _MOMENT = 3.0
@@ -52,7 +55,9 @@ def compiling() -> Iterator[None]:
 def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
     """Return the raw Numba dispatcher of a graph. It compiles at its first call."""
     mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE)
-    function = pytensor.function(list(inputs), list(outputs), mode=mode, on_unused_input="ignore")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
+        function = pytensor.function([*inputs], watched(outputs), mode, on_unused_input="ignore")
     return function.vm.jit_fn
 
 
@@ -61,7 +66,8 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callabl
     with compiling():
         function = jitted(inputs, outputs)
         arrays = [types.Array(types.float64, variable.ndim, "C") for variable in inputs]
-        function.compile((types.BaseTuple.from_types(arrays),))  # It takes *args.
+        takes_star = inspect.getfullargspec(function.py_func).varargs  # Only if it can be cached.
+        function.compile((types.BaseTuple.from_types(arrays),) if takes_star else tuple(arrays))
     return function
 
 

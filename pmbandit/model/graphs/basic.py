@@ -16,7 +16,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import Cast, Identity
+from pytensor.scalar import Cast, Identity, Second
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
@@ -58,7 +58,10 @@ def reads(outputs: Iterable[Variable], stop: Iterable[Variable] = ()) -> set[Var
     def inputs(variable: Variable) -> Sequence[Variable]:
         if not variable.owner or variable in blocked:
             return ()
-        return () if isinstance(variable.owner.op, Shape | Shape_i) else variable.owner.inputs
+        if isinstance(variable.owner.op, Shape | Shape_i):
+            return ()
+        # Broadcasting takes only a shape from its first input.
+        return variable.owner.inputs[isinstance(operation(variable), Second) :]
 
     return set(walk(list(outputs), inputs))
 

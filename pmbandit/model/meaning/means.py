@@ -1,25 +1,42 @@
 """The reward as the user gave it, or the mean of the one observed variable."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.moments.means import mean
+from pymc.distributions.truncated import TruncatedRV
 from pymc.exceptions import UndefinedMomentException
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from pmbandit.errors import ModelError, near_match
-from pmbandit.model.graphs.basic import bare, nodes, reads
+from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads
+from pmbandit.model.meaning.bounded import censored_mean, tail_of, truncated_mean
 
 # PyMC's other means are wrong in some supported release, or have not been checked against draws.
 TRUSTED_MEANS = frozenset(
-    """BernoulliRV BetaRV BetaBinomialRV BinomialRV DiracDeltaRV DiscreteUniformRV
+    """AsymmetricLaplaceRV HalfStudentTRV HyperGeometricRV MoyalRV
+    BernoulliRV BetaRV BetaBinomialRV BinomialRV DiracDeltaRV DiscreteUniformRV
     ExponentialRV GammaRV GeometricRV GumbelRV HalfNormalRV InvGammaRV KumaraswamyRV LaplaceRV
-    LogisticRV LogNormalRV MixtureRV NegBinomialRV NormalRV ParetoRV PoissonRV SkewNormalRV
+    LogisticRV LogNormalRV NegBinomialRV NormalRV ParetoRV PoissonRV SkewNormalRV
     StudentTRV TriangularRV UniformRV WeibullBetaRV""".split()  # noqa: SIM905
 )
+
+OWN_MEANS: dict[str, Callable[..., Variable]] = {
+    "CategoricalRV": lambda p: (p * pt.arange(p.shape[-1])).sum(axis=-1),
+    "ExGaussianRV": lambda mu, sigma, nu: mu + nu,
+    "WaldRV": lambda mu, lam, alpha: mu + alpha,
+    "SkewStudentTRV": lambda a, b, mu, sigma: (
+        mu
+        + sigma
+        * (a - b)
+        * pt.sqrt(a + b)
+        / 2
+        * pt.exp(pt.gammaln(a - 0.5) + pt.gammaln(b - 0.5) - pt.gammaln(a) - pt.gammaln(b))
+    ),
+}
 
 _ASK_FOR_REWARD = (
     "Say what to maximise: add pm.Deterministic('f', ...) with the expected reward of each row, "
@@ -56,20 +73,45 @@ def default_reward(model: Any) -> Variable:
             f"{rv.name!r} observes a function of its column, so its mean is not the mean "
             f"outcome. {_ASK_FOR_REWARD}"
         )
-    inner = set(ancestors([rv], blockers=model.free_RVs)) - set(model.free_RVs)
-    kinds = {
-        type(node.op).__name__
-        for node in nodes([rv])
-        if node.outputs[-1] in inner
-        and (isinstance(node.op, RandomVariable) or isinstance(node.outputs[0].type, RandomType))
-    }
-    problem = f"pmbandit has no trusted formula for the mean of {rv.name!r}. {_ASK_FOR_REWARD}"
-    if not kinds | {type(rv.owner.op).__name__} <= TRUSTED_MEANS:
-        raise ModelError(problem)
     try:
-        return mean(rv)
+        # The shape is the outcome's even where no parameter has a value a row.
+        return pt.second(model.rvs_to_values[rv], _mean(rv))
     except (NotImplementedError, UndefinedMomentException) as error:
-        raise ModelError(problem) from error
+        raise ModelError(
+            f"pmbandit has no formula for the mean of {rv.name!r}. {_ASK_FOR_REWARD}"
+        ) from error
+
+
+def _mean(rv: Variable) -> Variable:
+    node, op, kind = rv.owner, rv.owner.op, type(rv.owner.op).__name__
+    if kind in ("MixtureRV", "_HurdleRV"):
+        _, weights, *components = node.inputs
+        if len(components) == 1:
+            return (weights * _mean(components[0])).sum(axis=-1)
+        return pt.add(*(weights[..., k] * _mean(each) for k, each in enumerate(components)))
+    if kind == "CensoredRV":
+        base, lower, upper = node.inputs
+        return censored_mean(
+            tail_of(base.owner.op, base.owner.op.dist_params(base.owner)), lower, upper
+        )
+    if kind == "TruncatedNormalRV":
+        *parameters, lower, upper = op.dist_params(node)
+        return truncated_mean(
+            tail_of(pt.random.normal, parameters), lower, upper, is_discrete=False
+        )
+    if isinstance(op, TruncatedRV):
+        *inputs, lower, upper = node.inputs
+        tail = tail_of(op.base_rv_op, op.base_rv_op.dist_params(op.base_rv_op.make_node(*inputs)))
+        return truncated_mean(tail, lower, upper, is_discrete=not rv.dtype.startswith("float"))
+    if isinstance(op, CustomSymbolicDistRV) and op.inline_logprob:
+        inner = inner_outputs(node)[rv.index]
+        if inner.owner and is_distribution(inner.owner):
+            return _mean(inner)
+    if kind in OWN_MEANS:
+        return OWN_MEANS[kind](*op.dist_params(node))
+    if kind not in TRUSTED_MEANS:
+        raise NotImplementedError
+    return mean(rv)
 
 
 def check_reward(model: Any, reward: Variable, outcomes: list[Variable]) -> None:

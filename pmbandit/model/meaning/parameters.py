@@ -1,6 +1,6 @@
 """Lay out θ, and express the prior by the position in which samplers move."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,20 +34,22 @@ class Parameters:
     log_potentials: Variable | None
 
 
-def initial_point(model: Any) -> list[Variable]:
+def initial_point(model: Any, unset: Collection[Variable] = ()) -> list[Variable]:
     """Return an expression for each free variable's unconstrained initial value."""
     return make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=model.rvs_to_initial_values,
+        initval_strategies=model.rvs_to_initial_values | dict.fromkeys(unset),
         return_transformed=True,
     )
 
 
-def initial_values(expressions: Expressions, count: int) -> dict[Variable, np.ndarray]:
+def initial_values(
+    expressions: Expressions, count: int, unset: Collection[Variable]
+) -> dict[Variable, np.ndarray]:
     """Return each free variable's unconstrained initial value, given `count` rows of zeros."""
     model = expressions.model
-    values = initial_point(model)
+    values = initial_point(model, unset)
     try:
         function = Interpreted([], expressions.on_rows(expressions.detach(values), {}, count))
         return dict(zip(model.free_RVs, function(), strict=True))
@@ -63,8 +65,10 @@ def find_parameters(expressions: Expressions) -> Parameters:
         raise ModelError(
             "The model has no free variable, so there is nothing to learn. Add a prior."
         )
-    start, other = initial_values(expressions, 2), initial_values(expressions, 3)
+    start, other = (initial_values(expressions, count, model.free_RVs) for count in (2, 3))
     per_row = tuple(rv for rv in model.free_RVs if start[rv].shape != other[rv].shape)
+    if any(value is not None for value in model.rvs_to_initial_values.values()):
+        start = initial_values(expressions, 2, per_row)  # An array for the rows fits only those.
     variables = tuple(rv for rv in expressions.natural if rv not in per_row)
     potentials = [p for p in model.potentials if p not in expressions.roles.likelihood_potentials]
     for variable in [*variables, *potentials]:

@@ -1,22 +1,27 @@
 """Work out which `pm.Data` are columns, and what each column may hold."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor import scalar
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Shape
 from pytensor.tensor.type import TensorType
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow, indexed_axes
-from pmbandit.model.graphs.basic import bare, nodes, operation, reads
+from pmbandit.model.graphs.basic import bare, equals, nodes, operation, reads
 from pmbandit.model.meaning.hsgp import frozen_domains
 from pmbandit.rows.labels import Axis
 from pmbandit.rows.schema import Column
@@ -39,12 +44,18 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     for variable in [*model.data_vars, *model.basic_RVs]:
         if not isinstance(variable.type, TensorType):
             raise ModelError(
-                f"{variable.name!r} is not a plain tensor. pymc.dims and sparse data are not "
-                "supported: use pm.Data and pm's own distributions, with dims= if you like."
+                f"{variable.name!r} is not a dense tensor. Hold it in a pm.Data, as from its "
+                ".toarray(), or index a variable by a column in place of a sparse product."
             )
     potentials = {potential: _before_sum(potential) for potential in model.potentials}
     observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
-    targets = [*model.observed_RVs, *rewards]
+    # A user's logp may read columns that are not among the distribution's parameters.
+    custom = [
+        pm.logp(rv, value)
+        for rv, value in zip(model.observed_RVs, observations, strict=True)
+        if isinstance(rv.owner.op, CustomDistRV)
+    ]
+    targets = [*model.observed_RVs, *custom, *rewards]
     everything = [*targets, *potentials.values(), *observations, *model.free_RVs]
     order = list(nodes(everything))
     flows = {data: follow(data, 0, order) for data in _changeable_data(model)}
@@ -114,8 +125,33 @@ def _length(data: Variable) -> int:
 
 
 def _before_sum(potential: Variable) -> Variable:
-    term = bare(potential) if potential.ndim == 0 else potential
-    return term.owner.inputs[0] if term.ndim == 0 and isinstance(operation(term), Sum) else term
+    """Return what each row adds to a Potential that is made of sums over the rows."""
+    try:
+        return _summand(potential) if potential.ndim == 0 else potential
+    except NotImplementedError:
+        return potential
+
+
+def _summand(total: Variable) -> Variable:
+    total = bare(total)
+    op, inputs = operation(total), total.owner.inputs if total.owner else []
+    if isinstance(op, Sum):
+        return (
+            inputs[0].sum(axis=tuple(range(1, inputs[0].ndim))) if inputs[0].ndim > 1 else inputs[0]
+        )
+    if (
+        isinstance(op, compat.READS)
+        and isinstance(operation(inputs[0]), Shape)
+        and equals(inputs[1], 0)
+    ):
+        return pt.ones(total)  # The number of rows, as in n * log(sigma).
+    if isinstance(op, scalar.Add | scalar.Sub | scalar.Neg):
+        return total.owner.op(*map(_summand, inputs))
+    places = range(len(inputs) if isinstance(op, scalar.Mul) else isinstance(op, scalar.TrueDiv))
+    for place in places:
+        with suppress(NotImplementedError):
+            return total.owner.op(*inputs[:place], _summand(inputs[place]), *inputs[place + 1 :])
+    raise NotImplementedError
 
 
 def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
