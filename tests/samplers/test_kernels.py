@@ -116,6 +116,15 @@ def test_slices_that_carry_a_group():
     assert_funnel(ends)
 
 
+def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
+    starts = funnel_draws()
+    ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=3), starts)
+    before, after = ((group[:, 1] - 1) / np.exp(group[:, 0]) for group in (starts, ends))
+    in_neck = ends[:, 0] < -3
+    assert np.corrcoef(before[in_neck], after[in_neck])[0, 1] < 0.5
+    assert_funnel(ends)
+
+
 def test_slices_on_a_wrong_scale():
     starts, changes = logistic_draws(), {"step": 1e-6, "max_depth": 1, "is_thorough": True}
     ends, _ = moved(

@@ -8,6 +8,7 @@ from numba import njit
 from pmbandit.samplers.kernels.integrator import assign, continuous_size, whiten_gradient
 from pmbandit.samplers.kernels.jumps import hop, jump, pick, weigh_components
 from pmbandit.samplers.kernels.levels import SWITCH_COST, redraw, switch
+from pmbandit.samplers.kernels.necks import move_children
 from pmbandit.samplers.kernels.refinement import BLOCKED, FORCE, POSITION, TOO_STEEP
 from pmbandit.samplers.kernels.slices import CARRY, HIGHEST, LOWEST, PARTNER, SLIDE, slide
 from pmbandit.samplers.kernels.streams import accepts, new_stream, uniform
@@ -160,6 +161,7 @@ def advance(
     points, stretches = np.zeros((POINTS, 3, size)), np.empty((max_depth + 2, 3, size))
     out, frame = np.empty(GRADIENT + size), np.empty(GRADIENT + 2 * size)
     work, shares = np.empty((2, size)), np.empty(max(len(centres), 2))
+    diagonal = np.empty((1, continuous + 1))
     stream, position, own = new_stream(seed), points[0, POSITION], shares[:-1]
     mixture, hops = (centres, inverses, terms, axes), min(4 * len(gaps), _MOST_HOPS)
     is_plain, is_draw = jumps + hops + axes.shape[1] == 0, len(starts) == 1
@@ -186,6 +188,12 @@ def advance(
                 density, used = _along_axes(
                     function, table, frames, hierarchy_depth, axes, continuous,
                     is_first and is_draw, stream, position, density, work, frame, out,
+                )  # fmt: skip
+                evaluations += used
+            if hierarchy_depth:
+                density, used = move_children(
+                    function, table, frames, axes, stream, density, diagonal, points, stretches,
+                    frame, out,
                 )  # fmt: skip
                 evaluations += used
             row[DEPTH], is_first = depth, False
