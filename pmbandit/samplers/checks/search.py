@@ -15,7 +15,8 @@ from pmbandit.samplers import metric
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
 from pmbandit.samplers.extent import Extent
-from pmbandit.samplers.kernels.climb import climb, group_peaks
+from pmbandit.samplers.kernels.climb import climb
+from pmbandit.samplers.kernels.valleys import group_peaks
 from pmbandit.samplers.support import densities, resolved, scattered
 
 _STARTS, _STARTS_IF_FEW = 6, 24
@@ -91,12 +92,13 @@ class _Search:
                 is_too_far[~is_smooth] |= np.abs(beside - here).min(axis=0) > _LEAP
         return is_too_far
 
-    def grouped(self, *groups: Peaks) -> Peaks:
-        ends = Peaks(*map(np.concatenate, zip(*groups, strict=True)))
-        ends = ends.taken(np.argsort(-ends.heights, kind="stable"))
+    def grouped(self, old: Peaks, new: Peaks) -> Peaks:
+        ends = Peaks(*map(np.concatenate, zip(old, new, strict=True)))
+        order = np.argsort(-ends.heights, kind="stable")
+        ends, is_new = ends.taken(order), order >= len(old.hits)
         leaders, scales = np.full(len(ends.hits), -1), metric.marginal_scales(self.root)
-        target = self.model.density.address, self.table.addresses
-        self.work += group_peaks(*target, scales, ends.positions, ends.heights, leaders)
+        target = self.model.density.address, self.table.addresses, self.root
+        self.work += group_peaks(*target, scales, ends.positions, ends.heights, is_new, leaders)
         hits = np.bincount(leaders, ends.hits, len(leaders))
         is_smooth = np.bincount(leaders, ends.is_smooth, len(leaders)) > 0
         is_leader = leaders == np.arange(len(leaders))

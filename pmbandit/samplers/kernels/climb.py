@@ -1,4 +1,4 @@
-"""Climb to the density's peaks, and tell one peak from another.
+"""Climb to the density's peaks.
 
 SciPy's optimisers call back into Python at every step, which costs fifty times a small model's
 gradient, and a search makes thousands of climbs. This is L-BFGS (Nocedal, 1980) in whitened
@@ -17,10 +17,6 @@ _MEMORY = 8
 _LEAST_GAIN = 1e-5
 """A climb has arrived when its next step promises less than this, twice running."""
 _MOST_TRIALS = 40
-_FRACTIONS = (0.503, 0.271, 0.743, 0.097, 0.019, 0.887, 0.003)
-"""Where to look for a valley, from the lower end. Uneven, so that no period fits them all."""
-_LEAST_DIP = 0.01
-_NEIGHBOURS = 3
 
 
 @njit(cache=True, _nrt=False)
@@ -132,46 +128,3 @@ def climb(
     return evaluations + len(positions)
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
-def group_peaks(
-    function: int,
-    table: np.ndarray,
-    scales: np.ndarray,
-    ends: np.ndarray,
-    heights: np.ndarray,
-    leaders: np.ndarray,
-) -> int:
-    """Give each end as its leader a higher one that no valley parts it from. Return the work.
-
-    Ends come highest first, and one that is parted from its nearest few leads itself. `scales`
-    are those of the continuous coordinates; ends that differ in the others are always apart.
-    """
-    size, continuous = ends.shape[1], len(scales)
-    out, between, distances = np.empty(GRADIENT + size), np.empty(size), np.empty(len(ends))
-    evaluations = 0
-    for end in range(len(ends)):
-        leaders[end] = end
-        for other in range(end):
-            distances[other] = 0.0 if leaders[other] == other else math.inf
-            for index in range(size if leaders[other] == other else 0):
-                gap = ends[end, index] - ends[other, index]
-                if gap:
-                    distances[other] += (
-                        (gap / scales[index]) ** 2 if index < continuous else math.inf
-                    )
-        for _ in range(min(_NEIGHBOURS, end)):
-            nearest = 0
-            for other in range(end):
-                nearest = other if distances[other] < distances[nearest] else nearest
-            is_joined, distances[nearest] = distances[nearest] < math.inf, math.inf
-            for fraction in _FRACTIONS:
-                if is_joined:
-                    evaluations += 1
-                    for index in range(size):
-                        gap = ends[nearest, index] - ends[end, index]
-                        between[index] = ends[end, index] + fraction * gap
-                    is_joined = evaluate(function, table, between, out) > heights[end] - _LEAST_DIP
-            if is_joined:
-                leaders[end] = nearest
-                break
-    return evaluations
