@@ -14,6 +14,7 @@ _MOST_PASSES = 10
 _MOST_RESCALING = 1e3
 _SETTLED = 1.5
 """The passes end when one rescales no direction by more than this."""
+_EXACT = 1e-6
 _NUDGE = 1e-3
 
 
@@ -35,6 +36,9 @@ def roots_at(
             break
         curvatures, is_allowed = _secants(model, table, peaks[left], roots[left] / 2)
         curvatures = curvatures @ roots[left].mT * 2
+        if is_allowed.all() and np.abs(curvatures - np.eye(len(root))).max(initial=0.0) < _EXACT:
+            is_settled[left] = True
+            break
         # A direction that leaves the support is taken to be ten times too wide.
         curvatures *= is_allowed[:, :, None] & is_allowed[:, None, :]
         curvatures += 100 * np.eye(len(root)) * ~is_allowed[:, None, :]

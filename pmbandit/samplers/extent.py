@@ -40,6 +40,9 @@ class Extent(NamedTuple):
         levels = np.array([lowest - margin, highest + margin])
         return cls(draws, centre, scales, levels, no_partners)
 
+    def some_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.draws[rng.permutation(len(self.draws))[:count]]
+
     def seen_from(self, model: CompiledModel, table: Table, position: np.ndarray) -> "Extent":
         """Return the extent with the levels at `position` in range, and with its partners there."""
         values = position[len(self.scales) :]

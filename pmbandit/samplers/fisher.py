@@ -19,6 +19,8 @@ _MOST_SAY = 4
 """A point's squared force counts for at most about this many times the median."""
 _MOST_INERTIA = 0.1
 """In a low-rank fit, where each number is fitted by itself and needs little shrinking."""
+_EXACT = 1e-6
+"""Forces this near to minus the whitened positions show a Gaussian whose metric is right."""
 _TINY = np.finfo(float).tiny
 
 
@@ -58,8 +60,11 @@ def refit(
             weights = limit / np.maximum(strengths, limit)
             shares, sizes = weights / weights.sum(), np.sqrt(weights)[:, None]
             whitened = metric.whiten(root, positions - shares @ positions) * sizes
+            forces = (forces - shares @ forces) * sizes
+            if np.abs(whitened + forces).max() < _EXACT:
+                return Fit(root, 1.0, 0.0)
             fit = _dense_fit if metric.is_dense(root) else _low_rank_fit
-            return fit(root, whitened, (forces - shares @ forces) * sizes, inertia)
+            return fit(root, whitened, forces, inertia)
     except (FloatingPointError, np.linalg.LinAlgError):
         return Fit(root, math.inf, 1.0)
 

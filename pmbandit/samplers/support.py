@@ -7,7 +7,13 @@ import numpy as np
 from pmbandit.errors import ModelError
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate_each, is_resolved
+from pmbandit.samplers.kernels.target import (
+    GRADIENT,
+    LOG_LIKELIHOOD,
+    LOG_PRIOR,
+    are_resolved,
+    evaluate_each,
+)
 from pmbandit.samplers.protocol import ImpossibleRows
 
 
@@ -19,17 +25,15 @@ def densities(
     width = GRADIENT + positions.shape[1]
     results = evaluate_each(model.density.address, table.addresses, positions, width)
     continuous = model.parameters.position_layout.continuous_size
-    return results[:, :GRADIENT].sum(axis=1), results[:, GRADIENT : GRADIENT + continuous]
+    heights = results[:, LOG_PRIOR] + results[:, LOG_LIKELIHOOD]
+    return heights, results[:, GRADIENT : GRADIENT + continuous]
 
 
 def resolved(model: CompiledModel, table: Table, positions: np.ndarray) -> np.ndarray:
     """Say at which positions the density is more than round-off."""
-    heights, _ = densities(model, table, positions)
     continuous = model.parameters.position_layout.continuous_size
-    target = model.density.address, table.addresses, continuous
-    spare, out = np.empty(positions.shape[1]), np.empty(GRADIENT + positions.shape[1])
-    pairs = zip(np.ascontiguousarray(positions), heights, strict=True)
-    return np.array([is_resolved(*target, *pair, spare, out) for pair in pairs], bool)
+    positions = np.ascontiguousarray(positions)
+    return are_resolved(model.density.address, table.addresses, continuous, positions)
 
 
 def jittered(

@@ -20,6 +20,7 @@ from pmbandit.samplers.checks.thresholds import (
     MISFIT_FREE,
     STUCK,
 )
+from pmbandit.samplers.kernels.lags import correlations_at
 
 _MEMORY = 4000
 """An average forgets all but about this many rows."""
@@ -46,22 +47,10 @@ def autocorrelations(
     `continuous` after it are stuck if they never change, whereas the rest may be sure.
     """
     chains, rows, _ = traces.shape
-    count = chains * rows
-    centred = traces - traces.sum(axis=(0, 1)) / count
-    # Squashed, so that one trip into a heavy tail does not decide everything.
-    squashed = np.arcsinh(centred / (np.abs(centred).sum(axis=(0, 1)) / count + 1e-300))
-    series = np.concatenate([squashed, np.abs(squashed[..., 1:])], axis=2)
-    series -= series.sum(axis=(0, 1)) / count
-    variances = np.einsum("crs,crs->s", series, series) / (count - 1)
-    varies, if_constant = variances > 1e-20, np.zeros(len(variances))
-    if_constant[1 : 1 + continuous] = 1.0
-    lags, lag = {}, 1
-    while lag <= longest:
-        jumps, pairs = series[:, lag:] - series[:, :-lag], chains * (rows - lag)
-        found = 1 - np.einsum("crs,crs->s", jumps, jumps) / (2 * pairs * variances + 1e-300)
-        lags[lag * stride] = Lag(np.where(varies, found, if_constant), pairs)
-        lag *= 2
-    return lags
+    lags = [1 << power for power in range(longest.bit_length())]
+    found = correlations_at(np.ascontiguousarray(traces), continuous, len(lags))
+    pairs = zip(lags, found, strict=True)
+    return {lag * stride: Lag(values, chains * (rows - lag)) for lag, values in pairs}
 
 
 @dataclass(frozen=True)

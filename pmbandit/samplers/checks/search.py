@@ -15,9 +15,9 @@ from pmbandit.samplers import metric
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
 from pmbandit.samplers.extent import Extent
-from pmbandit.samplers.kernels.climb import climb
+from pmbandit.samplers.kernels.climb import climb_each
 from pmbandit.samplers.kernels.valleys import group_peaks
-from pmbandit.samplers.support import densities, resolved, scattered
+from pmbandit.samplers.support import scattered
 
 _STARTS, _STARTS_IF_FEW = 6, 24
 """Draws of the prior in a round."""
@@ -27,8 +27,6 @@ _POOL = 8
 _ROUNDS_TIMES_SIZE, _FEWEST_ROUNDS = 96, 3
 _STEPS, _LIKELIHOOD_STEPS = (300, 30, 10, 3, 0), (40, 15, 5, 0)
 """The most steps of a climb, and of its retries. A direction is all that the likelihood gives."""
-_NUDGE, _LEAP = 1e-5, 10.0
-"""A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
 class Peaks(NamedTuple):
@@ -42,7 +40,7 @@ class Peaks(NamedTuple):
     """How many independent starts led there."""
 
     def taken(self, which: np.ndarray | slice) -> "Peaks":
-        return Peaks(*(values[which] for values in self))
+        return Peaks(*[values[which] for values in self])
 
 
 class Survey(NamedTuple):
@@ -61,36 +59,14 @@ class _Search:
 
     def climbed(self, starts: np.ndarray, hits: np.ndarray, *, has_prior: bool = True) -> Peaks:
         """Climb from each start that the rows allow, but not so far that round-off takes over."""
-        ends, results, left = starts.copy(), np.empty((len(starts), 2)), np.arange(len(starts))
         no_rows = self.model.no_rows.addresses[: 0 if has_prior else None]
-        target = self.model.density.address, self.table.addresses
-        for steps in _STEPS if has_prior else _LIKELIHOOD_STEPS:
-            moved, found = starts[left], results[left]
-            self.work += climb(*target, no_rows, self.root, steps, moved, found)
-            ends[left], results[left] = moved, found
-            left = left[self._is_too_far(moved, found[:, 1] > 0)]
-            if not len(left):
-                break
-        if has_prior and 0 < len(left) < np.isfinite(results[:, 0]).sum():
-            results[left[~resolved(self.model, self.table, ends[left])], 0] = -np.inf
-        return Peaks(ends, results[:, 0], results[:, 1] > 0, hits).taken(np.isfinite(results[:, 0]))
-
-    def _is_too_far(self, ends: np.ndarray, is_smooth: np.ndarray) -> np.ndarray:
-        """Say which climbs went down a bottomless neck, or to where round-off decides the density.
-
-        Rows that can be fitted exactly make such a neck. Its mass is nil, but a residual that
-        rounds to 0 would trap a chain.
-        """
-        model, table, rough = self.model, self.table, ends[~is_smooth]
-        is_too_far = ~resolved(model, table, ends)
-        if len(rough):
-            nudges = _NUDGE * rough * np.cos(np.arange(rough.shape[1]))
-            nudges[:, model.parameters.position_layout.continuous_size :] = 0.0
-            heights, _ = densities(model, table, np.vstack([rough, rough + nudges, rough - nudges]))
-            here, *beside = heights.reshape(3, -1)
-            with np.errstate(invalid="ignore"):
-                is_too_far[~is_smooth] |= np.abs(beside - here).min(axis=0) > _LEAP
-        return is_too_far
+        target = self.model.density.address, self.table.addresses, no_rows, self.root
+        limits = _STEPS if has_prior else _LIKELIHOOD_STEPS
+        ends, heights, is_smooth, is_kept, work = climb_each(
+            *target, np.array(limits), np.ascontiguousarray(starts)
+        )
+        self.work += work
+        return Peaks(ends, heights, is_smooth, hits).taken(is_kept)
 
     def grouped(self, old: Peaks, new: Peaks) -> Peaks:
         ends = Peaks(*map(np.concatenate, zip(old, new, strict=True)))
@@ -127,7 +103,7 @@ def search(
     rounds = (
         max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS) if size == len(extent.scales) else 1
     )
-    draws = starts.promising(model, table, rng.permutation(extent.draws)[: _POOL * count], count)
+    draws = starts.promising(model, table, extent.some_draws(_POOL * count, rng), count)
     afar = starts.overdispersed(extent, _LURES_IF_FEW * (size <= FEW_PARAMETERS), rng)
     origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1], afar])
     # A peak that both the likelihood and then the posterior lead to from afar counts as met twice.

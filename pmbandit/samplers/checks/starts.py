@@ -24,11 +24,10 @@ def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) 
 
 def overdispersed(extent: Extent, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return draws of the prior, with their continuous coordinates pushed far out."""
-    draws, continuous = (
-        extent.draws[rng.integers(len(extent.draws), size=count)],
-        len(extent.scales),
-    )
-    reaches = 2 * rng.choice(_REACHES, (count, 1))
+    if not count:
+        return extent.draws[:0]
+    draws, continuous = extent.some_draws(count, rng), len(extent.scales)
+    reaches = 2 * _REACHES[rng.integers(len(_REACHES), size=(count, 1))]
     draws[:, :continuous] += (reaches - 1) * (draws - extent.centre)[:, :continuous]
     return draws
 

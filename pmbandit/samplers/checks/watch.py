@@ -57,9 +57,8 @@ class Watch(NamedTuple):
             tallies = np.zeros((3, len(centres)))
             tallies[HEADROOM] = math.inf
             return cls(centres, tallies, peaks, math.inf, scales, math.inf)
-        lures = np.unique(
-            (survey.lures[:, : len(scales)] / scales).round(), axis=0, return_index=True
-        )[1]
+        cells = (survey.lures[:, : len(scales)] / scales).round().tolist()
+        lures = [number for number, cell in enumerate(cells) if cell not in cells[:number]]
         others = np.concatenate([peaks.positions[:_MOST_WATCHED], survey.lures[lures]])
         whitened = metric.whiten(main.root, (others - main.centre)[:, : len(scales)])
         is_apart = np.vecdot(whitened, whitened) > _INSIDE**2 * len(scales)

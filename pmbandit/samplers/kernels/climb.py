@@ -10,13 +10,21 @@ import math
 import numpy as np
 from numba import njit
 
-from pmbandit.samplers.kernels.integrator import assign, dot, drift, whiten_gradient
-from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate
+from pmbandit.samplers.kernels.integrator import (
+    assign,
+    continuous_size,
+    dot,
+    drift,
+    whiten_gradient,
+)
+from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate, is_resolved
 
 _MEMORY = 8
 _LEAST_GAIN = 1e-5
 """A climb has arrived when its next step promises less than this, twice running."""
 _MOST_TRIALS = 40
+_NUDGE, _LEAP = 1e-5, 10.0
+"""A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
 @njit(cache=True, _nrt=False)
@@ -58,21 +66,17 @@ def _steer(
         _add(direction, weights[step % _MEMORY] - dot(change, direction) / dot(move, change), move)
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@njit(cache=True, error_model="numpy")
 def climb(
     function: int,
     table: np.ndarray,
     no_rows: np.ndarray,
     root: np.ndarray,
     most_steps: int,
-    positions: np.ndarray,
-    results: np.ndarray,
-) -> int:
-    """Move each position uphill, in place, and return the number of evaluations.
-
-    Each row of `results` gets the height reached, and whether the climb arrived at a smooth peak.
-    """
-    size, evaluations = positions.shape[1], 0
+    position: np.ndarray,
+) -> tuple[float, bool, int]:
+    """Move uphill, in place. Return the height, whether it is a smooth peak's, and the work."""
+    size, evaluations = len(position), 1
     outs, weights = np.empty((2, GRADIENT + size)), np.empty(_MEMORY)
     moves, changes = np.zeros((_MEMORY, size)), np.zeros((_MEMORY, size))
     vectors = np.zeros((5, size))
@@ -83,48 +87,107 @@ def climb(
         vectors[3],
         vectors[4],
     )
-    for number in range(len(positions)):
-        position, remembered, calm = positions[number], 0, 0
-        height = _objective(function, table, no_rows, position, outs)
-        whiten_gradient(root, outs[0], force)
-        for _ in range(most_steps if math.isfinite(height) else 0):
-            assign(direction, force)
-            _steer(moves, changes, remembered, weights, direction)
-            slope = dot(direction, force)
-            calm = calm + 1 if 0 <= slope < _LEAST_GAIN else 0
-            if calm == 2 or slope < _LEAST_GAIN**3:
-                calm = 2 * (slope >= 0)
-                break
-            length, taken, reached, is_cut = 1.0, 0.0, height, False
-            for _ in range(_MOST_TRIALS):
-                assign(trial, position)
-                drift(root, trial, direction, length)
-                found = _objective(function, table, no_rows, trial, outs)
-                evaluations += 1
-                if not found > max(reached, height + 1e-4 * length * slope):
-                    if taken:
-                        break
-                    length, is_cut = length / 5, True
-                    continue
-                taken, reached = length, found
-                assign(best, trial)
-                whiten_gradient(root, outs[0], next_force)
-                if is_cut or dot(direction, next_force) < 0.9 * slope:
+    remembered, calm = 0, 0
+    height = _objective(function, table, no_rows, position, outs)
+    whiten_gradient(root, outs[0], force)
+    for _ in range(most_steps if math.isfinite(height) else 0):
+        assign(direction, force)
+        _steer(moves, changes, remembered, weights, direction)
+        slope = dot(direction, force)
+        calm = calm + 1 if 0 <= slope < _LEAST_GAIN else 0
+        if calm == 2 or slope < _LEAST_GAIN**3:
+            calm = 2 * (slope >= 0)
+            break
+        length, taken, reached, is_cut = 1.0, 0.0, height, False
+        for _ in range(_MOST_TRIALS):
+            assign(trial, position)
+            drift(root, trial, direction, length)
+            found = _objective(function, table, no_rows, trial, outs)
+            evaluations += 1
+            if not found > max(reached, height + 1e-4 * length * slope):
+                if taken:
                     break
-                length *= 4
-            if not taken:
-                calm *= 2  # Round-off hides so small a gain; a larger one lies behind a wall.
+                length, is_cut = length / 5, True
+                continue
+            taken, reached = length, found
+            assign(best, trial)
+            whiten_gradient(root, outs[0], next_force)
+            if is_cut or dot(direction, next_force) < 0.9 * slope:
                 break
-            _add(force, -1.0, next_force)
-            if dot(direction, force) > 0:
-                assign(changes[remembered % _MEMORY], force)
-                for index in range(size):
-                    moves[remembered % _MEMORY, index] = taken * direction[index]
-                remembered += 1
-            assign(force, next_force)
-            assign(position, best)
-            height = reached
-        results[number, 0], results[number, 1] = height, calm == 2
-    return evaluations + len(positions)
+            length *= 4
+        if not taken:
+            calm *= 2  # Round-off hides so small a gain; a larger one lies behind a wall.
+            break
+        _add(force, -1.0, next_force)
+        if dot(direction, force) > 0:
+            assign(changes[remembered % _MEMORY], force)
+            for index in range(size):
+                moves[remembered % _MEMORY, index] = taken * direction[index]
+            remembered += 1
+        assign(force, next_force)
+        assign(position, best)
+        height = reached
+    return height, calm == 2, evaluations
 
 
+@njit(cache=True, _nrt=False)
+def _is_in_neck(
+    function: int,
+    table: np.ndarray,
+    continuous: int,
+    position: np.ndarray,
+    density: float,
+    spare: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    for nudge in (_NUDGE, -_NUDGE):
+        for index in range(len(position)):
+            spare[index] = position[index] * (1 + nudge * math.cos(index) * (index < continuous))
+        if not abs(evaluate(function, table, spare, out) - density) > _LEAP:
+            return False
+    return True
+
+
+@njit(cache=True, nogil=True)
+def climb_each(
+    function: int,
+    table: np.ndarray,
+    no_rows: np.ndarray,
+    root: np.ndarray,
+    limits: np.ndarray,
+    starts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    """Return each climb's end, height, smoothness and whether it counts; then the work.
+
+    A climb is made again, with the next of `limits` on its steps, if it went down a bottomless neck
+    or to where round-off decides the density. Rows that can be fitted exactly make such a neck. Its
+    mass is nil, but a residual that rounds to 0 would trap a chain. A posterior's peak that is
+    still round-off counts only if no climb did better.
+    """
+    (count, size), continuous, work = starts.shape, continuous_size(root), 0
+    ends, heights = np.empty((count, size)), np.empty(count)
+    is_smooth, is_kept = np.empty(count, np.bool_), np.empty(count, np.bool_)
+    spare, out, has_sound = np.empty(size), np.empty(GRADIENT + size), False
+    for row in range(count):
+        end = ends[row]
+        for steps in limits:
+            assign(end, starts[row])
+            heights[row], is_smooth[row], used = climb(function, table, no_rows, root, steps, end)
+            work += used
+            place = (
+                function,
+                table,
+                continuous,
+                end,
+                evaluate(function, table, end, out),
+                spare,
+                out,
+            )
+            is_kept[row] = is_resolved(*place)
+            if is_kept[row] and (is_smooth[row] or not _is_in_neck(*place)):
+                has_sound |= math.isfinite(heights[row])
+                break
+    for row in range(count):
+        is_excused = len(no_rows) > 0 or not has_sound
+        is_kept[row] = math.isfinite(heights[row]) and (is_kept[row] or is_excused)
+    return ends, heights, is_smooth, is_kept, work

@@ -80,3 +80,17 @@ def is_resolved(
         if _NOISE < abs(evaluate(function, table, spare, out) - density) < math.inf:
             return False
     return True
+
+
+@njit(cache=True, nogil=True)
+def are_resolved(
+    function: int, table: np.ndarray, continuous: int, positions: np.ndarray
+) -> np.ndarray:
+    count, size = positions.shape
+    spare, out, verdicts = np.empty(size), np.empty(GRADIENT + size), np.empty(count, np.bool_)
+    for row in range(count):
+        density = evaluate(function, table, positions[row], out)
+        verdicts[row] = is_resolved(
+            function, table, continuous, positions[row], density, spare, out
+        )
+    return verdicts

@@ -12,7 +12,7 @@ _FRACTIONS = (0.503, 0.271, 0.743, 0.097, 0.019, 0.887, 0.003)
 """Where to look for a valley, from the lower end. Uneven, so that no period fits them all."""
 _LEAST_DIP = 0.01
 _NEIGHBOURS = 3
-_MOST_LEGS, _STEPS_A_LEG = 32, 30
+_MOST_LEGS, _STEPS_A_LEG = 32, np.int64(30)
 _LONGEST_LEG, _SHORTEST_LEG = 0.5, 0.005
 """As shares of the way that is left."""
 
@@ -57,21 +57,21 @@ def _has_ridge(
     Each leg aims at the goal, and ends where a climb from there comes back to the ridge.
     """
     here, share, work = start, _LONGEST_LEG, 0
-    aim, result = np.empty((1, len(start))), np.empty((1, 2))
     for _ in range(_MOST_LEGS):
+        aim = np.empty(len(start))
         for index in range(len(start)):
-            aim[0, index] = here[index] + share * (goal[index] - here[index])
-        work += climb(function, table, table[:0], root, _STEPS_A_LEG, aim, result)
-        is_cut, used = _has_valley(function, table, here, aim[0], floor)
-        work += used
-        if is_cut or not result[0, 0] > floor:
+            aim[index] = here[index] + share * (goal[index] - here[index])
+        height, _, climbed = climb(function, table, table[:0], root, _STEPS_A_LEG, aim)
+        is_cut, used = _has_valley(function, table, here, aim, floor)
+        work += climbed + used
+        if is_cut or not height > floor:
             share /= 4
             if share < _SHORTEST_LEG:
                 break
             continue
-        if _distance(scales, aim[0], goal) > (1 - share / 4) * _distance(scales, here, goal):
+        if _distance(scales, aim, goal) > (1 - share / 4) * _distance(scales, here, goal):
             break
-        here, share = aim[0].copy(), min(2 * share, _LONGEST_LEG)
+        here, share = aim, min(2 * share, _LONGEST_LEG)
         is_cut, used = _has_valley(function, table, here, goal, floor)
         work += used
         if not is_cut:
