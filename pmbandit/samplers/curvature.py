@@ -28,7 +28,7 @@ def roots_at(
     """
     if not metric.is_dense(root):
         return [_low_rank(model, table, peak, metric.marginal_scales(root)) for peak in peaks]
-    roots = np.tile(root, (len(peaks), 1, 1))
+    roots = root[None].repeat(len(peaks), axis=0)
     is_settled = np.zeros(len(peaks), bool)
     for number in range(_MOST_PASSES):
         left = np.flatnonzero(~is_settled)
@@ -57,7 +57,8 @@ def _secants(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return half the fall of the gradient across ± each offset, and if both ends are allowed."""
     count, directions, size = offsets.shape
-    ends = np.tile(peaks[:, None], (2, 1, directions, 1))
+    ends = np.empty((2, count, directions, peaks.shape[1]))
+    ends[:] = peaks[:, None]
     ends[0, ..., :size] -= offsets
     ends[1, ..., :size] += offsets
     heights, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))

@@ -10,6 +10,9 @@ from pmbandit.samplers.support import densities, scattered
 
 _DRAWS = 256
 _ONE_SD = (0.16, 0.5, 0.84)
+_SCAN_SHARES = np.array([0, 0.02, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.98, 1])
+REACHES = np.array([1.5, 2.5, 5, 12])
+"""Rows in conflict with the prior put a mode this many times as far out as its draws go."""
 _MARGIN = 0.03
 """The share of a discrete range that is added at each end, which the draws may have missed."""
 _MOST_SWITCH_LEVELS = 8
@@ -20,6 +23,8 @@ class Extent(NamedTuple):
     centre: np.ndarray
     scales: np.ndarray
     """Of the continuous coordinates."""
+    scan: np.ndarray
+    """Each column has a coordinate's values across its prior, and far beyond."""
     levels: np.ndarray
     """The lowest and highest usual value of each discrete coordinate."""
     partners: np.ndarray
@@ -30,15 +35,18 @@ class Extent(NamedTuple):
         start, continuous = model.parameters.start, model.parameters.position_layout.continuous_size
         no_partners = np.full(len(start) - continuous, -1)
         if model.is_log_concave:  # Nothing is searched for, and no wide move is made.
-            return cls(start[None], start, np.ones(continuous), np.empty((2, 0)), no_partners)
+            only = start[None]
+            return cls(only, start, np.ones(continuous), only, np.empty((2, 0)), no_partners)
         draws = scattered(model, _DRAWS, rng)
         ordered = np.sort(draws, axis=0)
         lower, centre, upper = ordered[[int(share * _DRAWS) for share in _ONE_SD]]
         scales = np.where(upper > lower, (upper - lower) / 2, 1.0)[:continuous]
+        within = ordered[(_SCAN_SHARES * (_DRAWS - 1)).astype(int)]
+        beyond = centre + REACHES[:, None, None] * (within[[1, -2]] - centre)
         lowest, highest = ordered[[0, -1], continuous:]
         margin = np.floor(_MARGIN * (highest - lowest))
         levels = np.array([lowest - margin, highest + margin])
-        return cls(draws, centre, scales, levels, no_partners)
+        return cls(draws, centre, scales, np.vstack([within, *beyond]), levels, no_partners)
 
     def some_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.draws[rng.permutation(len(self.draws))[:count]]

@@ -105,7 +105,7 @@ def search(
     )
     draws = starts.promising(model, table, extent.some_draws(_POOL * count, rng), count)
     afar = starts.overdispersed(extent, _LURES_IF_FEW * (size <= FEW_PARAMETERS), rng)
-    origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1], afar])
+    origins = np.concatenate([peaks.positions[None, peaks.heights.argmax()], draws[:1], afar])
     # A peak that both the likelihood and then the posterior lead to from afar counts as met twice.
     lures = searcher.climbed(origins, 2 * (np.arange(len(origins)) == 1), has_prior=False)
     peaks = searcher.grouped(peaks, searcher.climbed(lures.positions, lures.hits))
@@ -122,8 +122,8 @@ def search(
         if peaks.heights[0] > scanned + 1:
             scanned = peaks.heights[0]
             others.append(starts.beyond_valleys(model, table, extent, best, rng))
-            searcher.work += starts.SCAN_POINTS * size
-        everything = np.vstack([fresh, *others])
+            searcher.work += len(extent.scan) * size
+        everything = np.concatenate([fresh, *others])
         is_independent = np.arange(len(everything)) < len(fresh)
         peaks = searcher.grouped(peaks, searcher.climbed(everything, is_independent))
         searcher.work += _POOL * count

@@ -5,14 +5,11 @@ import numpy as np
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import metric
-from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.extent import REACHES, Extent
 from pmbandit.samplers.support import densities
 
-_SCAN_SHARES = np.array([0, 0.02, 0.06, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.94, 0.98, 1])
-_REACHES = np.array([1.5, 2.5, 5, 12])
-"""Rows in conflict with the prior put a mode this many times as far out as its draws go."""
-SCAN_POINTS = len(_SCAN_SHARES) + 2 * len(_REACHES)
 _MOST_SCANNED, _MOST_FROM_SCAN = 512, 64
+_ELEMENT_SHARE = 0.75
 
 
 def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) -> np.ndarray:
@@ -27,7 +24,7 @@ def overdispersed(extent: Extent, count: int, rng: np.random.Generator) -> np.nd
     if not count:
         return extent.draws[:0]
     draws, continuous = extent.some_draws(count, rng), len(extent.scales)
-    reaches = 2 * _REACHES[rng.integers(len(_REACHES), size=(count, 1))]
+    reaches = 2 * REACHES[rng.integers(len(REACHES), size=(count, 1))]
     draws[:, :continuous] += (reaches - 1) * (draws - extent.centre)[:, :continuous]
     return draws
 
@@ -36,15 +33,15 @@ def beyond_valleys(
     model: CompiledModel, table: Table, extent: Extent, peak: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Move each coordinate of a peak across its prior, and return where the slope leads away."""
-    indices = np.repeat(rng.permutation(len(extent.scales))[:_MOST_SCANNED], SCAN_POINTS)
-    within = np.sort(extent.draws, axis=0)[(_SCAN_SHARES * (len(extent.draws) - 1)).astype(int)]
-    beyond = extent.centre + _REACHES[:, None, None] * (within[[1, -2]] - extent.centre)
-    values = np.vstack([within, *beyond])
-    points, rows = np.tile(peak, (len(indices), 1)), np.arange(len(indices))
-    points[rows, indices] = values[rows % SCAN_POINTS, indices]
+    coordinates = rng.permutation(len(extent.scales))[:_MOST_SCANNED]
+    indices, values = coordinates.repeat(len(extent.scan)), extent.scan.T[coordinates].ravel()
+    points, rows = peak[None].repeat(len(indices), axis=0), np.arange(len(indices))
+    points[rows, indices] = values
     heights, gradients = densities(model, table, points)
-    sides = np.sign(points[rows, indices] - peak[indices])
-    leading = np.flatnonzero(sides * gradients[rows, indices] > 0)
+    sides = np.sign(values - peak[indices])
+    (leading,) = (sides * gradients[rows, indices] > 0).nonzero()
+    if not len(leading):
+        return points[:0]
     leading = leading[np.argsort(-heights[leading])]
     _, highest = np.unique(2 * indices[leading] + (sides[leading] > 0), return_index=True)
     return points[leading[np.sort(highest)[:_MOST_FROM_SCAN]]]
@@ -66,17 +63,16 @@ def hybrids(
     slots, scales = model.parameters.position_layout.slots, np.ones(len(peak))
     continuous = metric.marginal_scales(root)
     scales[: len(continuous)] = continuous
-    chosen, blends = donors[rng.integers(len(donors), size=count)], np.tile(peak, (count, 1))
+    chosen, blends = donors[rng.integers(len(donors), size=count)], peak[None].repeat(count, axis=0)
     indices = np.argmax(np.abs(chosen - peak) / scales / rng.exponential(size=chosen.shape), axis=1)
     for blend, donor, index, how in zip(blends, chosen, indices, rng.random(count), strict=True):
         slot = next(slot for slot in slots if index < slot.span.stop)
-        alike = [
-            index + other.span.start - slot.span.start
-            for other in slots
-            if other.shape == slot.shape
-        ]
-        part = alike if slot.shape and (how < 0.75 or len(slots) == 1) else slot.span
-        blend[part] = donor[part]
+        if slot.shape and (how < _ELEMENT_SHARE or len(slots) == 1):
+            for other in (other for other in slots if other.shape == slot.shape):
+                element = index + other.span.start - slot.span.start
+                blend[element] = donor[element]
+        else:
+            blend[slot.span] = donor[slot.span]
     return blends
 
 

@@ -63,8 +63,8 @@ class Watch(NamedTuple):
         whitened = metric.whiten(main.root, (others - main.centre)[:, : len(scales)])
         is_apart = np.vecdot(whitened, whitened) > _INSIDE**2 * len(scales)
         is_apart |= (others != main.centre)[:, len(scales) :].any(axis=1)
-        places = np.vstack([centres, others[is_apart]])
-        heights, _ = densities(model, table, np.vstack([places, main.starts[:1]]))
+        places = np.concatenate([centres, others[is_apart]])
+        heights, _ = densities(model, table, np.concatenate([places, main.starts[:1]]))
         tallies = np.zeros((3, len(places)))
         with np.errstate(invalid="ignore"):
             tallies[HEADROOM] = np.fmax(

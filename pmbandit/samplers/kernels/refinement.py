@@ -45,12 +45,13 @@ def _coarsest(
     end: np.ndarray,
     out: np.ndarray,
 ) -> tuple[float, int, int]:
-    """Step from `start` to `end` in as few parts as keep the energy. Returns as `refined_step`."""
+    """Step `end`, a copy of `start`, in as few parts as keep the energy. See `refined_step`."""
     position, momentum, force = end[POSITION], end[MOMENTUM], end[FORCE]
     start_energy = 0.5 * dot(start[MOMENTUM], start[MOMENTUM]) - start_density
     density, gradients, reached_before = start_density, 0, 0
     for level in range(halvings + 1):
-        copy_point(end, start)
+        if level:
+            copy_point(end, start)
         parts, reached = 1 << level, 0
         lowest = highest = start_energy
         while reached < parts:
@@ -95,6 +96,7 @@ def refined_step(
         level = BLOCKED
     if level <= 0:
         return density, level, gradients
+    copy_point(spare, point)
     _, back, more = _coarsest(
         function, table, root, -step, level - 1, tolerance, point, density, spare, out
     )

@@ -124,8 +124,11 @@ class NutsChain(NamedTuple):
         moves, table, peaks = self.tuning.moves, before.joined(change), self.watch.peaks
         model, size = moves.model, len(moves.extent.centre)
         recent = self.trail.rows(fisher.points_needed(size))[:, :size]
-        heights, _ = densities(model, table, recent)
-        own = recent[np.isfinite(heights)][-1:]
+        # As a rule the last position serves, and the rest need not be evaluated.
+        for tried in (recent[-1:], recent):
+            own = tried[np.isfinite(densities(model, table, tried)[0])][-1:]
+            if len(own):
+                break
         own = own[resolved(model, table, own)]
         known = [own if hints is None else np.concatenate([own, hints]), peaks.positions]
         if not len(own):
@@ -135,23 +138,19 @@ class NutsChain(NamedTuple):
         hits = np.concatenate([np.zeros(len(known[0])), peaks.hits])
         survey = search(model, table, moves.extent, moves.root, np.concatenate(known), hits, rng)
         is_calm = self.shock <= LARGE_SHOCK and len(moves.regions) == 1 and self.doubt is None
-        if is_calm and len(own) and self._is_alone(table, survey, recent, heights, rng):
+        if is_calm and len(own) and self._is_alone(table, survey, recent, rng):
             region = moves.regions[0]._replace(starts=own)
             watch = Watch.after(model, table, survey, [region], survey.work)
             return self._replace(watch=watch, work=0)
         return warm_chain(moves, table, survey, own, rng)
 
     def _is_alone(
-        self,
-        table: Table,
-        survey: Survey,
-        recent: np.ndarray,
-        heights: np.ndarray,
-        rng: np.random.Generator,
+        self, table: Table, survey: Survey, recent: np.ndarray, rng: np.random.Generator
     ) -> bool:
         """Say whether every peak that matters is the one that the chain is at."""
         if len(survey.peaks.hits) == 1:
             return True
+        heights, _ = densities(self.model, table, recent)
         moves, is_allowed = self.tuning.moves, np.isfinite(heights)
         ours = Region.around(recent[is_allowed], heights[is_allowed], moves.root)
         gaussian, skewed, unknown = appraise(
