@@ -63,7 +63,9 @@ def negligible(size: int) -> float:
 # What do new rows call for? Shocks are in squared posterior sds: see `kernels.shock`.
 
 MILD_SHOCK = 2.0
-"""Beyond here, the metric is refitted before the next draw, whose transitions are doubled."""
+"""Beyond here, the next draw's transitions are doubled."""
+SHARP_SHOCK = 6.0
+"""Beyond here, the metric is refitted first. Halved steps make up for a smaller change."""
 LARGE_SHOCK = 30.0
 """Beyond here, the chain warms up again."""
 DRIFT = 0.4

@@ -12,7 +12,7 @@ from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.proper import check_proper
 from pmbandit.samplers.checks.search import Survey, search
-from pmbandit.samplers.checks.thresholds import DRIFT, LARGE_SHOCK, MILD_SHOCK
+from pmbandit.samplers.checks.thresholds import DRIFT, LARGE_SHOCK, MILD_SHOCK, SHARP_SHOCK
 from pmbandit.samplers.checks.watch import Watch
 from pmbandit.samplers.kernels import sweep
 from pmbandit.samplers.kernels.shock import GAIN, take_rows
@@ -164,7 +164,7 @@ class NutsChain(NamedTuple):
         tuning, watch, doubt, trail, rows, _, shock, drift, age, work = self
         position, drift = self.position, drift + shock
         size, is_shaken = position.shape[1], shock > MILD_SHOCK
-        if is_shaken or drift > MILD_SHOCK + DRIFT * size or age >= tuning.interval:
+        if shock > SHARP_SHOCK or drift > MILD_SHOCK + DRIFT * size or age >= tuning.interval:
             tuning, watch = self._retuned(table)
             drift, age = 0.0, 0
         moves, count = tuning.moves, tuning.rows * (1 + is_shaken)
