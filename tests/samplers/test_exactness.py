@@ -9,12 +9,20 @@ from pmbandit.samplers.checks.mixing import Mixing
 from pmbandit.samplers.nuts import chain
 from tests import models
 from tests.models import ONE_ARM
-from tests.statistics import assert_independent, assert_moments
+from tests.statistics import assert_independent, assert_moments, limit
 from tests.zoo import ZOO
 from tests.zoo.play import play
 
 SAMPLERS = pytest.mark.parametrize("sampler", ["nuts", "smc"])
 FEATURES = np.random.default_rng(0).uniform(-1, 1, (100, 10)) / np.sqrt(10)
+
+
+def assert_normal(draws, mean, sd):
+    """Check the mean and the variance by their exact laws: that of a few squares is skewed."""
+    standard, count = (np.array(draws) - mean) / sd, len(draws)
+    spread = stats.norm.ppf(stats.chi2.cdf(standard @ standard, count))
+    scores = np.array([standard.mean() * np.sqrt(count), spread])
+    assert np.abs(scores).max() < limit(2), f"z-scores of mean and variance: {scores}"
 
 
 def first_draws_after_a_shock(sampler, count):
@@ -62,13 +70,13 @@ def test_draws_from_a_skewed_prior(sampler):
 )
 def test_the_first_draw_after_a_shock(sampler, count):
     variance = 1 / (2 + 1e-4)
-    assert_moments(first_draws_after_a_shock(sampler, count), 60 * variance, np.sqrt(variance))
+    assert_normal(first_draws_after_a_shock(sampler, count), 60 * variance, np.sqrt(variance))
 
 
 def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):
     monkeypatch.setattr(chain, "take_rows", lambda *arguments: (0.0, False))
     with pytest.raises(AssertionError):
-        assert_moments(first_draws_after_a_shock("nuts", 50), 30, np.sqrt(0.5))
+        assert_normal(first_draws_after_a_shock("nuts", 50), 30, np.sqrt(0.5))
 
 
 @SAMPLERS
