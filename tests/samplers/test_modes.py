@@ -1,5 +1,7 @@
 """Posteriors with separate modes: each is found, and gets its share of the draws."""
 
+from functools import cache
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -154,3 +156,25 @@ def test_a_mode_far_beyond_the_prior_that_its_draws_climb_away_from():
     fit = stats.norm.logpdf(history["y"][:3, None], (x[:3, None] - grid) ** 2, 0.5).sum(axis=0)
     found = [pb.thompson_step(model, [0.0], history, random_seed=s).theta["c"] for s in range(40)]
     assert_moments(found, *hard.moments(grid, 300 * fit + stats.norm.logpdf(grid, 0, 0.07)))
+
+
+@cache
+def against_walls():
+    with pm.Model() as model:
+        edge = pm.Deterministic("f", pm.math.sin(pm.Normal("w", 0, 5) * hard.column("x")))
+        pm.Pareto("reward", 1e5, pm.math.exp(edge), observed=hard.column("y"))
+    return model
+
+
+def test_every_one_of_many_peaks_at_walls_gets_its_share():
+    """No curvature describes them, and they are too narrow for a jump from the prior to hit."""
+    history = {"x": [1.0], "y": [np.exp(0.5)]}
+    walls = np.sort(np.add.outer(2 * np.pi * np.arange(-4, 5), [np.pi / 6, 5 * np.pi / 6]).ravel())
+    weights = stats.norm.pdf(walls, 0, 5)
+    bandits = (
+        pb.Bandit(against_walls(), [1.0], history, reward="f", random_seed=s) for s in range(4)
+    )
+    found = np.concatenate([hard.draws(bandit, "w", 250) for bandit in bandits])
+    is_far = np.abs(found) > 6
+    far = weights[np.abs(walls) > 6].sum() / weights.sum()
+    assert_shares(is_far.astype(int), [1 - far, far])

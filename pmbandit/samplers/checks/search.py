@@ -36,6 +36,8 @@ class Peaks(NamedTuple):
     heights: np.ndarray
     is_smooth: np.ndarray
     """Whether the gradient vanishes there. If not, it is at a wall, or in a funnel or a ridge."""
+    is_summit: np.ndarray
+    """Whether it is smooth or at a wall. Other ends may be as many as the climbs."""
     hits: np.ndarray
     """How many independent starts led there."""
 
@@ -62,11 +64,11 @@ class _Search:
         no_rows = self.model.no_rows.addresses[: 0 if has_prior else None]
         target = self.model.density.address, self.table.addresses, no_rows, self.root
         limits = _STEPS if has_prior else _LIKELIHOOD_STEPS
-        ends, heights, is_smooth, is_kept, work = climb_each(
+        ends, heights, is_smooth, is_summit, is_kept, work = climb_each(
             *target, np.array(limits), np.ascontiguousarray(starts)
         )
         self.work += work
-        return Peaks(ends, heights, is_smooth, hits).taken(is_kept)
+        return Peaks(ends, heights, is_smooth, is_summit, hits).taken(is_kept)
 
     def grouped(self, old: Peaks, new: Peaks) -> Peaks:
         ends = Peaks(*map(np.concatenate, zip(old, new, strict=True)))
@@ -77,8 +79,9 @@ class _Search:
         self.work += group_peaks(*target, scales, ends.positions, ends.heights, is_new, leaders)
         hits = np.bincount(leaders, ends.hits, len(leaders))
         is_smooth = np.bincount(leaders, ends.is_smooth, len(leaders)) > 0
+        is_summit = np.bincount(leaders, ends.is_summit, len(leaders)) > 0
         is_leader = leaders == np.arange(len(leaders))
-        return ends._replace(hits=hits, is_smooth=is_smooth).taken(is_leader)
+        return ends._replace(hits=hits, is_smooth=is_smooth, is_summit=is_summit).taken(is_leader)
 
 
 def search(
@@ -111,12 +114,12 @@ def search(
     peaks = searcher.grouped(peaks, searcher.climbed(lures.positions, lures.hits))
     fresh, scanned, found, quiet, is_finished = draws, -np.inf, 1, 0, True
     for _ in range(rounds):
-        best, smooth = peaks.positions[0], peaks.positions[peaks.is_smooth][:MOST_REGIONS]
+        best, summits = peaks.positions[0], peaks.positions[peaks.is_summit][:MOST_REGIONS]
         donors = np.concatenate([fresh[-1:], lures.positions, peaks.positions[1:4]])
         blends = count // 2 if found == 1 else 2 * count
         others = [
             starts.hybrids(model, root, best, donors, blends, rng),
-            starts.echoes(smooth, count, rng),
+            starts.echoes(summits, count, rng),
             starts.overdispersed(extent, count // 3, rng),
         ]
         if peaks.heights[0] > scanned + 1:
@@ -127,7 +130,7 @@ def search(
         is_independent = np.arange(len(everything)) < len(fresh)
         peaks = searcher.grouped(peaks, searcher.climbed(everything, is_independent))
         searcher.work += _POOL * count
-        total = int(peaks.is_smooth.sum())
+        total = int(peaks.is_summit.sum())
         found, quiet = max(total, found), (quiet + 1) * (total <= found)
         # The more peaks there are, the likelier that one with a small basin is still to be found.
         if quiet >= math.log2(found):

@@ -131,7 +131,7 @@ def climb(
 
 
 @njit(cache=True, _nrt=False)
-def _is_in_neck(
+def _leaps(
     function: int,
     table: np.ndarray,
     continuous: int,
@@ -139,13 +139,14 @@ def _is_in_neck(
     density: float,
     spare: np.ndarray,
     out: np.ndarray,
-) -> bool:
+) -> tuple[float, float]:
+    """Return how far the density moves if the position is nudged, one way and the other."""
+    leap = other = 0.0
     for nudge in (_NUDGE, -_NUDGE):
         for index in range(len(position)):
             spare[index] = position[index] * (1 + nudge * math.cos(index) * (index < continuous))
-        if not abs(evaluate(function, table, spare, out) - density) > _LEAP:
-            return False
-    return True
+        leap, other = other, abs(evaluate(function, table, spare, out) - density)
+    return leap, other
 
 
 @njit(cache=True, nogil=True)
@@ -156,8 +157,8 @@ def climb_each(
     root: np.ndarray,
     limits: np.ndarray,
     starts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """Return each climb's end, height, smoothness and whether it counts; then the work.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    """Return the first four fields of `checks.search.Peaks`, which climbs count, and the work.
 
     A climb is made again, with the next of `limits` on its steps, if it went down a bottomless neck
     or to where round-off decides the density. Rows that can be fitted exactly make such a neck. Its
@@ -166,7 +167,8 @@ def climb_each(
     """
     (count, size), continuous, work = starts.shape, continuous_size(root), 0
     ends, heights = np.empty((count, size)), np.empty(count)
-    is_smooth, is_kept = np.empty(count, np.bool_), np.empty(count, np.bool_)
+    flags = np.empty((3, count), np.bool_)
+    is_smooth, is_summit, is_kept = flags[0], flags[1], flags[2]
     spare, out, has_sound = np.empty(size), np.empty(GRADIENT + size), False
     for row in range(count):
         end = ends[row]
@@ -184,10 +186,12 @@ def climb_each(
                 out,
             )
             is_kept[row] = is_resolved(*place)
-            if is_kept[row] and (is_smooth[row] or not _is_in_neck(*place)):
+            leap, other = (0.0, 0.0) if is_smooth[row] else _leaps(*place)
+            is_summit[row] = is_smooth[row] or math.isinf(leap + other)
+            if is_kept[row] and not (leap > _LEAP and other > _LEAP):
                 has_sound |= math.isfinite(heights[row])
                 break
     for row in range(count):
         is_excused = len(no_rows) > 0 or not has_sound
         is_kept[row] = math.isfinite(heights[row]) and (is_kept[row] or is_excused)
-    return ends, heights, is_smooth, is_kept, work
+    return ends, heights, is_smooth, is_summit, is_kept, work

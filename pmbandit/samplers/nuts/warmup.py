@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,8 @@ from pmbandit.samplers.support import densities, resolved
 
 _FIRST_ROWS, _MOST_ROWS = 32, 128
 """For each chain. Longer runs keep a row every few transitions."""
-_MOST_EXPLORERS = 4
+_EXPLORERS = 4
+"""So many peaks of each kind get one. Further peaks do until so many in a row add no region."""
 _RAW_STARTS = 2
 _MOST_DISCRETE_REGIONS = 16
 
@@ -55,7 +55,7 @@ def warm_up(
 
     `moves` has a guess of the metric, and `own` holds where an earlier chain was, if anywhere.
     """
-    regions, is_plain, work = _regions(moves, table, survey, own, rng)
+    regions, is_plain, is_finished, work = _mapped(moves, table, survey, own, rng)
     size, main = len(moves.extent.centre), regions[0]
     check_proper(moves.model, table, main.starts[0], metric.marginal_scales(main.root))
     most = MOST_REGIONS if size == len(moves.extent.scales) else _MOST_DISCRETE_REGIONS
@@ -73,7 +73,7 @@ def warm_up(
         gaps=_gaps(survey.peaks, main) if size > FEW_PARAMETERS and len(regions) > 1 else None,
     )
     rows = _MOST_ROWS if moves.is_thorough or len(held) > 1 else _FIRST_ROWS
-    is_mapped = survey.is_finished or unconfirmed <= UNCONFIRMED_SHARE
+    is_mapped = is_finished or unconfirmed <= UNCONFIRMED_SHARE
     starts = _starts(regions, rng)
     if is_mapped:
         warm = _until_agreed(moves, table, starts, rows, RUN_LENGTH * MOST_WORK, rng)
@@ -110,36 +110,53 @@ def _unmapped(
     )
 
 
-def _regions(
-    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
-) -> tuple[list[Region], bool, int]:
-    """Return the regions, whether peaks alone describe them, and the work.
+class _Start(NamedTuple):
+    position: np.ndarray
+    root: np.ndarray | None
+    hits: int
 
-    Where a peak says little of the mass around it, as in a funnel, chains go and see.
-    """
+
+class _Map(NamedTuple):
+    regions: list[Region]
+    is_plain: bool
+    """Whether peaks alone describe the regions."""
+    is_finished: bool
+    work: int
+
+
+def _mapped(
+    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+) -> _Map:
+    """Where a peak says little of the mass around it, as in a funnel, chains go and see."""
     model, size = moves.model, len(moves.extent.centre)
+    is_continuous = size == len(moves.extent.scales)
     gaussian, skewed, unknown = appraise(model, table, moves.extent, survey.peaks, moves.root, rng)
-    if not (skewed or len(unknown.hits) or size > len(moves.extent.scales)):
-        return merged(gaussian, []), True, 0
-    unknown = unknown.taken(slice(_MOST_EXPLORERS))
-    starts: list[tuple[np.ndarray, np.ndarray | None, int]] = [
-        *((region.centre, region.root, region.hits) for region in skewed[:_MOST_EXPLORERS]),
-        *((peak, None, hits) for peak, hits in zip(unknown.positions, unknown.hits, strict=True)),
-        *((position, moves.root, 1) for position in own),
+    if is_continuous and not (skewed or len(unknown.hits)):
+        return _Map(merged(gaussian, []), True, survey.is_finished, 0)
+    curved = [_Start(region.centre, region.root, region.hits) for region in skewed]
+    rough = [
+        _Start(at, None, hits) for at, hits in zip(unknown.positions, unknown.hits, strict=True)
     ]
+    first = [*curved[:_EXPLORERS], *rough[:_EXPLORERS], *(_Start(at, moves.root, 1) for at in own)]
     if size <= SOME_PARAMETERS or model.hierarchy.depth or not (gaussian or skewed):
-        starts += [(position, None, 1) for position in survey.draws[:_RAW_STARTS]]
-    found, work = [], 0
-    for position, root, hits in starts:
-        region, used = explored(moves, table, position, root, rng)
-        found.append(region._replace(hits=max(hits, 1)))
-        work += used
-    is_sound = resolved(
-        model, table, np.concatenate([region.starts for region in found or gaussian])
-    )
-    found = list(compress(found, is_sound)) if is_sound.any() or gaussian else found
-    found.sort(key=lambda region: -region.log_mass)
-    return merged(gaussian, found + (skewed if size <= FEW_PARAMETERS else [])), False, work
+        first += [_Start(position, None, 1) for position in survey.draws[:_RAW_STARTS]]
+    as_they_are, further = (skewed, []) if size <= FEW_PARAMETERS else ([], curved[_EXPLORERS:])
+    # With more parameters, two explorers of one region too often seem to be apart.
+    further = (further + rough[_EXPLORERS:]) * (is_continuous and size <= SOME_PARAMETERS)
+
+    found: list[Region] = []
+    sound: list[Region] = []
+    regions, idle, work = merged(gaussian, as_they_are), 0, 0
+    for number, start in enumerate([*first, *further[:MOST_REGIONS]]):
+        region, used = explored(moves, table, start.position, start.root, rng)
+        found.append(region._replace(hits=max(start.hits, 1)))
+        sound += found[-1:] * int(resolved(model, table, region.starts).all())
+        kept = sorted(sound if sound or gaussian else found, key=lambda region: -region.log_mass)
+        before, regions, work = len(regions), merged(gaussian, kept + as_they_are), work + used
+        idle = (idle + 1) * (number >= len(first) and len(regions) <= before)
+        if idle == _EXPLORERS:
+            return _Map(regions, False, survey.is_finished, work)
+    return _Map(regions, False, survey.is_finished and len(further) <= MOST_REGIONS, work)
 
 
 def _starts(regions: list[Region], rng: np.random.Generator) -> np.ndarray:
