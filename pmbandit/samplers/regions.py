@@ -53,8 +53,6 @@ def shares(log_masses: np.ndarray | Sequence[float]) -> np.ndarray:
 
 def merged(distinct: Sequence[Region], others: Sequence[Region]) -> list[Region]:
     """Add `others` to regions known to be distinct, and return those that matter, largest first."""
-    if not (distinct or others):
-        return []
     largest = max([*distinct, *others], key=lambda region: region.log_mass)
     least = largest.log_mass - negligible(len(largest.centre))
     regions = [region for region in distinct if region.log_mass >= least]

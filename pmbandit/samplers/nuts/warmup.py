@@ -144,19 +144,29 @@ def _mapped(
     # With more parameters, two explorers of one region too often seem to be apart.
     further = (further + rough[_EXPLORERS:]) * (is_continuous and size <= SOME_PARAMETERS)
 
-    found: list[Region] = []
-    sound: list[Region] = []
-    regions, idle, work = merged(gaussian, as_they_are), 0, 0
-    for number, start in enumerate([*first, *further[:MOST_REGIONS]]):
-        region, used = explored(moves, table, start.position, start.root, rng)
-        found.append(region._replace(hits=max(start.hits, 1)))
-        sound += found[-1:] * int(resolved(model, table, region.starts).all())
-        kept = sorted(sound if sound or gaussian else found, key=lambda region: -region.log_mass)
-        before, regions, work = len(regions), merged(gaussian, kept + as_they_are), work + used
-        idle = (idle + 1) * (number >= len(first) and len(regions) <= before)
+    visits = [_visited(moves, table, start, rng) for start in first]
+    found = [region for region, _, is_sound in visits if is_sound]
+    found = found if found or gaussian else [region for region, _, _ in visits]
+    found.sort(key=lambda region: -region.log_mass)
+    regions, work, idle = merged(gaussian, found + as_they_are), sum(v[1] for v in visits), 0
+    for start in further:
         if idle == _EXPLORERS:
-            return _Map(regions, False, survey.is_finished, work)
-    return _Map(regions, False, survey.is_finished and len(further) <= MOST_REGIONS, work)
+            break
+        if len(regions) >= MOST_REGIONS:
+            return _Map(regions, False, False, work)
+        region, used, is_sound = _visited(moves, table, start, rng)
+        before, regions = len(regions), merged(regions, [region] * is_sound)
+        idle, work = (idle + 1) * (len(regions) <= before), work + used
+    return _Map(regions, False, survey.is_finished, work)
+
+
+def _visited(
+    moves: Moves, table: Table, start: _Start, rng: np.random.Generator
+) -> tuple[Region, int, bool]:
+    """Return an explorer's region, its work, and whether the density there is above round-off."""
+    region, work = explored(moves, table, start.position, start.root, rng)
+    is_sound = bool(resolved(moves.model, table, region.starts).all())
+    return region._replace(hits=max(start.hits, 1)), work, is_sound
 
 
 def _starts(regions: list[Region], rng: np.random.Generator) -> np.ndarray:
