@@ -35,10 +35,10 @@ def assert_in_proportion(decisions):
 @pytest.mark.parametrize("sampler", ["auto", "nuts", "smc"])
 def test_one_bandit_visits_each_mode_in_proportion(sampler):
     bandit = bump_bandit(sampler=sampler)
-    decisions = [bandit.ask() for _ in range(2000)]
+    decisions = [bandit.ask() for _ in range(4000)]
     assert_in_proportion(decisions)
     assert_independent([decision.theta["peak"] for decision in decisions])
-    assert len({decision.theta["peak"] for decision in decisions}) == 2000
+    assert len({decision.theta["peak"] for decision in decisions}) == 4000
 
 
 @pytest.mark.slow
@@ -91,6 +91,9 @@ def test_a_mode_is_watched_between_searches(monkeypatch):
 
 
 def test_that_mode_is_found_from_where_the_likelihood_points(monkeypatch):
+    # Starts far beyond the prior's draws often reach it too.
+    monkeypatch.setattr(starts, "overdispersed", lambda extent, count, rng: extent.draws[:0])
+    assert far_from_the_prior()
     monkeypatch.setattr(search, "_LIKELIHOOD_STEPS", (0,))
     assert not far_from_the_prior()
 
