@@ -11,10 +11,10 @@ import numpy as np
 from pmbandit.history.table import Table
 from pmbandit.model import CompiledModel
 from pmbandit.samplers import fisher, metric
-from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SOME_PARAMETERS, WALL_SHARE
+from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SLOW, SOME_PARAMETERS, WALL_SHARE
 from pmbandit.samplers.extent import Extent
 from pmbandit.samplers.kernels import jumps, slices
-from pmbandit.samplers.kernels.sweep import IS_BLOCKED, REGION, advance
+from pmbandit.samplers.kernels.sweep import DIVERGING, IS_BLOCKED, REGION, advance
 from pmbandit.samplers.protocol import seed_from
 from pmbandit.samplers.regions import Region, shares
 from pmbandit.samplers.support import densities
@@ -62,6 +62,10 @@ class Moves:
         return not self.is_thorough and (
             self.has_walls or len(self.extent.scales) <= SOME_PARAMETERS
         )
+
+    def wants_slices(self, trace: np.ndarray, transitions: float) -> bool:
+        """Say whether trajectories alone do badly, given a trace and what a draw needs."""
+        return self.has_walls or transitions > SLOW or bool(trace[:, DIVERGING].any())
 
     def run(
         self,

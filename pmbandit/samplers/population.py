@@ -3,19 +3,18 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # It loads each subpackage at first use.
 
-from pmbandit.errors import SamplerError
+from pmbandit.errors import ModelError, SamplerError
 from pmbandit.history.table import Table
 from pmbandit.samplers.kernels.sweep import new_trace
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.protocol import ImpossibleRows
-from pmbandit.samplers.support import candidates, densities, impossible
+from pmbandit.samplers.support import candidates, densities, find_start, impossible
 
 _REFRESH_BELOW = 0.5
 """The share of effective particles below which the population is resampled and moved."""
@@ -24,7 +23,10 @@ _STAGE_LEAVES = 0.4
 _FEW_SURVIVORS = 0.1
 _MOST_STAGES = 300
 _DECORRELATED = 0.3
-_MOST_SWEEPS = 12
+_MOST_SWEEPS, _SWEEPS_A_FIT = 12, 3
+_STALLED = 0.9
+"""Moves have stalled if a fit's worth of sweeps leaves this share of the correlation."""
+_DEPTH, _HALVINGS = 4, 3
 _SCOUTS = 200
 """The particles that look for a position which hard constraints allow."""
 
@@ -71,8 +73,8 @@ class Population(NamedTuple):
             moves,
             regions=moves.regions[:1],
             step=moves.usual_step,
-            max_depth=4,
-            halvings=3,
+            max_depth=_DEPTH,
+            halvings=_HALVINGS,
             may_jump=False,
             gaps=None,
         )
@@ -132,7 +134,7 @@ class Population(NamedTuple):
         trace = np.hstack([particles, np.zeros_like(new_trace(count, 0))])
         noise, left = math.sqrt(2 * math.log(origin.shape[1]) / count), [1.0]
         for sweeps in range(_MOST_SWEEPS):
-            if sweeps % 3 == 0:
+            if sweeps % _SWEEPS_A_FIT == 0:
                 moves, _ = moves.refitted(
                     table, trace[rng.integers(count, size=100 + 6 * size)], 1.0
                 )
@@ -140,7 +142,7 @@ class Population(NamedTuple):
             moves = moves.with_step(moves.step * math.exp(acceptance - moves.target_accept))
             particles = trace[:, :size].copy()
             left.append((origin * _standardised(particles)).mean(axis=0).max() - noise)
-            is_stalled = sweeps >= 3 and left[-1] > 0.9 * left[-4]
+            is_stalled = sweeps >= _SWEEPS_A_FIT and left[-1] > _STALLED * left[-1 - _SWEEPS_A_FIT]
             if (sweeps and left[-1] < _DECORRELATED) or (is_stalled and not moves.could_slice):
                 break
             moves = replace(moves, is_thorough=moves.is_thorough or is_stalled or moves.has_walls)
@@ -156,14 +158,14 @@ def allowed_positions(
     Hard constraints can leave a sliver that no blind draw hits, so the last resort is to let
     particles close in on it a few rows at a time.
     """
-    model, table, scouts = moves.model, before.joined(change), []
-    for positions in chain([known], candidates(model, rng)):
-        heights, _ = densities(model, table, positions)
-        if np.isfinite(heights).any():
-            is_kept = np.isfinite(heights) if positions is known else heights == heights.max()
-            return positions[is_kept][: len(known)]
-        scouts.append(positions[np.isfinite(densities(model, before, positions)[0])])
-    particles = np.concatenate(scouts)[: 4 * _SCOUTS]
+    model, table = moves.model, before.joined(change)
+    is_allowed = np.isfinite(densities(model, table, known)[0])
+    if is_allowed.any():
+        return known[is_allowed]
+    with suppress(ImpossibleRows, ModelError):
+        return find_start(model, table, rng)[None]
+    scouts = np.concatenate([known, *candidates(model, rng)])
+    particles = scouts[np.isfinite(densities(model, before, scouts)[0])][: 4 * _SCOUTS]
     if len(particles):
         with suppress(ImpossibleRows, SamplerError):
             population = Population.of(replace(moves, is_thorough=True), particles)

@@ -18,7 +18,7 @@ from pmbandit.samplers.kernels import sweep
 from pmbandit.samplers.kernels.shock import GAIN, take_rows
 from pmbandit.samplers.kernels.target import GRADIENT
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.nuts.trail import Trail
+from pmbandit.samplers.nuts.recent import RecentDraws
 from pmbandit.samplers.nuts.tuning import Tuning, diverging
 from pmbandit.samplers.nuts.warmup import warm_up
 from pmbandit.samplers.population import allowed_positions
@@ -39,8 +39,8 @@ def warm_chain(
     check_proper(moves.model, table, position, metric.marginal_scales(moves.root))
     tuning = Tuning.of(moves, mixing, trace, diverging(0.0, trace))
     watch = Watch.after(moves.model, table, survey, moves.regions, work)
-    trail = Trail([trace], 1, trace[-tuning.rows :])
-    return NutsChain(tuning, watch, doubt, trail, table.weight())
+    recent = RecentDraws([trace], 1, trace[-tuning.rows :])
+    return NutsChain(tuning, watch, doubt, recent, table.weight())
 
 
 class NutsChain(NamedTuple):
@@ -48,7 +48,7 @@ class NutsChain(NamedTuple):
     watch: Watch
     doubt: str | None
     """The last warm-up's, which stands until the next."""
-    trail: Trail
+    recent: RecentDraws
     rows: float
     """Counted only where searches are due."""
     pull: np.ndarray | None = None
@@ -67,7 +67,7 @@ class NutsChain(NamedTuple):
 
     @property
     def is_simple(self) -> bool:
-        """Whether the posterior is known to be one region, which the chain has no trouble with."""
+        """Whether the posterior is known to be one region, which the chain mixes well in."""
         tuning = self.tuning
         has_levels = self.model.layout.continuous_size < self.model.layout.size
         return len(tuning.moves.regions) == 1 and not (self.doubt or tuning.doubt or has_levels)
@@ -75,7 +75,7 @@ class NutsChain(NamedTuple):
     @property
     def position(self) -> np.ndarray:
         """As one row."""
-        return self.trail.last[-1:, : -len(sweep.STATISTICS)]
+        return self.recent.last[-1:, : -len(sweep.STATISTICS)]
 
     def condition(
         self,
@@ -85,7 +85,7 @@ class NutsChain(NamedTuple):
         hints: np.ndarray | None = None,
     ) -> "NutsChain":
         """`hints` are further positions for a search to start from."""
-        tuning, watch, doubt, trail, rows, pull, _, drift, age, work = self
+        tuning, watch, doubt, recent, rows, pull, _, drift, age, work = self
         moves, places = tuning.moves, watch.places
         pull = np.zeros((2, GRADIENT + places.shape[1])) if pull is None else pull.copy()
         if len(places):
@@ -94,7 +94,7 @@ class NutsChain(NamedTuple):
             moves.model.density.address,
             change.addresses,
             moves.model.no_rows.addresses,
-            trail.last,
+            recent.last,
             moves.regions[0].root,
             pull,
             places,
@@ -102,7 +102,7 @@ class NutsChain(NamedTuple):
         )
         if watch.next_search < math.inf:
             rows += change.weight()
-        chain = NutsChain(tuning, watch, doubt, trail, rows, pull, shock, drift, age, work)
+        chain = NutsChain(tuning, watch, doubt, recent, rows, pull, shock, drift, age, work)
         if shock <= LARGE_SHOCK and rows < watch.next_search and not is_overtaken:
             return chain
         return chain._searched(before, change, rng, hints)
@@ -123,9 +123,9 @@ class NutsChain(NamedTuple):
         """Search for modes, and warm up again unless the chain's own is still the only one."""
         moves, table, peaks = self.tuning.moves, before.joined(change), self.watch.peaks
         model, size = moves.model, len(moves.extent.centre)
-        recent = self.trail.rows(fisher.points_needed(size))[:, :size]
+        latest = self.recent.rows(fisher.points_needed(size))[:, :size]
         # As a rule the last position serves, and the rest need not be evaluated.
-        for tried in (recent[-1:], recent):
+        for tried in (latest[-1:], latest):
             own = tried[np.isfinite(densities(model, table, tried)[0])][-1:]
             if len(own):
                 break
@@ -133,26 +133,26 @@ class NutsChain(NamedTuple):
         known = [own if hints is None else np.concatenate([own, hints]), peaks.positions]
         if not len(own):
             known[0] = allowed_positions(
-                moves, before, change, np.concatenate([*known, recent]), rng
+                moves, before, change, np.concatenate([*known, latest]), rng
             )
         hits = np.concatenate([np.zeros(len(known[0])), peaks.hits])
         survey = search(model, table, moves.extent, moves.root, np.concatenate(known), hits, rng)
         is_calm = self.shock <= LARGE_SHOCK and len(moves.regions) == 1 and self.doubt is None
-        if is_calm and len(own) and self._is_alone(table, survey, recent, rng):
+        if is_calm and len(own) and self._is_alone(table, survey, latest, rng):
             region = moves.regions[0]._replace(starts=own)
             watch = Watch.after(model, table, survey, [region], survey.work)
             return self._replace(watch=watch, work=0)
         return warm_chain(moves, table, survey, own, rng)
 
     def _is_alone(
-        self, table: Table, survey: Survey, recent: np.ndarray, rng: np.random.Generator
+        self, table: Table, survey: Survey, latest: np.ndarray, rng: np.random.Generator
     ) -> bool:
         """Say whether every peak that matters is the one that the chain is at."""
         if len(survey.peaks.hits) == 1:
             return True
-        heights, _ = densities(self.model, table, recent)
+        heights, _ = densities(self.model, table, latest)
         moves, is_allowed = self.tuning.moves, np.isfinite(heights)
-        ours = Region.around(recent[is_allowed], heights[is_allowed], moves.root)
+        ours = Region.around(latest[is_allowed], heights[is_allowed], moves.root)
         gaussian, skewed, unknown = appraise(
             moves.model, table, moves.extent, survey.peaks, moves.root, rng, ours.log_mass
         )
@@ -161,7 +161,7 @@ class NutsChain(NamedTuple):
         return is_single and survey.is_finished and regions[0].overlaps(ours)
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["NutsChain", Draw]:
-        tuning, watch, doubt, trail, rows, _, shock, drift, age, work = self
+        tuning, watch, doubt, recent, rows, _, shock, drift, age, work = self
         position, drift = self.position, drift + shock
         size, is_shaken = position.shape[1], shock > MILD_SHOCK
         if shock > SHARP_SHOCK or drift > MILD_SHOCK + DRIFT * size or age >= tuning.interval:
@@ -189,7 +189,7 @@ class NutsChain(NamedTuple):
             tuning,
             watch,
             doubt,
-            trail.extended(trace),
+            recent.extended(trace),
             rows,
             None,
             0.0,
@@ -208,7 +208,7 @@ class NutsChain(NamedTuple):
             tuning = tuning._replace(moves=tuning.moves.favouring(watch.tallies[GAIN, :count]))
             watch = watch._replace(tallies=watch.tallies.copy())
             watch.tallies[GAIN] = 0.0
-        tuning = tuning.after(table, self.trail, self.age, self.drift)
+        tuning = tuning.after(table, self.recent, self.age, self.drift)
         return tuning, watch.noting(tuning.moves.root, self.work)
 
     def positions(self, table: Table, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,7 +14,12 @@ from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import densities
 
 _MOST_WINDOWS = 30
-_STEADY_CHANGE = 2.5
+_FIRST_ROWS, _MORE_ROWS, _MOST_ROWS = 16, 4, 60
+_FIRST_DEPTH, _WINDOWS_A_DEPTH = 5, 4
+_STEP_GAIN, _LOOSE_INERTIA = 1.5, 0.1
+_LEVEL_NATS, _LEVEL_NATS_A_ROOT = 3.0, 1.5
+"""The log density is level if its mean moves less than this, which grows with the size's root."""
+_STEADY_CHANGE, _LENIENCE_A_WINDOW = 2.5, 0.125
 _UPHEAVAL = 100.0
 _RUNAWAY = 1e30
 """Only a flat prior lets a chain get this far."""
@@ -39,15 +44,18 @@ def explored(
     level, calm, work = -math.inf, 0, 0
     for window in range(_MOST_WINDOWS):
         # Early trees are kept short: a better metric is cheaper than a long trajectory.
-        moves = replace(moves, regions=[region], max_depth=min(5 + window // 4, deepest))
-        trace = new_trace(min(16 + 4 * window, 60), size)
-        step, _, used, _, _ = moves.run(table, region.starts, trace, rng, gain=1.5)
+        depth = min(_FIRST_DEPTH + window // _WINDOWS_A_DEPTH, deepest)
+        moves = replace(moves, regions=[region], max_depth=depth)
+        trace = new_trace(min(_FIRST_ROWS + _MORE_ROWS * window, _MOST_ROWS), size)
+        step, _, used, _, _ = moves.run(table, region.starts, trace, rng, gain=_STEP_GAIN)
         trace, work = trace[len(trace) // 4 :], work + used
-        moves, fit = moves.refitted(table, trace, 1.0 if calm else 0.1)
+        moves, fit = moves.refitted(table, trace, 1.0 if calm else _LOOSE_INERTIA)
         region = Region.around(trace[:, :size], trace[:, LP], fit.root)
         previous, level = level, trace[:, LP].mean()
-        is_level = abs(level - previous) < 3 + 1.5 * math.sqrt(size)
-        is_steady = fit.change < _STEADY_CHANGE + window / 8 and step > _CRAWL * usual
+        is_level = abs(level - previous) < _LEVEL_NATS + _LEVEL_NATS_A_ROOT * math.sqrt(size)
+        is_steady = (
+            fit.change < _STEADY_CHANGE + window * _LENIENCE_A_WINDOW and step > _CRAWL * usual
+        )
         calm = calm + 1 if is_level and is_steady else 0
         if calm == 2 or work > MOST_WORK or np.abs(region.centre).max() > _RUNAWAY:
             break

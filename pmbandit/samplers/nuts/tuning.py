@@ -26,12 +26,17 @@ from pmbandit.samplers.checks.thresholds import (
 )
 from pmbandit.samplers.kernels.sweep import ACCEPTANCE, DIVERGING, LP, REGION, WORK
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.nuts.trail import KEPT_DRAWS, Trail
+from pmbandit.samplers.nuts.recent import KEPT_DRAWS, RecentDraws
 
 _ROWS_A_DRAW = 4
-"""A draw leaves up to twice this many rows in the trail, however many transitions it takes."""
+"""A draw leaves up to twice this many rows in the trace, however many transitions it takes."""
 _FEWEST_ROWS = 24
 _FIRST_INTERVAL = 16
+_ROUND_UP = 0.7
+_MISFIT_GAIN = 0.25
+_STEP_GAIN, _MOST_STEP_GAIN = 1 / 30, 1.5
+"""The log step follows the excess acceptance rate by so much a transition seen, and at most."""
+_ROWS_A_LAG = 32
 _THRIFT = 10
 """A draw that is flagged anyway gets only one part in this many of the most work."""
 
@@ -73,26 +78,27 @@ class Tuning(NamedTuple):
             doubt = doubts.DIVERGENCES
         stride = 2 ** max(int(math.log2(count / _ROWS_A_DRAW)), 0)
         return cls(
-            moves, mixing, int(count / stride + 0.7), stride, divergent_share, doubt, interval
+            moves, mixing, int(count / stride + _ROUND_UP), stride, divergent_share, doubt, interval
         )
 
-    def after(self, table: Table, trail: Trail, age: int, drift: float) -> "Tuning":
+    def after(self, table: Table, recent: RecentDraws, age: int, drift: float) -> "Tuning":
         """Fit to the `age` draws since the last fit, over which the shocks added up to `drift`."""
         moves, mixing, interval = self.moves, self.mixing, self.interval
         wanted = fisher.points_needed(len(moves.extent.centre))
-        trace = trail.of_draws(age) if age else trail.last[:0]
+        trace = recent.of_draws(age) if age else recent.last[:0]
         points = (
-            trace[:: len(trace) // wanted][-wanted:] if len(trace) > wanted else trail.rows(wanted)
+            trace[:: len(trace) // wanted][-wanted:] if len(trace) > wanted else recent.rows(wanted)
         )
         moves, fit = moves.refitted(table, points, 1.0)
-        mixing = Mixing(mixing.lags, mixing.misfit + (fit.misfit - mixing.misfit) / 4)
+        mixing = Mixing(mixing.lags, mixing.misfit + _MISFIT_GAIN * (fit.misfit - mixing.misfit))
         if len(trace) >= _FEWEST_ROWS:
             mixing = self._measured(mixing, moves, trace, drift)
         seen, count = len(trace) * self.stride, max(len(trace), 1)
         excess = trace[:, ACCEPTANCE].sum() / count - moves.target_accept
-        moves = moves.with_step(moves.step * math.exp(excess * min(seen / 30, 1.5)))
-        divergent = trace[:, DIVERGING].any()
-        is_hard = bool(divergent) or moves.has_walls or mixing.needed() > SLOW
+        moves = moves.with_step(
+            moves.step * math.exp(excess * min(seen * _STEP_GAIN, _MOST_STEP_GAIN))
+        )
+        is_hard = moves.wants_slices(trace, mixing.needed())
         is_tame = len(moves.regions) == 1 and mixing.misfit < TAME
         if is_hard != moves.is_thorough and (is_hard or is_tame):
             moves = replace(moves, is_thorough=is_hard)
@@ -110,7 +116,7 @@ class Tuning(NamedTuple):
             )
             series[:, 0] = np.vecdot(whitened, whitened)
         longest = (
-            min(4 * self.rows, max(len(trace) // 32, self.rows // 2))
+            min(4 * self.rows, max(len(trace) // _ROWS_A_LAG, self.rows // 2))
             if drift < QUIET
             else self.rows // 2
         )

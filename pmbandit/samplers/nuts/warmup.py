@@ -20,12 +20,11 @@ from pmbandit.samplers.checks.thresholds import (
     MOST_REGIONS,
     MOST_WORK,
     RUN_LENGTH,
-    SLOW,
     SOME_PARAMETERS,
     UNCONFIRMED_SHARE,
     negligible,
 )
-from pmbandit.samplers.kernels.sweep import DIVERGING, LP, REGION, new_trace
+from pmbandit.samplers.kernels.sweep import LP, REGION, new_trace
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.explore import explored
 from pmbandit.samplers.regions import Region, merged, shares
@@ -210,7 +209,7 @@ def _until_agreed(
         series = traces[..., [LP, *range(size), REGION]]
         mixing = Mixing(autocorrelations(series, continuous, stride, rows // 2), fit.misfit)
         needed = mixing.needed()
-        if moves.could_slice and (needed > SLOW or moves.has_walls or trace[:, DIVERGING].any()):
+        if moves.could_slice and moves.wants_slices(trace, needed):
             moves = replace(moves, is_thorough=True)
         elif RUN_LENGTH * needed <= length:
             return Warm(moves, mixing, trace, work, None)

@@ -32,7 +32,7 @@ def handed_over(chain: Chain, table: Table, rng: np.random.Generator) -> Chain:
     """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
     if not isinstance(chain, NutsChain):
         return chain
-    if not (chain.shock and chain.trail.length >= _FEWEST_DRAWS and chain.is_simple):
+    if not (chain.shock and chain.recent.length >= _FEWEST_DRAWS and chain.is_simple):
         return chain
     settings = SMC()
     return SmcChain(settings, chain, drawn_from(chain, table, settings.particles, rng), math.nan)

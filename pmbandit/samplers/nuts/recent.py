@@ -7,10 +7,10 @@ import numpy as np
 KEPT_DRAWS = 256
 
 
-class Trail(NamedTuple):
+class RecentDraws(NamedTuple):
     """A trace for each draw.
 
-    Only the first `length` traces are this trail's. Later trails append to the same list, which
+    Only the first `length` traces are this one's. Later ones append to the same list, which
     spares a copy at every draw.
     """
 
@@ -18,12 +18,12 @@ class Trail(NamedTuple):
     length: int
     last: np.ndarray
 
-    def extended(self, trace: np.ndarray) -> "Trail":
+    def extended(self, trace: np.ndarray) -> "RecentDraws":
         traces, length, _ = self
         if len(traces) != length or length == 2 * KEPT_DRAWS:
             traces = traces[max(length - KEPT_DRAWS, 0) : length]
         traces.append(trace)
-        return Trail(traces, len(traces), trace)
+        return RecentDraws(traces, len(traces), trace)
 
     def of_draws(self, count: int) -> np.ndarray:
         """Return the rows of the latest `count` draws, oldest first."""
