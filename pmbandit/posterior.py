@@ -13,7 +13,7 @@ from pmbandit.samplers.checks.impossible import impossible_row
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.pool import FEWEST_DRAWS, Pool
 from pmbandit.samplers.population import Weights
-from pmbandit.samplers.protocol import Chain, Draw, Draws, ImpossibleRows, Sampler
+from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain, handed_over
 from pmbandit.samplers.support import densities
 from pmbandit.samplers.window import Window
@@ -25,7 +25,7 @@ class Posterior(NamedTuple):
     model: CompiledModel
     plan: Plan
     rows: GrowingRows | Window
-    state: Chain | None = None
+    state: SamplerState | None = None
     pool: Pool | None = None
 
     @classmethod

@@ -16,9 +16,12 @@ def moment_scores(draws, mean, sd):
     standard = (np.asarray(draws, dtype=float) - mean) / sd
     root = np.sqrt(len(standard))
     squares = standard**2
-    # A few draws understate the squares' spread, so it is held to half of a Normal's at least.
-    spread = np.maximum(squares.std(axis=0), np.sqrt(2) / 2)
-    return np.array([standard.mean(axis=0) * root, (squares.mean(axis=0) - 1) * root / spread])
+    mean_square = squares.mean(axis=0)
+    # A few draws understate the squares' spread, so it is held to a Normal's at least.
+    error = np.maximum(squares.std(axis=0) / mean_square, np.sqrt(2)) / root
+    # Their mean is skewed, and its cube root is not (Wilson and Hilferty).
+    cube_root = (np.cbrt(mean_square) - 1 + error**2 / 9) * 3 / error
+    return np.array([standard.mean(axis=0) * root, cube_root])
 
 
 def assert_moments(draws, mean, sd):

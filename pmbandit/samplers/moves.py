@@ -10,13 +10,13 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SLOW, SOME_PARAMETERS, WALL_SHARE
-from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.geometry import fisher, metric
+from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.regions import Region, shares
 from pmbandit.samplers.kernels import jumps, slices
 from pmbandit.samplers.kernels.sweep import DIVERGING, IS_BLOCKED, REGION, advance
 from pmbandit.samplers.protocol import seed_from
-from pmbandit.samplers.regions import Region, shares
 from pmbandit.samplers.support import densities
 
 HALVINGS = 10

@@ -25,16 +25,16 @@ class Draws(NamedTuple):
     doubt: str | None = None
 
 
-class Chain(Protocol):
+class SamplerState(Protocol):
     """A sampler's state. It never changes, so a call that fails or is interrupted loses nothing."""
 
-    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "Chain":
+    def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "SamplerState":
         """Return the state for the rows of both tables, given that this one is for `before`.
 
         Raises `ImpossibleRows` if no θ can explain them, and `SamplerError` if it cannot adapt.
         """
 
-    def draw(self, table: Table, rng: np.random.Generator) -> tuple["Chain", Draw]:
+    def draw(self, table: Table, rng: np.random.Generator) -> tuple["SamplerState", Draw]:
         """Return the next state, and a draw that is independent of the ones before it."""
 
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
@@ -45,8 +45,8 @@ class Chain(Protocol):
 class Sampler(Protocol):
     """A sampler's settings."""
 
-    def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> Chain:
-        """Return a state for the rows of `table`. Raises as `Chain.condition` does."""
+    def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> SamplerState:
+        """Return a state for the rows of `table`. Raises as `SamplerState.condition` does."""
 
 
 class ImpossibleRows(DataError):

@@ -19,7 +19,7 @@ from pmbandit.rows.compression import compressed
 from pmbandit.rows.table import Table, empty_table
 from pmbandit.samplers.checks.impossible import impossible_row
 from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.protocol import Chain, ImpossibleRows, Sampler
+from pmbandit.samplers.protocol import ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain
 
 
@@ -29,7 +29,7 @@ class Checkpoint(NamedTuple):
     start: int
     rows: np.ndarray
     table: Table
-    chain: Chain | None
+    chain: SamplerState | None
 
 
 class Window(NamedTuple):
@@ -53,7 +53,7 @@ class Window(NamedTuple):
 
     def slid(
         self,
-        chain: Chain | None,
+        chain: SamplerState | None,
         new: np.ndarray,
         earlier: np.ndarray | None,
         latest: np.ndarray | None,

@@ -10,12 +10,12 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.samplers import metric
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels import jumps, sweep
 from pmbandit.samplers.kernels.streams import fill_normal, new_stream, student_stretch
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.settings import first_moves
-from pmbandit.samplers.regions import Region
 from tests import models
 from tests.samplers import hard
 from tests.statistics import FALSE_ALARM, assert_moments, lag_one

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from pmbandit.samplers import fisher, metric
+from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.kernels.integrator import drift, whiten_gradient
 
 SEEDS = st.integers(0, 2**32)

@@ -6,11 +6,11 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import curvature, metric
 from pmbandit.samplers.checks.search import Peaks
 from pmbandit.samplers.checks.thresholds import LAPLACE_ERROR, MOST_REGIONS, negligible
-from pmbandit.samplers.extent import Extent
-from pmbandit.samplers.regions import Region
+from pmbandit.samplers.geometry import curvature, metric
+from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.support import densities
 
 _DRAWS = 16

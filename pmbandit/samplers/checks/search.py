@@ -11,10 +11,10 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
-from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.extent import Extent
 from pmbandit.samplers.kernels.climb import climb_each
 from pmbandit.samplers.kernels.valleys import group_peaks
 from pmbandit.samplers.support import scattered

@@ -4,8 +4,8 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
-from pmbandit.samplers.extent import REACHES, Extent
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.extent import REACHES, Extent
 from pmbandit.samplers.support import densities
 
 _MOST_SCANNED, _MOST_FROM_SCAN = 512, 64

@@ -8,7 +8,6 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks.search import Peaks, Survey
 from pmbandit.samplers.checks.thresholds import (
     GROWTH,
@@ -17,8 +16,9 @@ from pmbandit.samplers.checks.thresholds import (
     MOST_REGIONS,
     NARROWING,
 )
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels.shock import HEADROOM
-from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import densities
 
 _MOST_WATCHED = 32

@@ -7,13 +7,14 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.proper import check_proper
 from pmbandit.samplers.checks.search import Survey, search
 from pmbandit.samplers.checks.thresholds import DRIFT, LARGE_SHOCK, MILD_SHOCK, SHARP_SHOCK
 from pmbandit.samplers.checks.watch import Watch
+from pmbandit.samplers.geometry import fisher, metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels import sweep
 from pmbandit.samplers.kernels.shock import GAIN, take_rows
 from pmbandit.samplers.kernels.target import GRADIENT
@@ -23,7 +24,6 @@ from pmbandit.samplers.nuts.tuning import Tuning, diverging
 from pmbandit.samplers.nuts.warmup import warm_up
 from pmbandit.samplers.population import allowed_positions
 from pmbandit.samplers.protocol import Draw, Draws
-from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import densities, resolved
 
 CHAINS = 4

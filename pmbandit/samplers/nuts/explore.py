@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks.thresholds import MOST_WORK
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels.sweep import LP, new_trace
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import densities
 
 _MOST_WINDOWS = 30

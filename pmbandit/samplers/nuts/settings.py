@@ -11,15 +11,15 @@ from pmbandit.model import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.options import require_count, require_rate
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks.search import search
-from pmbandit.samplers.extent import Extent
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels.sweep import advance
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.chain import NutsChain, warm_chain
 from pmbandit.samplers.nuts.forward import ForwardChain
 from pmbandit.samplers.population import allowed_positions
-from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import jittered
 
 

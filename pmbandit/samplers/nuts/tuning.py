@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.rows.table import Table
-from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
 from pmbandit.samplers.checks.thresholds import (
@@ -24,6 +23,7 @@ from pmbandit.samplers.checks.thresholds import (
     SLOW,
     TAME,
 )
+from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.kernels.sweep import ACCEPTANCE, DIVERGING, LP, REGION, WORK
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.recent import KEPT_DRAWS, RecentDraws

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.rows.table import Table
-from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
@@ -24,10 +23,11 @@ from pmbandit.samplers.checks.thresholds import (
     UNCONFIRMED_SHARE,
     negligible,
 )
+from pmbandit.samplers.geometry import fisher, metric
+from pmbandit.samplers.geometry.regions import Region, merged, shares
 from pmbandit.samplers.kernels.sweep import LP, REGION, new_trace
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.explore import explored
-from pmbandit.samplers.regions import Region, merged, shares
 from pmbandit.samplers.support import densities, resolved
 
 _FIRST_ROWS, _MOST_ROWS = 32, 128

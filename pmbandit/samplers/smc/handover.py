@@ -12,7 +12,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.thresholds import SOME_PARAMETERS
 from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.protocol import Chain
+from pmbandit.samplers.protocol import SamplerState
 from pmbandit.samplers.smc.chain import SMC, SmcChain, drawn_from
 
 _ROWS_A_PARAMETER = 1500
@@ -28,7 +28,7 @@ def long_history(model: CompiledModel) -> float:
     return max(_ROWS_A_PARAMETER * model.layout.size, _FEWEST_ROWS)
 
 
-def handed_over(chain: Chain, table: Table, rng: np.random.Generator) -> Chain:
+def handed_over(chain: SamplerState, table: Table, rng: np.random.Generator) -> SamplerState:
     """Return SMC with NUTS's draws as its particles, if `chain` is a NUTS chain in steady use."""
     if not isinstance(chain, NutsChain):
         return chain

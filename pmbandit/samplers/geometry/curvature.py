@@ -4,7 +4,7 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
+from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.support import densities
 
 LARGEST = 2500

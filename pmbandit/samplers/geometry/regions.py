@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks.thresholds import APART, FEW_PARAMETERS, OTHER_SCALE, negligible
+from pmbandit.samplers.geometry import metric
 
 
 class Region(NamedTuple):

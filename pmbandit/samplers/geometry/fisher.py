@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.samplers import metric
+from pmbandit.samplers.geometry import metric
 
 _MOST_SAY = 4
 """A point's squared force counts for at most about this many times the median."""
