@@ -10,12 +10,12 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.model import compile_model
-from pmbandit.samplers import metric
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels import jumps, sweep
 from pmbandit.samplers.kernels.streams import fill_normal, new_stream, student_stretch
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.settings import first_moves
-from pmbandit.samplers.regions import Region
 from tests import models
 from tests.samplers import hard
 from tests.statistics import FALSE_ALARM, assert_moments, lag_one
@@ -113,6 +113,15 @@ def test_slices_that_carry_a_group():
     starts = funnel_draws()
     ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=1), starts)
     assert abs(np.corrcoef(starts[:, 0], ends[:, 0])[0, 1]) < 0.3
+    assert_funnel(ends)
+
+
+def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
+    starts = funnel_draws()
+    ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=3), starts)
+    before, after = ((group[:, 1] - 1) / np.exp(group[:, 0]) for group in (starts, ends))
+    in_neck = ends[:, 0] < -3
+    assert np.corrcoef(before[in_neck], after[in_neck])[0, 1] < 0.5
     assert_funnel(ends)
 
 

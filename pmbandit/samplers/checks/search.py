@@ -11,12 +11,13 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
-from pmbandit.samplers.extent import Extent
-from pmbandit.samplers.kernels.climb import climb, group_peaks
-from pmbandit.samplers.support import densities, resolved, scattered
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.kernels.climb import climb_each
+from pmbandit.samplers.kernels.valleys import group_peaks
+from pmbandit.samplers.support import scattered
 
 _STARTS, _STARTS_IF_FEW = 6, 24
 """Draws of the prior in a round."""
@@ -26,8 +27,6 @@ _POOL = 8
 _ROUNDS_TIMES_SIZE, _FEWEST_ROUNDS = 96, 3
 _STEPS, _LIKELIHOOD_STEPS = (300, 30, 10, 3, 0), (40, 15, 5, 0)
 """The most steps of a climb, and of its retries. A direction is all that the likelihood gives."""
-_NUDGE, _LEAP = 1e-5, 10.0
-"""A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
 class Peaks(NamedTuple):
@@ -37,11 +36,13 @@ class Peaks(NamedTuple):
     heights: np.ndarray
     is_smooth: np.ndarray
     """Whether the gradient vanishes there. If not, it is at a wall, or in a funnel or a ridge."""
+    is_summit: np.ndarray
+    """Whether it is smooth or at a wall. Other ends may be as many as the climbs."""
     hits: np.ndarray
     """How many independent starts led there."""
 
     def taken(self, which: np.ndarray | slice) -> "Peaks":
-        return Peaks(*(values[which] for values in self))
+        return Peaks(*[values[which] for values in self])
 
 
 class Survey(NamedTuple):
@@ -60,47 +61,27 @@ class _Search:
 
     def climbed(self, starts: np.ndarray, hits: np.ndarray, *, has_prior: bool = True) -> Peaks:
         """Climb from each start that the rows allow, but not so far that round-off takes over."""
-        ends, results, left = starts.copy(), np.empty((len(starts), 2)), np.arange(len(starts))
         no_rows = self.model.no_rows.addresses[: 0 if has_prior else None]
-        target = self.model.density.address, self.table.addresses
-        for steps in _STEPS if has_prior else _LIKELIHOOD_STEPS:
-            moved, found = starts[left], results[left]
-            self.work += climb(*target, no_rows, self.root, steps, moved, found)
-            ends[left], results[left] = moved, found
-            left = left[self._is_too_far(moved, found[:, 1] > 0)]
-            if not len(left):
-                break
-        if has_prior and 0 < len(left) < np.isfinite(results[:, 0]).sum():
-            results[left[~resolved(self.model, self.table, ends[left])], 0] = -np.inf
-        return Peaks(ends, results[:, 0], results[:, 1] > 0, hits).taken(np.isfinite(results[:, 0]))
+        target = self.model.density.address, self.table.addresses, no_rows, self.root
+        limits = _STEPS if has_prior else _LIKELIHOOD_STEPS
+        ends, heights, is_smooth, is_summit, is_kept, work = climb_each(
+            *target, np.array(limits), np.ascontiguousarray(starts)
+        )
+        self.work += work
+        return Peaks(ends, heights, is_smooth, is_summit, hits).taken(is_kept)
 
-    def _is_too_far(self, ends: np.ndarray, is_smooth: np.ndarray) -> np.ndarray:
-        """Say which climbs went down a bottomless neck, or to where round-off decides the density.
-
-        Rows that can be fitted exactly make such a neck. Its mass is nil, but a residual that
-        rounds to 0 would trap a chain.
-        """
-        model, table, rough = self.model, self.table, ends[~is_smooth]
-        is_too_far = ~resolved(model, table, ends)
-        if len(rough):
-            nudges = _NUDGE * rough * np.cos(np.arange(rough.shape[1]))
-            nudges[:, model.parameters.position_layout.continuous_size :] = 0.0
-            heights, _ = densities(model, table, np.vstack([rough, rough + nudges, rough - nudges]))
-            here, *beside = heights.reshape(3, -1)
-            with np.errstate(invalid="ignore"):
-                is_too_far[~is_smooth] |= np.abs(beside - here).min(axis=0) > _LEAP
-        return is_too_far
-
-    def grouped(self, *groups: Peaks) -> Peaks:
-        ends = Peaks(*map(np.concatenate, zip(*groups, strict=True)))
-        ends = ends.taken(np.argsort(-ends.heights, kind="stable"))
+    def grouped(self, old: Peaks, new: Peaks) -> Peaks:
+        ends = Peaks(*map(np.concatenate, zip(old, new, strict=True)))
+        order = np.argsort(-ends.heights, kind="stable")
+        ends, is_new = ends.taken(order), order >= len(old.hits)
         leaders, scales = np.full(len(ends.hits), -1), metric.marginal_scales(self.root)
-        target = self.model.density.address, self.table.addresses
-        self.work += group_peaks(*target, scales, ends.positions, ends.heights, leaders)
+        target = self.model.density.address, self.table.addresses, self.root
+        self.work += group_peaks(*target, scales, ends.positions, ends.heights, is_new, leaders)
         hits = np.bincount(leaders, ends.hits, len(leaders))
         is_smooth = np.bincount(leaders, ends.is_smooth, len(leaders)) > 0
+        is_summit = np.bincount(leaders, ends.is_summit, len(leaders)) > 0
         is_leader = leaders == np.arange(len(leaders))
-        return ends._replace(hits=hits, is_smooth=is_smooth).taken(is_leader)
+        return ends._replace(hits=hits, is_smooth=is_smooth, is_summit=is_summit).taken(is_leader)
 
 
 def search(
@@ -125,31 +106,31 @@ def search(
     rounds = (
         max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS) if size == len(extent.scales) else 1
     )
-    draws = starts.promising(model, table, rng.permutation(extent.draws)[: _POOL * count], count)
+    draws = starts.promising(model, table, extent.some_draws(_POOL * count, rng), count)
     afar = starts.overdispersed(extent, _LURES_IF_FEW * (size <= FEW_PARAMETERS), rng)
-    origins = np.vstack([peaks.positions[np.argmax(peaks.heights)], draws[:1], afar])
+    origins = np.concatenate([peaks.positions[None, peaks.heights.argmax()], draws[:1], afar])
     # A peak that both the likelihood and then the posterior lead to from afar counts as met twice.
     lures = searcher.climbed(origins, 2 * (np.arange(len(origins)) == 1), has_prior=False)
     peaks = searcher.grouped(peaks, searcher.climbed(lures.positions, lures.hits))
     fresh, scanned, found, quiet, is_finished = draws, -np.inf, 1, 0, True
     for _ in range(rounds):
-        best, smooth = peaks.positions[0], peaks.positions[peaks.is_smooth][:MOST_REGIONS]
+        best, summits = peaks.positions[0], peaks.positions[peaks.is_summit][:MOST_REGIONS]
         donors = np.concatenate([fresh[-1:], lures.positions, peaks.positions[1:4]])
         blends = count // 2 if found == 1 else 2 * count
         others = [
             starts.hybrids(model, root, best, donors, blends, rng),
-            starts.echoes(smooth, count, rng),
+            starts.echoes(summits, count, rng),
             starts.overdispersed(extent, count // 3, rng),
         ]
         if peaks.heights[0] > scanned + 1:
             scanned = peaks.heights[0]
             others.append(starts.beyond_valleys(model, table, extent, best, rng))
-            searcher.work += starts.SCAN_POINTS * size
-        everything = np.vstack([fresh, *others])
+            searcher.work += len(extent.scan) * size
+        everything = np.concatenate([fresh, *others])
         is_independent = np.arange(len(everything)) < len(fresh)
         peaks = searcher.grouped(peaks, searcher.climbed(everything, is_independent))
         searcher.work += _POOL * count
-        total = int(peaks.is_smooth.sum())
+        total = int(peaks.is_summit.sum())
         found, quiet = max(total, found), (quiet + 1) * (total <= found)
         # The more peaks there are, the likelier that one with a small basin is still to be found.
         if quiet >= math.log2(found):

@@ -8,7 +8,6 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
 from pmbandit.samplers.checks.search import Peaks, Survey
 from pmbandit.samplers.checks.thresholds import (
     GROWTH,
@@ -17,8 +16,9 @@ from pmbandit.samplers.checks.thresholds import (
     MOST_REGIONS,
     NARROWING,
 )
+from pmbandit.samplers.geometry import metric
+from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels.shock import HEADROOM
-from pmbandit.samplers.regions import Region
 from pmbandit.samplers.support import densities
 
 _MOST_WATCHED = 32
@@ -57,15 +57,14 @@ class Watch(NamedTuple):
             tallies = np.zeros((3, len(centres)))
             tallies[HEADROOM] = math.inf
             return cls(centres, tallies, peaks, math.inf, scales, math.inf)
-        lures = np.unique(
-            (survey.lures[:, : len(scales)] / scales).round(), axis=0, return_index=True
-        )[1]
+        cells = (survey.lures[:, : len(scales)] / scales).round().tolist()
+        lures = [number for number, cell in enumerate(cells) if cell not in cells[:number]]
         others = np.concatenate([peaks.positions[:_MOST_WATCHED], survey.lures[lures]])
         whitened = metric.whiten(main.root, (others - main.centre)[:, : len(scales)])
         is_apart = np.vecdot(whitened, whitened) > _INSIDE**2 * len(scales)
         is_apart |= (others != main.centre)[:, len(scales) :].any(axis=1)
-        places = np.vstack([centres, others[is_apart]])
-        heights, _ = densities(model, table, np.vstack([places, main.starts[:1]]))
+        places = np.concatenate([centres, others[is_apart]])
+        heights, _ = densities(model, table, np.concatenate([places, main.starts[:1]]))
         tallies = np.zeros((3, len(places)))
         with np.errstate(invalid="ignore"):
             tallies[HEADROOM] = np.fmax(

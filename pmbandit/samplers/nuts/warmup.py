@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.rows.table import Table
-from pmbandit.samplers import fisher, metric
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
@@ -21,20 +19,21 @@ from pmbandit.samplers.checks.thresholds import (
     MOST_REGIONS,
     MOST_WORK,
     RUN_LENGTH,
-    SLOW,
     SOME_PARAMETERS,
     UNCONFIRMED_SHARE,
     negligible,
 )
-from pmbandit.samplers.kernels.sweep import DIVERGING, LP, REGION, new_trace
+from pmbandit.samplers.geometry import fisher, metric
+from pmbandit.samplers.geometry.regions import Region, merged, shares
+from pmbandit.samplers.kernels.sweep import LP, REGION, new_trace
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.explore import explored
-from pmbandit.samplers.regions import Region, merged, shares
 from pmbandit.samplers.support import densities, resolved
 
 _FIRST_ROWS, _MOST_ROWS = 32, 128
 """For each chain. Longer runs keep a row every few transitions."""
-_MOST_EXPLORERS = 4
+_EXPLORERS = 4
+"""So many peaks of each kind get one. Further peaks do until so many in a row add no region."""
 _RAW_STARTS = 2
 _MOST_DISCRETE_REGIONS = 16
 
@@ -55,7 +54,7 @@ def warm_up(
 
     `moves` has a guess of the metric, and `own` holds where an earlier chain was, if anywhere.
     """
-    regions, is_plain, work = _regions(moves, table, survey, own, rng)
+    regions, is_plain, is_finished, work = _mapped(moves, table, survey, own, rng)
     size, main = len(moves.extent.centre), regions[0]
     check_proper(moves.model, table, main.starts[0], metric.marginal_scales(main.root))
     most = MOST_REGIONS if size == len(moves.extent.scales) else _MOST_DISCRETE_REGIONS
@@ -73,7 +72,7 @@ def warm_up(
         gaps=_gaps(survey.peaks, main) if size > FEW_PARAMETERS and len(regions) > 1 else None,
     )
     rows = _MOST_ROWS if moves.is_thorough or len(held) > 1 else _FIRST_ROWS
-    is_mapped = survey.is_finished or unconfirmed <= UNCONFIRMED_SHARE
+    is_mapped = is_finished or unconfirmed <= UNCONFIRMED_SHARE
     starts = _starts(regions, rng)
     if is_mapped:
         warm = _until_agreed(moves, table, starts, rows, RUN_LENGTH * MOST_WORK, rng)
@@ -110,36 +109,63 @@ def _unmapped(
     )
 
 
-def _regions(
-    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
-) -> tuple[list[Region], bool, int]:
-    """Return the regions, whether peaks alone describe them, and the work.
+class _Start(NamedTuple):
+    position: np.ndarray
+    root: np.ndarray | None
+    hits: int
 
-    Where a peak says little of the mass around it, as in a funnel, chains go and see.
-    """
+
+class _Map(NamedTuple):
+    regions: list[Region]
+    is_plain: bool
+    """Whether peaks alone describe the regions."""
+    is_finished: bool
+    work: int
+
+
+def _mapped(
+    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+) -> _Map:
+    """Where a peak says little of the mass around it, as in a funnel, chains go and see."""
     model, size = moves.model, len(moves.extent.centre)
+    is_continuous = size == len(moves.extent.scales)
     gaussian, skewed, unknown = appraise(model, table, moves.extent, survey.peaks, moves.root, rng)
-    if not (skewed or len(unknown.hits) or size > len(moves.extent.scales)):
-        return merged(gaussian, []), True, 0
-    unknown = unknown.taken(slice(_MOST_EXPLORERS))
-    starts: list[tuple[np.ndarray, np.ndarray | None, int]] = [
-        *((region.centre, region.root, region.hits) for region in skewed[:_MOST_EXPLORERS]),
-        *((peak, None, hits) for peak, hits in zip(unknown.positions, unknown.hits, strict=True)),
-        *((position, moves.root, 1) for position in own),
+    if is_continuous and not (skewed or len(unknown.hits)):
+        return _Map(merged(gaussian, []), True, survey.is_finished, 0)
+    curved = [_Start(region.centre, region.root, region.hits) for region in skewed]
+    rough = [
+        _Start(at, None, hits) for at, hits in zip(unknown.positions, unknown.hits, strict=True)
     ]
+    first = [*curved[:_EXPLORERS], *rough[:_EXPLORERS], *(_Start(at, moves.root, 1) for at in own)]
     if size <= SOME_PARAMETERS or model.hierarchy.depth or not (gaussian or skewed):
-        starts += [(position, None, 1) for position in survey.draws[:_RAW_STARTS]]
-    found, work = [], 0
-    for position, root, hits in starts:
-        region, used = explored(moves, table, position, root, rng)
-        found.append(region._replace(hits=max(hits, 1)))
-        work += used
-    is_sound = resolved(
-        model, table, np.concatenate([region.starts for region in found or gaussian])
-    )
-    found = list(compress(found, is_sound)) if is_sound.any() or gaussian else found
+        first += [_Start(position, None, 1) for position in survey.draws[:_RAW_STARTS]]
+    as_they_are, further = (skewed, []) if size <= FEW_PARAMETERS else ([], curved[_EXPLORERS:])
+    # With more parameters, two explorers of one region too often seem to be apart.
+    further = (further + rough[_EXPLORERS:]) * (is_continuous and size <= SOME_PARAMETERS)
+
+    visits = [_visited(moves, table, start, rng) for start in first]
+    found = [region for region, _, is_sound in visits if is_sound]
+    found = found if found or gaussian else [region for region, _, _ in visits]
     found.sort(key=lambda region: -region.log_mass)
-    return merged(gaussian, found + (skewed if size <= FEW_PARAMETERS else [])), False, work
+    regions, work, idle = merged(gaussian, found + as_they_are), sum(v[1] for v in visits), 0
+    for start in further:
+        if idle == _EXPLORERS:
+            break
+        if len(regions) >= MOST_REGIONS:
+            return _Map(regions, False, False, work)
+        region, used, is_sound = _visited(moves, table, start, rng)
+        before, regions = len(regions), merged(regions, [region] * is_sound)
+        idle, work = (idle + 1) * (len(regions) <= before), work + used
+    return _Map(regions, False, survey.is_finished, work)
+
+
+def _visited(
+    moves: Moves, table: Table, start: _Start, rng: np.random.Generator
+) -> tuple[Region, int, bool]:
+    """Return an explorer's region, its work, and whether the density there is above round-off."""
+    region, work = explored(moves, table, start.position, start.root, rng)
+    is_sound = bool(resolved(moves.model, table, region.starts).all())
+    return region._replace(hits=max(start.hits, 1)), work, is_sound
 
 
 def _starts(regions: list[Region], rng: np.random.Generator) -> np.ndarray:
@@ -183,7 +209,7 @@ def _until_agreed(
         series = traces[..., [LP, *range(size), REGION]]
         mixing = Mixing(autocorrelations(series, continuous, stride, rows // 2), fit.misfit)
         needed = mixing.needed()
-        if moves.could_slice and (needed > SLOW or moves.has_walls or trace[:, DIVERGING].any()):
+        if moves.could_slice and moves.wants_slices(trace, needed):
             moves = replace(moves, is_thorough=True)
         elif RUN_LENGTH * needed <= length:
             return Warm(moves, mixing, trace, work, None)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers import metric
+from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.support import densities
 
 LARGEST = 2500
@@ -14,6 +14,7 @@ _MOST_PASSES = 10
 _MOST_RESCALING = 1e3
 _SETTLED = 1.5
 """The passes end when one rescales no direction by more than this."""
+_EXACT = 1e-6
 _NUDGE = 1e-3
 
 
@@ -27,7 +28,7 @@ def roots_at(
     """
     if not metric.is_dense(root):
         return [_low_rank(model, table, peak, metric.marginal_scales(root)) for peak in peaks]
-    roots = np.tile(root, (len(peaks), 1, 1))
+    roots = root[None].repeat(len(peaks), axis=0)
     is_settled = np.zeros(len(peaks), bool)
     for number in range(_MOST_PASSES):
         left = np.flatnonzero(~is_settled)
@@ -35,6 +36,9 @@ def roots_at(
             break
         curvatures, is_allowed = _secants(model, table, peaks[left], roots[left] / 2)
         curvatures = curvatures @ roots[left].mT * 2
+        if is_allowed.all() and np.abs(curvatures - np.eye(len(root))).max(initial=0.0) < _EXACT:
+            is_settled[left] = True
+            break
         # A direction that leaves the support is taken to be ten times too wide.
         curvatures *= is_allowed[:, :, None] & is_allowed[:, None, :]
         curvatures += 100 * np.eye(len(root)) * ~is_allowed[:, None, :]
@@ -53,7 +57,8 @@ def _secants(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return half the fall of the gradient across ± each offset, and if both ends are allowed."""
     count, directions, size = offsets.shape
-    ends = np.tile(peaks[:, None], (2, 1, directions, 1))
+    ends = np.empty((2, count, directions, peaks.shape[1]))
+    ends[:] = peaks[:, None]
     ends[0, ..., :size] -= offsets
     ends[1, ..., :size] += offsets
     heights, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))
