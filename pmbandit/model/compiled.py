@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 from pmbandit.errors import ModelError
 from pmbandit.model.checks import atoms
 from pmbandit.model.checks.concavity import is_log_concave
+from pmbandit.model.checks.joint import check_joint
 from pmbandit.model.checks.probe import Probe
 from pmbandit.model.checks.rows import Rows
 from pmbandit.model.checks.signs import signs_of
@@ -50,26 +51,27 @@ class CompiledModel:
         self.token = uuid.uuid4().hex
         self.given_model, self.given_reward = model, reward
         self.source = model = _snapshot(model)
+        check_joint(model)
         self.roles = roles or find_roles(model, [] if reward is None else [reward])
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
         atoms.check_priors(expressions)
         self.parameters = find_parameters(expressions)
         self.layout = self.parameters.theta_layout
         terms = expressions.terms()
-        expression = self._per_row_expression(default_reward(model) if reward is None else reward)
-
         densities = {f"The likelihood {term.name!r}": term.log_density for term in terms}
+        self._probe = probe = Probe(expressions, self.parameters)
+        latent, columns = self.parameters.per_row, list(self.roles.columns.values())
+        # The likelihood goes first, or its faults would be blamed on the reward.
+        probe.check_rows(probe.with_levels(columns, [*densities.values()]), densities)
+        expression = self._per_row_expression(default_reward(model) if reward is None else reward)
         outputs = [*densities.values(), expression]
-        self._probe = Probe(expressions, self.parameters)
-        columns = self._probe.with_levels(list(self.roles.columns.values()), outputs)
-        latent = self.parameters.per_row
-        self._probe.check_rows(columns, densities)
-        atoms.check_densities(expressions, self._probe, columns)
+        columns = probe.with_levels(columns, outputs)
+        atoms.check_densities(expressions, probe, columns)
 
         self.terms = group_terms(expressions, terms, columns)
         if latent and len(self.terms) > 1:
             raise ModelError(
-                f"{latent[0].name!r} has one value a row, which works only with "
+                f"{next(iter(latent)).name!r} has one value a row, which works only with "
                 "a single observed variable. Integrate it out, as pm.NegativeBinomial does."
             )
         aliases = {term.name: term.outcomes[0] for term in terms}
@@ -131,9 +133,9 @@ class CompiledModel:
     def _c_function(self, *, with_gradient: bool) -> Any:
         if self.parameters.per_row:
             raise ModelError(
-                f"{self.parameters.per_row[0].name!r} has one value a row, so θ grows with the "
-                "history. Use sampler='refit', or integrate it out, as pm.NegativeBinomial and "
-                "pm.StudentT do."
+                f"{next(iter(self.parameters.per_row)).name!r} has one value a row, so θ grows "
+                "with the history. Use sampler='refit', or integrate it out, as "
+                "pm.NegativeBinomial and pm.StudentT do."
             )
         with native.compiling():
             graph = density_graph(

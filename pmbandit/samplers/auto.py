@@ -38,7 +38,7 @@ def plan_for(model: CompiledModel, sampler: Any) -> Plan:
 
 def _choose(model: CompiledModel) -> Plan:
     if model.parameters.per_row:
-        return Plan(Refit(), f"{model.parameters.per_row[0].name!r} has one value a row")
+        return Plan(Refit(), f"{next(iter(model.parameters.per_row)).name!r} has one value a row")
     discrete = [slot.name for slot in model.layout.slots if slot.is_discrete]
     if discrete:
         return Plan(Refit() if model.prior.improper else SMC(), f"{discrete[0]!r} is discrete")

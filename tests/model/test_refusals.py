@@ -86,12 +86,14 @@ REFUSED = {
     ),
     "transformed outcome": (lambda x, y, b: observe(b * x, pt.log(y)), "not the mean outcome"),
     "mean known to be wrong": (
-        lambda x, y, b: pm.Wald("obs", mu=pt.exp(b * x), lam=1, alpha=0.05, observed=y),
-        "no trusted formula.*reward=",
+        lambda x, y, b: pm.Rice("obs", nu=pt.exp(b * x), sigma=1, observed=y),
+        "no formula.*reward=",
     ),
     "no mean": (
-        lambda x, y, b: pm.Censored("obs", pm.Normal.dist(b * x), lower=0, upper=1, observed=y),
-        "no trusted formula",
+        lambda x, y, b: pm.Censored(
+            "obs", pm.Cauchy.dist(b * x, 1), lower=0, upper=None, observed=y
+        ),
+        "no formula",
     ),
 }
 
@@ -104,7 +106,7 @@ def test_refused_with_the_rewrite(write, message):
 
 def test_frozen_data_is_refused():
     model, _ = regression(lambda x, y, b: observe(b * x, y))
-    with pytest.raises(pb.ModelError, match="freeze_dims_and_data"):
+    with pytest.raises(pb.ModelError, match="with_columns"):
         compile_model(freeze_dims_and_data(model))
 
 

@@ -87,7 +87,7 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
     arrays = dict(_row_arrays(rows))
     # Outcomes come first: the first column gives the number of rows.
     for variable in sorted(arrays, key=lambda variable: variable not in outcomes):
-        values = np.moveaxis(value_of(variable), arrays[variable], 0)  # type: ignore[arg-type]
+        values = np.moveaxis(value_of(variable), arrays[variable], 0)
         is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
         try:
             if variable in outcomes:
@@ -112,12 +112,12 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
         *rows.likelihood,
         *(d for d in model.deterministics if found.keys() & reads([d], model.basic_RVs)),
     ]
-    for variable, error in unmatched.items():
+    for variable, advice in unmatched.items():
         if rows.reaches(variable, arrays[variable], in_use):
             values = value_of(variable)
             raise ModelError(
                 f"An array of shape {np.shape(values)} that starts {np.ravel(values)[:3].tolist()} "
-                f"{_use(rows, variable)}, and has a value for each row. {error}"
+                f"{_use(rows, variable)}, and has a value for each row. {advice}"
             )
     return found
 

@@ -58,7 +58,7 @@ class RowAxes:
         )
 
 
-def value_of(variable: Variable) -> np.ndarray | None:
+def value_of(variable: Variable) -> Any:
     """Return the array that a constant or a `pm.Data` holds."""
     if not isinstance(variable.type, pt.TensorType):
         return None

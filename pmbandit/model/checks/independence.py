@@ -57,7 +57,7 @@ from pmbandit.model.graphs.basic import bare, equals, nodes
 
 _REDUCES = Coupled("reduces over the rows, as x.mean(), x.max() or a product of columns does")
 _ASKS_ALL = Coupled("reduces over the rows, as pt.any(x > 0) does")
-_RUNS_ALONG = Coupled("runs along the rows, as a cumulative sum, a sort or a softmax does")
+RUNS_ALONG = Coupled("runs along the rows, as a cumulative sum, a sort or a softmax does")
 _CONVOLVES = Coupled("convolves along the rows")
 _CARRIES = Coupled("carries a value from row to row in a scan")
 _PADS = Coupled("joins other entries to the rows, as a lag does")
@@ -249,7 +249,7 @@ def _along_an_axis(node: Apply, facts: list[Fact]) -> Fact:
     ):
         return inherited(facts)
     axis = node.op.axis if hasattr(node.op, "axis") else given.data
-    return _RUNS_ALONG if fact.axis in _axes(axis, node.inputs[0].ndim) else fact
+    return RUNS_ALONG if fact.axis in _axes(axis, node.inputs[0].ndim) else fact
 
 
 def _matrix_product(node: Apply, facts: list[Fact]) -> Fact:

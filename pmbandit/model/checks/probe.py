@@ -10,7 +10,8 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 
 from pmbandit.errors import ModelError
-from pmbandit.model.checks.independence import judge_rows
+from pmbandit.model.checks.independence import RUNS_ALONG, judge_rows
+from pmbandit.model.checks.joint import WALK
 from pmbandit.model.checks.rowfacts import UNSURE, Coupled, Fact, PerRow
 from pmbandit.model.graphs.basic import Interpreted, bare, nodes, reads, substitute
 from pmbandit.model.graphs.indexing import guarded, lookups
@@ -20,8 +21,8 @@ from pmbandit.rows.schema import Column
 
 _COUPLED_ROWS = (
     "{name} couples the rows: it {cause}. A row must have the same value whatever rows come with "
-    "it. Use fixed numbers, as in (x - 10.0) / 2.0, and give a lag, a running total or a date "
-    "its own pm.Data column."
+    "it. Use fixed numbers, as in (x - 10.0) / 2.0, and give each lag of an adstock, a running "
+    "total or a date a context column of its own."
 )
 _SHOWN_BY_TRIAL = "gives a row another value when the other rows are reordered or left out"
 
@@ -77,6 +78,10 @@ class Probe:
         inputs = list(self._expressions.inputs.values())
         latent = {self._expressions.natural[rv] for rv in self._parameters.per_row}
         known: dict[Variable, Fact] = {column: PerRow(0) for column in inputs}
+        for rv, axis in self._parameters.per_row.items():
+            alone: dict[Variable, Fact] = {self._expressions.natural[rv]: PerRow(axis)}
+            if RUNS_ALONG in judge_rows(list(outputs.values()), alone):
+                raise ModelError(WALK.format(name=rv.name))
         facts = judge_rows(list(outputs.values()), known | dict.fromkeys(latent, UNSURE))
         for (name, output), fact in zip(outputs.items(), facts, strict=True):
             if isinstance(fact, Coupled) and output.ndim:

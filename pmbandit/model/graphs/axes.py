@@ -134,14 +134,17 @@ def _through_indexing(node: Apply, position: int, axis: int) -> list[int] | None
     if position > 0:
         return [start + width - node.inputs[position].type.ndim + axis]
     if axis in picks:
-        return [start + width - entries[axis].type.ndim + a for a in _counting_axes(entries[axis])]
+        counting = _counting_axes(entries[axis], is_paired=len(picks) > 1)
+        return [start + width - entries[axis].type.ndim + a for a in counting]
     kept = axis - sum(place < axis for place in picks)
     return [kept if kept < start else kept + width]
 
 
-def _counting_axes(index: Variable) -> list[int]:
+def _counting_axes(index: Variable, *, is_paired: bool) -> list[int]:
     """Return the axis along which an index counts up to a length, as `arange(x.shape[0])` does."""
     source = bare(index)
+    if is_paired and isinstance(source, Constant) and source.ndim == index.ndim == 1:
+        return [0] if source.data.tolist() == [*range(len(source.data))] else []
     if isinstance(operation(source), Reshape):
         source = bare(source.owner.inputs[0])
     if not isinstance(operation(source), ARange) or isinstance(source.owner.inputs[1], Constant):

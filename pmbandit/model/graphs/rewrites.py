@@ -1,5 +1,6 @@
 """Rewrites that the density and the reward share."""
 
+import warnings
 from collections.abc import Sequence
 
 import pytensor
@@ -37,6 +38,10 @@ def gradient(total: Variable, variable: Variable) -> Variable:
     Hamiltonian moves stay exact under any force, and optimisers treat zeros as no guidance.
     """
     try:
-        return pytensor.grad(total, variable, disconnected_inputs="ignore")
+        with warnings.catch_warnings():  # PyMC's own ODE solver sets off this one.
+            warnings.filterwarnings(
+                "ignore", "DifferentialEquation should implement", FutureWarning
+            )
+            return pytensor.grad(total, variable, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         return pt.zeros_like(variable)

@@ -1,6 +1,6 @@
 """A model's prior, likelihood and reward as expressions of θ and of the columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -111,10 +111,10 @@ class Expressions:
         read = reads(outputs)
         return [column for column in columns if self.inputs[column.name] in read]
 
-    def latent_draws(self, latent: Sequence[Variable]) -> dict[Variable, Variable]:
+    def latent_draws(self, latent: Collection[Variable]) -> dict[Variable, Variable]:
         """Map each per-row latent variable's placeholder to a draw of it, given θ."""
         theta = {rv: value for rv, value in self.natural.items() if rv not in latent}
-        draws = self.detach(substitute(latent, theta))
+        draws = self.detach(substitute([*latent], theta))
         return {self.natural[rv]: draw for rv, draw in zip(latent, draws, strict=True)}
 
     def terms(self) -> list[Term]:

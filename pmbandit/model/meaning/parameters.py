@@ -21,7 +21,8 @@ class Parameters:
     """The free variables that make up θ. Latent variables with a value a row are not among them."""
 
     variables: tuple[Variable, ...]
-    per_row: tuple[Variable, ...]
+    per_row: dict[Variable, int]
+    """The axis on which each runs along the rows."""
     position_layout: Layout
     theta_layout: Layout
     start: np.ndarray
@@ -66,7 +67,8 @@ def find_parameters(expressions: Expressions) -> Parameters:
             "The model has no free variable, so there is nothing to learn. Add a prior."
         )
     start, other = (initial_values(expressions, count, model.free_RVs) for count in (2, 3))
-    per_row = tuple(rv for rv in model.free_RVs if start[rv].shape != other[rv].shape)
+    grows = {rv: np.not_equal(start[rv].shape, other[rv].shape) for rv in model.free_RVs}
+    per_row = {rv: int(axes.argmax()) for rv, axes in grows.items() if axes.any()}
     if any(value is not None for value in model.rvs_to_initial_values.values()):
         start = initial_values(expressions, 2, per_row)  # An array for the rows fits only those.
     variables = tuple(rv for rv in expressions.natural if rv not in per_row)
