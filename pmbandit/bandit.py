@@ -35,7 +35,7 @@ from pmbandit.rules.agent import Agent, Outlook
 from pmbandit.rules.caution import Caution
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Sampler
-from pmbandit.seeds import RandomSeed, seed_sequence
+from pmbandit.seeds import RandomSeed, generator, seed_sequence
 from pmbandit.state import State
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -335,7 +335,7 @@ class Bandit:
         with self._lock:
             self._seed = seed_sequence(random_seed)
             # Reports draw from a stream of their own, so that looking never changes a decision.
-            self._rng, self._report_rng = map(np.random.default_rng, self._seed.spawn(2))
+            self._rng, self._report_rng = map(generator, self._seed.spawn(2))
             log, posterior, _, _ = self._state
             self._state = State(log, posterior._replace(pool=None), self._rng.bit_generator.state)
             self._report_pool: Pool | None = None
@@ -416,7 +416,7 @@ class Bandit:
 
     def _branch(self, *key: int) -> None:
         seed = np.random.SeedSequence(self._seed.entropy, spawn_key=key)
-        self._rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        self._rng.bit_generator.state = generator(seed).bit_generator.state
 
     def _rows(self) -> np.ndarray:
         return self._state.log.rows(self._state.posterior.window)

@@ -9,6 +9,11 @@ from pmbandit.errors import DataError
 RandomSeed = int | np.random.SeedSequence | np.random.Generator | None
 
 
+def generator(seed: np.random.SeedSequence) -> np.random.Generator:
+    """Return a generator whose state is quick to read, as a bandit does after every call."""
+    return np.random.Generator(np.random.SFC64(seed))
+
+
 def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
     """Return a fresh sequence. A Generator is advanced, and a SeedSequence is left untouched."""
     if isinstance(random_seed, np.random.Generator):

@@ -91,7 +91,6 @@ def maximize(
     f: Objective,
     actions: ActionSet,
     rng: np.random.Generator,
-    *,
     optimizer: Optimizer | None = None,
     effort: Effort = AUTO,
 ) -> Scored:

@@ -109,8 +109,8 @@ def _play(
         given = {} if contexts is None else contexts.row(int(rng.integers(contexts.length)))
         context = {name: value for name, value in given.items() if name in model.schema.by_name}
         problem = Problem.of(model, actions, context)
-        posterior, made = agent.decide(posterior, problem, number - 1, rng)
-        rows = problem.rows(made.choice)
+        posterior, (choice, *_) = agent.decide(posterior, problem, number - 1, rng)
+        rows = problem.rows(choice)
         model.rows.check_indices(rows, "the contexts")
         rows = model.draw_outcomes(truth, rows, rng)
         if number == 1:

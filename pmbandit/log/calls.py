@@ -38,9 +38,15 @@ def asked(
         time(),
     )
     decision = object.__new__(Decision)  # A frozen dataclass's own __init__ is three times as slow.
-    decision.__dict__.update(id=number, action=ReadOnly(action), context=context, index=index)
-    decision.__dict__.update(theta=ReadOnly(model.layout.values(theta)), value=value)
-    decision.__dict__.update(diagnostics=ReadOnly(diagnostics), propensity=chance)
+    fields: dict[str, Any] = {
+        "id": number,
+        "action": ReadOnly(action),
+        "context": context,
+        "index": index,
+    }
+    fields["theta"], fields["value"] = ReadOnly(model.layout.values(theta)), value
+    fields["diagnostics"], fields["propensity"] = ReadOnly(diagnostics), chance
+    object.__setattr__(decision, "__dict__", fields)
     return event, decision
 
 

@@ -120,6 +120,10 @@ class Log(NamedTuple):
 
         Second come the same rows as they were, with NaN for a new one; or None if all are new.
         """
+        if self.updates == before.updates + 1:
+            only = self.updated[before.updates]
+            if getattr(only, "arrival", None) == before.updates:  # A round's own outcome.
+                return only.rows, None
         rows: list[np.ndarray] = []
         earlier = {}
         for update in self.updated[before.updates : self.updates]:
@@ -131,7 +135,7 @@ class Log(NamedTuple):
                 if update.arrival != update.place:
                     earlier[len(rows)] = update.previous.rows
             rows.append(update.rows)
-        joined = rows[0] if len(rows) == 1 else np.vstack([np.empty((0, self.schema.width)), *rows])
+        joined = np.vstack([np.empty((0, self.schema.width)), *rows])
         if not earlier:
             return joined, None
         return joined, np.vstack([earlier.get(at, new * np.nan) for at, new in enumerate(rows)])

@@ -124,12 +124,13 @@ class AgentPlayer:
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
         problem = self._reader.problem(actions, context)
         self._posterior, made = self._agent.decide(self._posterior, problem, self._round, self._rng)
+        choice, _, _, doubt, propensity = made
         self._round += 1
-        if made.doubt:
-            self.doubts.append(made.doubt)
-        if made.propensity is not None:
-            self.propensities.append(made.propensity)
-        return made.choice
+        if doubt:
+            self.doubts.append(doubt)
+        if propensity is not None:
+            self.propensities.append(propensity)
+        return choice
 
     def learn(self, observation: Observation, /) -> None:
         self._posterior = self._posterior.conditioned(self._reader.rows(observation), self._rng)

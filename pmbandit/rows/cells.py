@@ -37,10 +37,11 @@ def encode(column: Column, values: Any, where: str, *, allow_missing: bool = Fal
 
 def encode_one(column: Column, value: Any, where: str, *, allow_missing: bool = False) -> Any:
     """Return one row's value, flat, ready to be assigned to `row[column.cells]`."""
-    is_plain = type(value) in PLAIN_NUMBERS and not column.shape and column.domain is None
-    if is_plain and abs(value) <= LARGEST_INTEGER and not column.has_number_labels:
+    if type(value) in PLAIN_NUMBERS and column.is_plain and abs(value) <= LARGEST_INTEGER:
+        if not column.is_integer:
+            return value
         number, (least, stop) = float(value), column.integer_range
-        if (not column.is_integer or number.is_integer()) and least <= number < stop:
+        if number.is_integer() and least <= number < stop:
             return number
     numbers = encode(column, [value], where, allow_missing=allow_missing)
     return numbers.ravel() if column.shape else numbers.item()

@@ -37,14 +37,14 @@ class CompressedRows:
     def __init__(self, schema: Schema, *, potentials: bool = True) -> None:
         self.schema = schema
         self.table = empty_table(schema, potentials=potentials, capacity=8)
+        self._blocks = [(n, b, b.outcomes[0].start) for n, b in enumerate(schema.blocks)]
         self._key_cells = [_key_cells(block) for block in schema.blocks]
         # From a row's key to its slot or, once pooled, to (slot, slot, count, mean, squares).
         self._groups: list[dict[bytes, Any]] = [{} for _ in schema.blocks]
 
     def add(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> None:
         """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
-        for number, block in enumerate(self.schema.blocks):
-            start = block.outcomes[0].start
+        for number, block, start in self._blocks:
             if len(rows) > _FEW and not self.table.counts[number] and self.schema.merges_rows:
                 is_told = ~np.isnan(rows[:, start])
                 if earlier is not None:
@@ -99,7 +99,7 @@ class CompressedRows:
         elif block.pooled is None:
             self.table.arrays[number][0][group] += 1
         else:
-            place = 1 + block.columns.index(block.pooled)
+            place = block.pooled_place
             if isinstance(group, int):
                 only = self.table.arrays[number][place].item(group)
                 group = (group, self._append(number, block, row), 1, only, 0.0)
@@ -144,9 +144,19 @@ class _Cache:
     def __init__(self, schema: Schema) -> None:
         self.schema, self.rows, self.count = schema, CompressedRows(schema), 0
         self.last: Any = None
+        self.holder: Any = None
         self.row = np.empty((1, schema.width))
         arrays = [[np.ones(1), *(c.of(self.row) for c in block.columns)] for block in schema.blocks]
         self.one_row = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
+
+    def catch_up(self, holder: "GrowingRows") -> None:
+        batches, length, count = holder.batches, holder.length, self.count
+        self.holder, self.count = None, sys.maxsize  # If this is interrupted, start again.
+        if count > length or (count and batches[count - 1] is not self.last):
+            self.rows, count = CompressedRows(self.schema), 0
+        for self.last in batches[count:length]:
+            self.rows.add(*self.last)
+        self.count, self.holder = length, holder
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cache, (self.schema,)
@@ -170,13 +180,9 @@ class GrowingRows(NamedTuple):
 
     @property
     def table(self) -> Table:
-        batches, length, cache = self
-        if cache.count > length or (cache.count and batches[cache.count - 1] is not cache.last):
-            cache.rows, cache.count = CompressedRows(cache.schema), 0
-        while (count := cache.count) < length:
-            cache.count = sys.maxsize  # If the next line is interrupted, start again.
-            cache.rows.add(*batches[count])
-            cache.last, cache.count = batches[count], count + 1
+        cache = self.cache
+        if cache.holder is not self:
+            cache.catch_up(self)
         return cache.rows.table
 
     def since(self, before: "GrowingRows") -> Table:

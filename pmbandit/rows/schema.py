@@ -65,6 +65,11 @@ class Column:
         return not self.is_integer and self.domain is None
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether a row has one number here, which stands for itself."""
+        return not (self.shape or self.domain or self.has_number_labels)
+
+    @cached_property
     def integer_range(self) -> tuple[float, float]:
         """The least whole number allowed, and one more than the greatest."""
         count = 2 if self.is_flag else self.levels
@@ -110,6 +115,11 @@ class Block:
     """The outcomes that these terms explain. `columns` may hold others that they only read."""
     pooled: Column | None = None
     """An outcome that only a plain Normal reads, so that its mean and spread are sufficient."""
+
+    @cached_property
+    def pooled_place(self) -> int:
+        """Where a `Table` keeps `pooled` among this block's arrays."""
+        return 1 + self.columns.index(self.pooled)
 
 
 @dataclass(frozen=True, eq=False)

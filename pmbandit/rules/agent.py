@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,20 +36,22 @@ class Outlook:
         A mapping from column to value.
     """
 
-    _draw: Draw | None = None
-    _doubt: str | None = None
-    _found: tuple[Any, Any, Any, float] = None, None, None, 0.0
-    """The latest answer of `maximize`, the same as a choice, the θ behind it and its score."""
-    _stand_ins: Iterator[np.ndarray] | None = None
-    _has_told_round = False
-    _picked = 0
+    __slots__ = (
+        *("actions", "context", "_posterior", "_problem", "_round", "_rng", "_optimizer", "_draw"),
+        *("_doubt", "_found", "_stand_ins", "_has_told_round", "_picked"),
+    )
 
     def __init__(
         self, posterior: Posterior, problem: Problem, round: int, rng: Any, optimizer: Any
     ) -> None:
         self.actions, self.context = problem.actions.set, problem.context
         self._posterior, self._problem, self._round = posterior, problem, round
-        self._rng, self._optimizer = rng, optimizer
+        self._rng, self._optimizer, self._has_told_round, self._picked = rng, optimizer, False, 0
+        self._draw: Draw | None = None
+        self._doubt: str | None = None
+        self._stand_ins: Iterator[np.ndarray] | None = None
+        self._found: tuple[Any, Any, Any, float] = None, None, None, 0.0
+        """The latest answer of `maximize`, the same as a choice, the θ behind it and its score."""
 
     @property
     def round(self) -> int:
@@ -87,7 +89,7 @@ class Outlook:
     def maximize(self, f: Callable[[Mapping[str, Any]], np.ndarray]) -> Any:
         """Return the action that is best by `f`, which scores a batch of candidates' columns."""
         objective: Any = f if type(f) is DrawnReward else Score(f)
-        choice, value = maximize(objective, self.actions, self._rng, optimizer=self._optimizer)
+        choice, value = maximize(objective, self.actions, self._rng, self._optimizer)
         answer = choice.index if self.actions.is_table else ReadOnly(choice.action)
         self._found = answer, choice, getattr(objective, "theta", None), value
         return answer
@@ -116,14 +118,8 @@ class Thompson(ShippedRule):
         return outlook.maximize(outlook.draw())
 
 
-class Selection(NamedTuple):
-    """A choice, and what is logged of how it came about."""
-
-    choice: Choice
-    draw: Draw
-    value: float
-    doubt: str | None
-    propensity: float | None
+Selection = tuple[Choice, Draw, float, str | None, float | None]
+"""A choice, the draw that is logged with it, its value under that, any doubt, its propensity."""
 
 
 class Agent:
@@ -173,7 +169,7 @@ class Agent:
             propensity = min(float((counts[choice.index] + own) / (counts.sum() + 1)), 1.0)
         if kept is not None:
             choice = Choice(choice.action, kept.item(choice.index))
-        return outlook._posterior, Selection(choice, draw, value, outlook._doubt, propensity)
+        return outlook._posterior, (choice, draw, value, outlook._doubt, propensity)
 
     def _choice(self, outlook: Outlook) -> Choice:
         outlook._picked = 0

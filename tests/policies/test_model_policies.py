@@ -8,7 +8,7 @@ from pmbandit.model import compile_model
 from pmbandit.policies import BayesUCB, Greedy, Laplace, Thompson
 from pmbandit.policies.laplace import fit_normal
 from pmbandit.rows.compression import CompressedRows
-from pmbandit.seeds import seed_sequence
+from pmbandit.seeds import generator, seed_sequence
 from tests.evaluation.helpers import FEATURES, RATES, arms, counts, pricing, run
 from tests.models import linear
 from tests.statistics import assert_shares
@@ -33,7 +33,7 @@ def test_thompson_makes_the_decisions_of_a_bandit(name, options):
     history = counts((3, 1)) if name == "beta_arms" else None
 
     def with_the_stream_of_a_bandit(setting, _):
-        return Thompson(**options)(setting, np.random.default_rng(seed_sequence(5).spawn(2)[0]))
+        return Thompson(**options)(setting, generator(seed_sequence(5).spawn(2)[0]))
 
     shared = {"history": history, "reward": problem.reward}
     policies = {"thompson": with_the_stream_of_a_bandit}

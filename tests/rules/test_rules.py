@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import pmbandit as pb
+from pmbandit.seeds import generator
 from tests.models import beta_arms, contextual, counts, linear
 from tests.statistics import assert_moments, assert_shares
 from tests.zoo import ZOO
@@ -150,7 +151,7 @@ def test_a_pickle_keeps_its_pool():
 )
 def test_a_simulated_policy_makes_a_live_bandits_decisions(options):
     def policy(setting, rng):
-        same = np.random.default_rng(np.random.SeedSequence(1).spawn(2)[0])
+        same = generator(np.random.SeedSequence(1).spawn(2)[0])
         return pb.policies.WithRule(**options)(setting, same)
 
     run = pb.simulate(beta_arms(), ARMS, horizon=30, policies={"it": policy}, **QUIET).squeeze()

@@ -162,8 +162,8 @@ class NutsChain(NamedTuple):
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["NutsChain", Draw]:
         tuning, watch, doubt, recent, rows, _, shock, drift, age, work = self
-        position, drift = self.position, drift + shock
-        size, is_shaken = position.shape[1], shock > MILD_SHOCK
+        size, drift, is_shaken = watch.places.shape[1], drift + shock, shock > MILD_SHOCK
+        position = recent.last[-1:, :size]
         if shock > SHARP_SHOCK or drift > MILD_SHOCK + DRIFT * size or age >= tuning.interval:
             tuning, watch = self._retuned(table)
             drift, age = 0.0, 0
