@@ -10,6 +10,7 @@ import numpy as np
 from pytensor.graph.basic import Variable, equal_computations
 
 from pmbandit.errors import DataWarning, ModelError, warn
+from pmbandit.model.adopt.formula import is_formula_model, pymc_form
 from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
@@ -26,13 +27,15 @@ _recent: deque[_Entry] = deque(maxlen=64)
 
 
 def compile_model(model: Any, reward: Any = None) -> CompiledModel:
-    """Check a PyMC model, or return the result of having done so. That result is accepted too."""
+    """Check a PyMC or Bambi model, or return the result of having done so, which is taken too."""
     if isinstance(model, CompiledModel):
         return model
+    if is_formula_model(model):
+        model = pymc_form(model)
     if not isinstance(model, compat.MODEL_TYPE):
         raise ModelError(
             f"Expected a pm.Model, but got {type(model).__name__}. Pass the object from "
-            "`with pm.Model() as model:`."
+            "`with pm.Model() as model:`, or a bambi.Model."
         )
     variable = named_reward(model, reward)
     known = (

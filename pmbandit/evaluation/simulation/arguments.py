@@ -8,6 +8,7 @@ import numpy as np
 from pmbandit.errors import DataError
 from pmbandit.evaluation.simulation.records import GROUPS
 from pmbandit.model import CompiledModel, compile_model
+from pmbandit.model.adopt.formula import is_formula_model
 from pmbandit.model.graphs import compat
 from pmbandit.options import require_count
 from pmbandit.policies import Policy, Thompson, WithRule
@@ -65,7 +66,7 @@ def read_record(record: Any) -> tuple[str, ...]:
 
 
 def read_environment(environment: Any, model: CompiledModel, reward: Any) -> Any:
-    if not isinstance(environment, compat.MODEL_TYPE):
+    if not isinstance(environment, compat.MODEL_TYPE) and not is_formula_model(environment):
         return model if environment is None else environment
     if not isinstance(reward, str | None):
         raise DataError(

@@ -86,16 +86,17 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
             levels=len(declared) or None,
             is_integer=is_flag or bool(declared) or _needs_integers(model, data, order),
             is_flag=is_flag,
-            labels=_labels(indexed.get(data, ())) or declared,
+            labels=declared or _labels(indexed.get(data, ())),
             axes=axes_of(model, data)[1:],
-            domain=domains.get(data),
+            domain=domains.get(data) or getattr(data.tag, "domain", None),
         )
         names = column.axes[0].names if data.ndim == 2 else ()
         names = names if names and isinstance(names[0], str) else ()
         taken = {other.name for other in found}.union(*(c.part_names for c in columns.values()))
         columns[data] = replace(column, part_names=() if taken & set(names) else names)
     dims = model.named_vars_to_dims
-    row_dims = {dims[v.name][0] for v in [*columns, *model.observed_RVs] if dims.get(v.name)}
+    named = [v for v in [*columns, *model.observed_RVs] if model.named_vars.get(v.name) is v]
+    row_dims = {dims[v.name][0] for v in named if dims.get(v.name)}
     unsure = {
         c.name: axis
         for data, c in columns.items()

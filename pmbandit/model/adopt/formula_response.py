@@ -1,0 +1,88 @@
+"""A Bambi model's likelihood, on columns."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from bambi.backend.utils import get_distribution_from_likelihood, get_linkinv
+from bambi.families import multivariate, univariate
+from bambi.utils import get_aliased_name
+from pytensor.graph.basic import Variable
+
+from pmbandit.errors import ModelError
+from pmbandit.model.adopt.formula_columns import Columns
+
+ROWS = "__obs__"
+_ORDINAL = (univariate.Cumulative, univariate.StoppingRatio)
+
+
+def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
+    """Return the arguments of the likelihood that the formula's left side gives."""
+    (component,) = term.term.components
+    call = getattr(component, "call", None)
+    is_bounded = term.is_truncated or term.is_constrained
+    if isinstance(family, multivariate.MultivariateFamily) or term.is_censored or term.is_weighted:
+        raise ModelError(
+            f"The response {term.name!r} has several values a row, which pmbandit cannot take from "
+            "Bambi. Write the model in PyMC, with pm.Censored, pm.Multinomial or a pm.Potential."
+        )
+    if component.kind == "proportion":
+        parts = dict(zip(("successes", "trials"), call.args, strict=False)) | call.kwargs
+        observed, trials = (_number(parts[key], component, columns, "int64") for key in ("successes", "trials"))
+        return {"observed": observed, "n": trials}
+    if is_bounded:
+        parts = dict(zip(("x", "lb", "ub"), call.args, strict=False)) | call.kwargs
+        keys = {"x": "observed", "lb": "lower", "ub": "upper"}
+        return {keys[key]: _number(node, component, columns) for key, node in parts.items()}
+    if component.kind != "categoric":
+        return {"observed": _number(call or component, component, columns)}
+    name = getattr(call.args[0] if call else component, "name", None)
+    if name not in columns.labels:
+        raise ModelError(f"Put the categories of {term.name!r} in a column, and name that instead.")
+    labels = columns.labels[name]
+    if isinstance(family, univariate.Bernoulli):
+        success = next((label for label in labels if label == term.success), None)
+        if success is None:
+            raise ModelError(f"{term.success!r} is not among the labels of {name!r}, {labels}.")
+        if len(labels) != 2:
+            return {"observed": pt.eq(columns.column(name), labels.index(success))}
+        columns.labels[name] = (labels[1 - labels.index(success)], success)
+    else:
+        columns.labels[name] = tuple(component.levels)
+    return {"observed": columns.column(name)}
+
+
+def _number(node: Any, component: Any, columns: Columns, dtype: str = "float64") -> Any:
+    if not columns.names_in(node):
+        return node.eval(columns.data, component.env)
+    if hasattr(node, "name"):
+        return columns.numbers(node.name, dtype)
+    return columns.evaluated(node, component).values.astype(dtype)
+
+
+def observe(spec: Any, term: Any, predictors: dict[str, Variable], given: dict[str, Any]) -> None:
+    """Add the likelihood and its parameters to the current model, as the built `spec` has them."""
+    family, backend, name = spec.family, spec.backend, get_aliased_name(term)
+    options = {key: part.output for key, part in backend.constant_components.items()}
+    options |= {"observed": np.asarray(term.data), "dims": (ROWS,)}
+    for key, predictor in predictors.items():
+        if isinstance(family, univariate.Categorical):  # Its own hook pins the number of rows.
+            predictor = pt.concatenate([pt.zeros_like(predictor[:, :1]), predictor], axis=1)
+        elif key == family.likelihood.parent and hasattr(family, "transform_backend_eta"):
+            predictor = family.transform_backend_eta(predictor, options)
+        options[key] = get_linkinv(family.link[key], backend.INVLINKS)(predictor)
+    shown = {key: options[key] for key in predictors}
+    if hasattr(family, "transform_backend_kwargs"):
+        options = family.transform_backend_kwargs(options)
+    if isinstance(family, _ORDINAL):
+        shown["p"] = options["p"]  # The chance of each level, as Bambi predicts it.
+    for key, value in shown.items():
+        label = get_aliased_name(backend.distributional_components[key].component)
+        pm.Deterministic(label, value, dims=(ROWS, f"{name}_dim")[: value.ndim])
+    distribution = get_distribution_from_likelihood(family.likelihood)
+    if term.is_truncated or term.is_constrained:
+        del options["observed"], options["dims"]
+        pm.Truncated(name, distribution.dist(**options), dims=ROWS, **given)
+    else:
+        distribution(name, **options | given)
