@@ -46,12 +46,15 @@ def inference_data(
         variable.name: static[variable] for variable in source.data_vars if variable in static
     }
 
+    # A column that is not in the register may share its name, but not its dims, with a slope.
+    unnamed = [v.name for v in source.data_vars if source.named_vars.get(v.name) is not v]
+    rows_dims = dict.fromkeys(unnamed, tuple(model.roles.row_dims))
     chains = {"chain": np.arange(theta.shape[0]), "draw": np.arange(theta.shape[1])}
     groups = {
         "posterior": _dataset(model, {n: v for n, v in posterior.items() if n in wanted}, chains),
         "sample_stats": _dataset(model, statistics, chains),
         "observed_data": _dataset(model, observed, {}),
-        "constant_data": _dataset(model, constant, {}),
+        "constant_data": _dataset(model, constant, {}, rows_dims),
     }
     return compat.inference_data({name: group for name, group in groups.items() if len(group)})
 
@@ -92,12 +95,19 @@ def _deterministics(
 
 
 def _dataset(
-    model: CompiledModel, arrays: Mapping[str, np.ndarray], leading: dict[str, np.ndarray]
+    model: CompiledModel,
+    arrays: Mapping[str, np.ndarray],
+    leading: dict[str, np.ndarray],
+    own_dims: Mapping[str, tuple[str, ...]] | None = None,
 ) -> xr.Dataset:
     source, variables, coords = model.source, {}, dict(leading)
     for name, array in arrays.items():
         shape = np.shape(array)[len(leading) :]
-        named = source.named_vars_to_dims.get(name) or (None,) * len(shape)
+        named = (
+            (own_dims or {}).get(name)
+            or source.named_vars_to_dims.get(name)
+            or (None,) * len(shape)
+        )
         dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
         for dim, length in zip(dims, shape, strict=True):
             # pm.set_data may have given the rows new coords since the model was read.

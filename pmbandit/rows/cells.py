@@ -161,6 +161,7 @@ def _check(column: Column, numbers: np.ndarray, where: str, allow_missing: bool)
             (numbers < lower) | (numbers > upper),
             f"pm.gp.HSGP froze its basis on the rows that the model was built with, which span "
             f"only {lower} to {upper}. Build it on placeholder rows that span the whole domain, "
-            "as in pm.Data('x', np.linspace(low, high, 2)), or use pmbandit.priors.",
+            "as in pm.Data('x', np.linspace(low, high, 2)), or use pmbandit.priors. In a Bambi "
+            "formula, give hsgp a plain column and a larger c= or L=.",
             ModelError,
         )

@@ -49,6 +49,7 @@ FORMULAS = {
     "gamma": Formula("positive ~ x + shop + (poly(z, 2) | shop)", "gamma", LOG),
     "surfaces": Formula("y ~ 0 + hsgp(x, z, by=answer, m=3, c=3)"),
     "choice": Formula("town ~ x + answer + (1 | shop)", "categorical"),
+    "truncated": Formula("truncated(error, lb=0.5) ~ x", "exponential"),
     "bounded_intercept": Formula(
         "y ~ exposure + (1 | town)",
         options={

@@ -78,7 +78,8 @@ class Columns:
         index = None
         for component in factor.components:
             features = self._of_component(component)
-            assert features.table is not None
+            if features.table is None or not features.table.any(axis=1).all():
+                raise ModelError(f"Put the groups of {factor.name!r} in a column of the data.")
             places, count = features.table.argmax(axis=1), features.table.shape[1]
             is_same = np.array_equal(places, np.arange(len(places)))
             own = features.source if is_same else pt.constant(places)[features.source]
@@ -88,18 +89,25 @@ class Columns:
     def tabulated(self, names: list[str], function: Callable[[pd.DataFrame], Any]) -> Features:
         """Evaluate a function of labelled columns once, on every combination of the labels."""
         grid = pd.MultiIndex.from_product([self.labels[n] for n in names], names=names)
-        table = function(grid.to_frame(index=False).astype(self.data.dtypes[names].to_dict()))
+        try:
+            rows = grid.to_frame(index=False).astype(self.data.dtypes[names].to_dict())
+            table = np.array(function(rows), float)
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"A term has no value for some labels of {names} ({error}). Remove the categories "
+                "that the data does not use, or compute the term as a column of the data."
+            ) from error
         codes = self.column(names[0])
         for name in names[1:]:
             codes = codes * len(self.labels[name]) + self.column(name)
-        return Features(codes, np.array(table, float))
+        return Features(codes, table)
 
     def evaluated(self, node: Any, component: Any) -> Features:
         """Return a part of a component's call, or refuse the component."""
         try:
             result = self._evaluated(node, component.env)
             return result if isinstance(result, Features) else Features(self._constant(result))
-        except (TypeError, AttributeError, ValueError, KeyError) as error:
+        except Exception as error:  # The user's own functions may raise anything.
             raise ModelError(
                 f"The term {component.name!r} cannot be computed for one new row ({error}). "
                 + _ADD_A_COLUMN

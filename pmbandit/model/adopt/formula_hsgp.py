@@ -38,9 +38,12 @@ def contribution(term: Any, weights: Variable, columns: Columns) -> Variable:
     by = call.kwargs["by"]
     if not set(names := columns.names_in(by)) <= columns.labels.keys() or not names:
         raise ModelError(f"In {term.name!r}, by= must name a column. Add its groups to the data.")
-    flags = columns.tabulated(
-        names, lambda grid: pd.Series(by.eval(grid, component.env)).to_numpy()[:, None] == term.by_levels
-    ).values
+
+    def is_in_group(grid: pd.DataFrame) -> np.ndarray:
+        places = [list(term.by_levels).index(level) for level in by.eval(grid, component.env)]
+        return np.eye(len(shares))[places]
+
+    flags = columns.tabulated(names, is_in_group).values
     return pt.add(*((flags[:, place] * share.T).T for place, share in enumerate(shares)))
 
 

@@ -51,8 +51,8 @@ def translated(given: Any) -> Any:
             model.add_named_variable(variable, old.named_vars_to_dims.get(variable.name))
         restored = {}
         for rv, part in centred.items():
-            terms = part.common_terms.values()
-            shift = sum(pt.dot(np.atleast_1d(t.data.mean(axis=0, dtype=float)), _slopes(t, rv.ndim)) for t in terms)
+            means = {t: t.data.mean(axis=0, dtype=float) for t in part.common_terms.values()}
+            shift = sum(pt.dot(np.ravel(mean), _slopes(t, rv.ndim)) for t, mean in means.items())
             intercept, free[rv] = uncentred(old, rv, part.intercept_term.prior, shift)
             restored[rv] = intercept + shift
         for potential in old.potentials:
@@ -62,9 +62,11 @@ def translated(given: Any) -> Any:
                     "round. Let it read coefficients only."
                 )
             pm.Potential(potential.name, substitute([potential], restored)[0])
-        predictors = {key: _predictor(part, columns, len(response.coords)) for key, part in parts.items()}
+        predictors = {
+            key: _predictor(part, columns, len(response.coords)) for key, part in parts.items()
+        }
         observe(spec, response, predictors, left_side)
-    # Bambi names a slope after its variable, so the columns stay out of the model's register of names.
+    # Bambi names a slope after its variable, so columns stay out of the register of names.
     model.data_vars.extend(columns.shared[name] for name in columns.data if name in columns.shared)
     _require_same_density(old, model, free)
     return model
@@ -130,7 +132,9 @@ def _predictor(part: Any, columns: Columns, extra_axes: int) -> Variable:
     shares += [padded(columns.of_term(term.term).values) for term in part.offset_terms.values()]
     for term in part.hsgp_terms.values():
         share = formula_hsgp.contribution(term, _coefficients(term, "_weights"), columns)
-        shares.append(pm.Deterministic(get_aliased_name(term), share, dims=(ROWS, None)[: share.ndim]))
+        shares.append(
+            pm.Deterministic(get_aliased_name(term), share, dims=(ROWS, None)[: share.ndim])
+        )
     for term in part.group_specific_terms.values():
         share = _coefficients(term)[columns.groups(term.term.factor)]
         if term.kind != "intercept":
@@ -162,6 +166,6 @@ def _require_same_density(old: Any, new: Any, free: dict[Variable, Variable]) ->
         for before, after in zip(*(function(*point) for function in functions), strict=True):
             if before.shape != after.shape or not np.allclose(before, after, 1e-5, 1e-5, True):
                 raise ModelError(
-                    "pmbandit cannot restate this Bambi model: its version has another log density "
-                    "on the same rows. Write the model in PyMC, and pass pb.with_columns(model, data)."
+                    "pmbandit's restatement of this Bambi model has another log density on the "
+                    "same rows. Write it in PyMC, and pass pb.with_columns(model, data)."
                 )

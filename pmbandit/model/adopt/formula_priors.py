@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from bambi.backend.utils import get_distribution_from_prior
-from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Variable
+
+from pmbandit.model.graphs.centring import Centred
 
 _LOCATIONS = {
     "Cauchy": ("alpha", 0),
@@ -17,27 +17,6 @@ _LOCATIONS = {
     "StudentT": ("mu", 1),
 }
 """The name of a prior's location, and its place among the parameters of the op."""
-
-
-class Centred(Transform):
-    """Lets samplers move in the intercept of centred predictors, which the slopes barely affect."""
-
-    name = "centered"
-
-    def __init__(self, location: Any, place: int) -> None:
-        self.location, self.place = location, place
-
-    def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        return value + self._shift(inputs)
-
-    def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        return value - self._shift(inputs)
-
-    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
-        return pt.zeros_like(value)
-
-    def _shift(self, inputs: tuple[Variable, ...]) -> Variable:
-        return self.location - inputs[2 + self.place]  # The generator and the size come first.
 
 
 def carry(old: Any, rv: Variable, name: str | None = None) -> Variable:

@@ -29,7 +29,9 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
         )
     if component.kind == "proportion":
         parts = dict(zip(("successes", "trials"), call.args, strict=False)) | call.kwargs
-        observed, trials = (_number(parts[key], component, columns, "int64") for key in ("successes", "trials"))
+        observed, trials = (
+            _number(parts[key], component, columns, "int64") for key in ("successes", "trials")
+        )
         return {"observed": observed, "n": trials}
     if is_bounded:
         parts = dict(zip(("x", "lb", "ub"), call.args, strict=False)) | call.kwargs

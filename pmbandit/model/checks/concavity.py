@@ -23,6 +23,7 @@ from pmbandit.model.checks.curvature import SIGMOID, Curvature, Form
 from pmbandit.model.checks.signs import signs_of
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.basic import equals, unpadded
+from pmbandit.model.graphs.centring import Centred
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.parameters import Parameters
 
@@ -68,6 +69,7 @@ _RULES = {family.rv_type: rules for family, rules in _FAMILIES.items()}
 _TRANSFORMS = {
     type(None): _AFFINE,
     ZeroSumTransform: _AFFINE,
+    Centred: _AFFINE,  # Its shift is affine wherever the family's rule holds.
     LogTransform: _LOG_AFFINE | Form.CONVEX,
     LogOddsTransform: SIGMOID,
     SimplexTransform: Form.LOG_CONCAVE,

@@ -17,6 +17,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 
 from pmbandit.model.checks.signs import Signs, signs_of
 from pmbandit.model.graphs.basic import bare, equals, is_distribution, nodes, operation, unpadded
+from pmbandit.model.graphs.centring import Centred
 from pmbandit.model.meaning.expressions import Expressions
 
 RESTRICTING = (IntervalTransform, LogOddsTransform, LogTransform)
@@ -84,7 +85,7 @@ def is_exact(
 
 
 def _is_plain(rv: Variable, transform: Any) -> bool:
-    if isinstance(transform, RESTRICTING):
+    if isinstance(transform, (*RESTRICTING, Centred)):
         return True
     default = _default_transform(rv.owner.op, rv)
     # A ZeroSumTransform names its axes, and is not the default if they are others.

@@ -17,6 +17,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.model.functions import native
 from pmbandit.model.graphs.basic import reads, substitute
+from pmbandit.model.graphs.centring import Centred
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import without_blas
 from pmbandit.model.meaning.expressions import Expressions
@@ -30,7 +31,8 @@ class Hierarchy:
         generations: dict[Variable, int] = {}
         for rv in (rv for rv in expressions.model.free_RVs if rv in variables):
             read = reads(rv.owner.inputs, stop=variables).intersection(variables)
-            if read and rv.dtype.startswith("float"):
+            is_apart = isinstance(expressions.model.rvs_to_transforms[rv], Centred)
+            if read and rv.dtype.startswith("float") and not is_apart:
                 generations[rv] = 1 + max(generations.get(parent, 0) for parent in read)
                 parents |= read
         self._children = set(generations)
