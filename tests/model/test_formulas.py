@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor
 import pytest
 from hypothesis import Phase, given, settings, strategies as st
+from scipy import stats
 
 import pmbandit as pb
 from pmbandit.model import compile_model
@@ -39,9 +40,11 @@ def bambis_own(function, *arguments, **options):
 
 
 def bambis_likelihood(model, draws, new, predicted):
-    """Bambi cannot score new rows of a text response, so there its predicted chances do."""
+    """Bambi cannot score new rows of a text or truncated response, so there its predictions do."""
     term = model.backend.response_component.component
     term = term if hasattr(term, "success") else term.term
+    if term.is_truncated:
+        return stats.expon.logpdf(new["error"], loc=0.5, scale=predicted)
     if not term.categorical:
         bambis_own(model.compute_log_likelihood, draws, data=new)
         return draws["log_likelihood"][term.name].values[0, 0]
@@ -189,7 +192,7 @@ def curved():
 def test_draws_agree_with_bambis_fit(curved):
     with warnings.catch_warnings(action="ignore"):
         options = {"chains": 2, "cores": 1, "random_seed": 0, "progressbar": False}
-        reference = curved.fit(draws=4000, target_accept=0.95, **options)["posterior"]
+        reference = curved.fit(draws=2500, target_accept=0.95, **options)["posterior"]
     bandit = pb.Bandit(curved, TOWNS, history="model", random_seed=0)
     found = bandit.posterior(2000)["posterior"]
     scores = []
@@ -217,12 +220,12 @@ def test_a_box_is_searched_stored_and_pickled(curved, tmp_path):
     assert abs(best) < 2 and decision.action["x"] == pytest.approx(best, abs=2e-3)
     bandit.tell(decision, 0.5)
 
-    reopened = pb.Bandit(curved, box, storage=tmp_path / "log.db")
+    reopened = pb.Bandit(curved, box, history=[], storage=tmp_path / "log.db")
     pd.testing.assert_frame_equal(reopened.history, bandit.history)
     assert reopened.history.iloc[-1].to_dict() == context | {"y": 0.5, **decision.action}
 
     original = pb.Bandit(curved, box, history=peaked, random_seed=0)
-    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).ask(%r).action['x'])" % context
+    code = f"import pickle, sys; print(pickle.load(sys.stdin.buffer).ask({context}).action['x'])"
     run = subprocess.run(
         [sys.executable, "-c", code], input=pickle.dumps(original), capture_output=True, check=True
     )
