@@ -49,6 +49,13 @@ FORMULAS = {
     "gamma": Formula("positive ~ x + shop + (poly(z, 2) | shop)", "gamma", LOG),
     "surfaces": Formula("y ~ 0 + hsgp(x, z, by=answer, m=3, c=3)"),
     "choice": Formula("town ~ x + answer + (1 | shop)", "categorical"),
+    "own_function": Formula(
+        "y ~ saturated(x, half=2) + bs(np.log(exposure), df=4)",
+        options={
+            "extra_namespace": {"saturated": lambda x, half: np.where(x > 0, x / (x + half), 0)},
+            "potentials": [("Intercept", lambda intercept: -(intercept**2))],
+        },
+    ),
     "truncated": Formula("truncated(error, lb=0.5) ~ x", "exponential"),
     "bounded_intercept": Formula(
         "y ~ exposure + (1 | town)",

@@ -27,7 +27,7 @@ from tests.statistics import assert_moments, limit
 
 pytestmark = pytest.mark.filterwarnings("ignore:The intercept is omitted in ordinal families")
 
-QUICK = ["interactions", "multilevel", "spline", "hsgp", "binomial"]
+QUICK = ["interactions", "multilevel", "spline", "hsgp"]
 DATA = FORMULAS["spline"].data
 TOWNS = {"town": ["Oslo", "Bern", "Riga", "Cork"]}
 
@@ -214,6 +214,7 @@ def test_a_box_is_searched_stored_and_pickled(curved, tmp_path):
     bandit = pb.Bandit(curved, box, history=peaked, storage=tmp_path / "log.db", random_seed=0)
     decision = bandit.ask(context)
     grid, theta = np.linspace(-3, 3, 6001), decision.theta
+    bambis_own(curved.build)
     design = curved.backend.distributional_components["mu"].component.design.common.terms
     basis = design["poly(x, 2)"].eval_new_data(pd.DataFrame({"x": grid}))
     best = grid[np.argmax(basis @ theta["poly(x, 2)"])]

@@ -118,7 +118,7 @@ class Columns:
         return pt.alloc(graph_of(value), first.shape[0])
 
     def _of_component(self, component: Any) -> Features:
-        call = getattr(component, "call", None)
+        call: Any = getattr(component, "call", None)
         names = self.names_in(call or component)
         if component.kind == "offset":
             return self.evaluated(call.args[0], component)

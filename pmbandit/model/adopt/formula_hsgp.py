@@ -16,6 +16,8 @@ from pmbandit.model.graphs.basic import Interpreted
 
 def contribution(term: Any, weights: Variable, columns: Columns) -> Variable:
     """Return a built term's share of the predictor, and confine its columns to its boundary."""
+    if term.drop_first:
+        raise ModelError(f"Bambi gives {term.name!r} one weight too many. Leave out drop_first=.")
     (component,) = term.term.components
     call, is_grouped = component.call, term.by_levels is not None
     inputs = [columns.evaluated(node, component).values for node in call.args]
@@ -32,7 +34,7 @@ def contribution(term: Any, weights: Variable, columns: Columns) -> Variable:
         sizes = list(term.m)
         basis = calc_eigenvectors(scaled, reach, calc_eigenvalues(reach, sizes), sizes)
         own = weights[:, place] if is_grouped else weights
-        shares.append(Features(basis[:, 1:] if term.drop_first else basis).times(own))
+        shares.append(Features(basis).times(own))
     if not is_grouped:
         return shares[0]
     by = call.kwargs["by"]

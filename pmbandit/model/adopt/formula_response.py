@@ -20,7 +20,7 @@ _ORDINAL = (univariate.Cumulative, univariate.StoppingRatio)
 def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
     """Return the arguments of the likelihood that the formula's left side gives."""
     (component,) = term.term.components
-    call = getattr(component, "call", None)
+    call: Any = getattr(component, "call", None)
     is_bounded = term.is_truncated or term.is_constrained
     if isinstance(family, multivariate.MultivariateFamily) or term.is_censored or term.is_weighted:
         raise ModelError(
@@ -39,7 +39,7 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
         return {keys[key]: _number(node, component, columns) for key, node in parts.items()}
     if component.kind != "categoric":
         return {"observed": _number(call or component, component, columns)}
-    name = getattr(call.args[0] if call else component, "name", None)
+    name = getattr(call.args[0] if call else component, "name", "")
     if name not in columns.labels:
         raise ModelError(f"Put the categories of {term.name!r} in a column, and name that instead.")
     labels = columns.labels[name]
