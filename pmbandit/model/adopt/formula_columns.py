@@ -57,7 +57,7 @@ class Columns:
     def names_in(self, node: Any) -> list[str]:
         """Return the raw variables that a part of a call reads."""
         parts = [*getattr(node, "args", ()), *getattr(node, "kwargs", {}).values()]
-        found = [getattr(node, "name", None), *(n for part in parts for n in self.names_in(part))]
+        found = [getattr(node, "name", ""), *(n for part in parts for n in self.names_in(part))]
         return [name for name in dict.fromkeys(found) if name in self.data]
 
     def of_term(self, term: Any) -> Features:
