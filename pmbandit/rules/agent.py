@@ -204,9 +204,9 @@ class Agent:
         for done in range(1, len(thetas) + 1):
             counts[self._choice(outlook).index] += 1
             if done == 1:  # That run may have renewed the pool.
-                state = rng.bit_generator.state
+                state = repr(rng.bit_generator.state)
             is_due = done == _FEW_REPEATS and isinstance(self.rule, ShippedRule)
-            if is_due and state == rng.bit_generator.state:
+            if is_due and state == repr(rng.bit_generator.state):
                 break
         outlook._stand_ins = None
         return counts

@@ -161,7 +161,9 @@ def is_proved(model):
 
 @pytest.mark.parametrize(("write", "cause"), COUPLED.values(), ids=COUPLED)
 def test_coupled_rows_are_refused_with_the_cause(write, cause):
-    with pytest.raises(pb.ModelError, match=f"'obs' couples the rows.*({cause}).*own pm.Data"):
+    with pytest.raises(
+        pb.ModelError, match=f"'obs' couples the rows.*({cause}).*column of its own"
+    ):
         compiled(write)
 
 

@@ -35,7 +35,10 @@ def with_columns(model: Any, data: Any) -> Any:
         The table that it was built on: a DataFrame, or a mapping that may hold matrices too.
     """
     if not isinstance(model, compat.MODEL_TYPE):
-        raise ModelError(f"Expected a pm.Model and then its data, but got {type(model).__name__}.")
+        raise ModelError(
+            f"Expected a pm.Model and then its data, but got {type(model).__name__}. "
+            "A bambi.Model needs no with_columns: pass it as it is."
+        )
     (model, _), sources = lowered(model), Sources(data)
     with GRAPH_LOCK, without_c():
         rows = RowAxes(model, sources.count)

@@ -24,6 +24,10 @@ _COUPLED_ROWS = (
     "it. Use fixed numbers, as in (x - 10.0) / 2.0, and give each lag of an adstock, a running "
     "total or a date a context column of its own."
 )
+_LATENT_PROCESS = (
+    " If the cause is gp.Latent, which has a separate value for each row, use pm.gp.HSGP, or put "
+    "the process on a fixed grid and index it by a column."
+)
 _SHOWN_BY_TRIAL = "gives a row another value when the other rows are reordered or left out"
 
 _FEW_ROWS = 5
@@ -84,9 +88,11 @@ class Probe:
                 raise ModelError(WALK.format(name=rv.name))
         facts = judge_rows(list(outputs.values()), known | dict.fromkeys(latent, UNSURE))
         for (name, output), fact in zip(outputs.items(), facts, strict=True):
+            is_latent = bool(latent & reads([output]))
             if isinstance(fact, Coupled) and output.ndim:
-                raise ModelError(_COUPLED_ROWS.format(name=name, cause=fact.cause))
-            if latent & reads([output]):
+                message = _COUPLED_ROWS + _LATENT_PROCESS * is_latent
+                raise ModelError(message.format(name=name, cause=fact.cause))
+            if is_latent:
                 continue  # θ alone gives it no value.
             is_proved = fact == PerRow(0)
             function = self.function(

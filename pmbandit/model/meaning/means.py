@@ -40,7 +40,7 @@ OWN_MEANS: dict[str, Callable[..., Variable]] = {
 
 _ASK_FOR_REWARD = (
     "Say what to maximise: add pm.Deterministic('f', ...) with the expected reward of each row, "
-    "and pass reward='f'."
+    "and pass reward='f'. For a Bambi model, name a parameter, such as reward='mu'."
 )
 
 
