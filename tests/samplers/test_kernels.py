@@ -99,7 +99,7 @@ def test_trajectories(step, depth, root):
 
 def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
     starts, moves = funnel_draws(), moves_of(funnel(is_seen=False), [np.eye(3)], step=0.7)
-    table = pb.samplers.Belief(moves.model, "nuts").table
+    table = moves.model.no_rows
     in_neck, shares = starts[:, 0] < -3, []
     for halvings in (8, 0):
         trace = sweep.new_trace(COUNT, 3)
