@@ -10,6 +10,7 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.model import compile_model
+from pmbandit.rows.compression import GrowingRows
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels import jumps, sweep
@@ -99,7 +100,7 @@ def test_trajectories(step, depth, root):
 
 def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
     starts, moves = funnel_draws(), moves_of(funnel(is_seen=False), [np.eye(3)], step=0.7)
-    table = moves.model.no_rows
+    table = GrowingRows.empty(moves.model.schema).table  # With the potential.
     in_neck, shares = starts[:, 0] < -3, []
     for halvings in (8, 0):
         trace = sweep.new_trace(COUNT, 3)
