@@ -63,11 +63,12 @@ def test_rows_far_from_the_prior_are_not_put_down_to_noise(sampler, singly):
 
 
 @slow
-def test_nor_are_those_of_an_arm_that_joins_a_long_history():
+@pytest.mark.parametrize("seed", range(1, 8, 2))
+def test_nor_are_those_of_an_arm_that_joins_a_long_history(seed):
     arms = np.concatenate([np.tile(np.arange(9), 300), np.full(80, 9)])
     y = np.random.default_rng(0).normal(20.0 * (arms == 9), 0.5)
     bandit = pb.Bandit(
-        hard.unknown_noise(10), range(10), {"arm": arms[:-80], "y": y[:-80]}, random_seed=1
+        hard.unknown_noise(10), range(10), {"arm": arms[:-80], "y": y[:-80]}, random_seed=seed
     )
     for outcome in y[-80:]:
         bandit.ask()

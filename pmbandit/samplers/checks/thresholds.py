@@ -51,6 +51,8 @@ GROWTH = 2.0
 """The search is repeated when the history has grown by this factor."""
 NARROWING = 1.6
 """It is also repeated when new rows have changed some coordinate's sd by this factor."""
+FOLLOW_UP = 8
+"""After a surprise it is repeated so many rows later, and whenever the rows since have doubled."""
 LEAST_HEADROOM, HEADROOM_SHARE = 6.0, 0.25
 """And when a run of rows favours a watched place by these nats, and this share of its deficit."""
 

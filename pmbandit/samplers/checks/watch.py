@@ -10,11 +10,13 @@ from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.search import Peaks, Survey
 from pmbandit.samplers.checks.thresholds import (
+    FOLLOW_UP,
     GROWTH,
     HEADROOM_SHARE,
     LEAST_HEADROOM,
     MOST_REGIONS,
     NARROWING,
+    SOME_PARAMETERS,
 )
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.geometry.regions import Region
@@ -38,6 +40,8 @@ class Watch(NamedTuple):
     """The posterior's sds at the last search."""
     cost: float
     """The work that the last search took, with its warm-up."""
+    surprise: float = 0.0
+    """The number of rows at the last large shock, or sudden narrowing."""
 
     @classmethod
     def after(
@@ -72,9 +76,18 @@ class Watch(NamedTuple):
             )
         return cls(places, tallies, peaks, max(GROWTH * table.weight(), 1), scales, cost)
 
-    def noting(self, root: np.ndarray, work: float) -> "Watch":
-        """Bring the next search forward if the metric has changed, and `work` has paid for one."""
-        if work < 2 * self.cost:
+    def following(self, surprise: float, rows: float) -> "Watch":
+        """Count the rows since a surprise as a history of their own, as those of a new arm are."""
+        if not surprise or self.next_search == math.inf or len(self.scales) > SOME_PARAMETERS:
             return self
-        change = np.abs(np.log(metric.marginal_scales(root) / self.scales)).max(initial=0.0)
-        return self._replace(next_search=0.0) if change > math.log(NARROWING) else self
+        due = surprise + max(GROWTH * (rows - surprise), FOLLOW_UP)
+        return self._replace(surprise=surprise, next_search=min(self.next_search, due))
+
+    def noting(self, root: np.ndarray, rows: float, work: float) -> "Watch":
+        """Bring the next search forward if the metric has changed: at once, if `work` has paid."""
+        if self.next_search == math.inf:
+            return self
+        changes = np.log(metric.marginal_scales(root) / self.scales) / math.log(NARROWING)
+        watch = self.following(rows, rows) if changes.min(initial=0.0) < -2 else self
+        is_due = work >= 2 * self.cost and np.abs(changes).max(initial=0.0) > 1
+        return watch._replace(next_search=0.0) if is_due else watch

@@ -105,7 +105,9 @@ class NutsChain(NamedTuple):
         chain = NutsChain(tuning, watch, doubt, recent, rows, pull, shock, drift, age, work)
         if shock <= LARGE_SHOCK and rows < watch.next_search and not is_overtaken:
             return chain
-        return chain._searched(before, change, rng, hints)
+        surprise = rows if LARGE_SHOCK < shock < math.inf else watch.surprise
+        chain = chain._searched(before, change, rng, hints)
+        return chain._replace(watch=chain.watch.following(surprise, rows))
 
     def warmed(
         self, table: Table, rng: np.random.Generator, hints: np.ndarray | None
@@ -209,7 +211,7 @@ class NutsChain(NamedTuple):
             watch = watch._replace(tallies=watch.tallies.copy())
             watch.tallies[GAIN] = 0.0
         tuning = tuning.after(table, self.recent, self.age, self.drift)
-        return tuning, watch.noting(tuning.moves.root, self.work)
+        return tuning, watch.noting(tuning.moves.root, self.rows, self.work)
 
     def positions(self, table: Table, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return the positions of `count` independent draws."""
