@@ -57,7 +57,7 @@ def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
     mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
-        function = pytensor.function([*inputs], watched(outputs), mode, on_unused_input="ignore")
+        function = pytensor.function([*inputs], [*outputs], mode, on_unused_input="ignore")
     return function.vm.jit_fn
 
 
@@ -138,7 +138,7 @@ def c_function(
     gradient = _COPY_GRADIENT.format(size=size if schema else 2 * size) if outputs[2:] else ""
     source = _SOURCE.format(size=size, arguments=", ".join(arguments), gradient=gradient)
     with compiling():
-        wrapper, is_cached = _around(jitted(inputs, outputs), source)
+        wrapper, is_cached = _around(jitted(inputs, watched(outputs)), source)
         return numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
 
 

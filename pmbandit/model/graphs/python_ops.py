@@ -1,7 +1,8 @@
 """Ops that only Python can run, such as an ODE solver or a user's simulator.
 
-Compiled code calls them through Numba's object mode, and takes any exception for a θ that is
-impossible. So each is watched: what it raises is kept, to be raised or reported afterwards.
+Compiled code calls them through Numba's object mode, and cannot catch what Python raises there. So
+each is watched: its exception is kept, to be raised or reported afterwards, and a compiled one
+takes its place, which makes that θ impossible.
 """
 
 import threading
@@ -9,15 +10,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.raise_op import Assert
 
 from pmbandit.errors import SamplerWarning, warn
 from pmbandit.model.graphs.basic import is_random, nodes
 
 _raised = threading.local()
+_HAS_RUN = Assert("A Python op has raised.")
 
 
 def is_python(node: Apply) -> bool:
@@ -42,20 +47,27 @@ def python_ops(outputs: Sequence[Variable]) -> list[str]:
 
 
 class Watched(Op):
+    """Runs a node without raising. A last output says whether the others can be used."""
+
     def __init__(self, node: Apply) -> None:
         self.node = node
 
     def make_node(self, *inputs: Variable) -> Apply:
-        return Apply(self, inputs, [output.type() for output in self.node.outputs])
+        outputs = [output.type() for output in self.node.outputs]
+        return Apply(self, inputs, [*outputs, pt.scalar(dtype="bool")])
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: Any) -> None:
-        if isinstance(getattr(_raised, "error", None), KeyboardInterrupt):
-            raise KeyboardInterrupt  # So that the kernel, which cannot be stopped, ends at once.
-        try:
-            self.node.op.perform(self.node, inputs, outputs)
-        except BaseException as error:
-            _raised.error = error
-            raise
+        outputs[-1][0] = np.array(False)
+        # After an interrupt all calls fail, so that the kernel, which cannot be stopped, soon ends.
+        if not isinstance(getattr(_raised, "error", None), KeyboardInterrupt):
+            try:
+                self.node.op.perform(self.node, inputs, outputs[:-1])
+                outputs[-1][0] = np.array(True)
+                return
+            except BaseException as error:
+                _raised.error = error
+        for cell, output in zip(outputs, self.node.outputs, strict=False):
+            cell[0] = np.zeros([length or 0 for length in output.type.shape], output.type.dtype)
 
 
 def watched(outputs: Sequence[Variable]) -> list[Variable]:
@@ -64,7 +76,8 @@ def watched(outputs: Sequence[Variable]) -> list[Variable]:
     for node in nodes(outputs):
         inputs = [done.get(variable, variable) for variable in node.inputs]
         if is_python(node):
-            done.update(zip(node.outputs, Watched(node).make_node(*inputs).outputs, strict=True))
+            *results, has_run = Watched(node).make_node(*inputs).outputs
+            done.update(zip(node.outputs, (_HAS_RUN(r, has_run) for r in results), strict=True))
         elif any(variable in done for variable in node.inputs):
             done.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
     return [done.get(output, output) for output in outputs]
