@@ -55,6 +55,7 @@ def test_columns_that_are_mixed_up_are_caught(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:DifferentialEquation should implement")  # In pm.sample.
 @pytest.mark.filterwarnings("ignore::scipy.integrate.ODEintWarning")  # At far starts of a search.
 @pytest.mark.parametrize("name", GALLERY)
 def test_draws_agree_with_a_long_run_on_the_original(name):
