@@ -1,5 +1,7 @@
 """Models as others write them run with no edit, or are refused with advice that works."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -55,7 +57,6 @@ def test_columns_that_are_mixed_up_are_caught(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:DifferentialEquation should implement")  # In pm.sample.
 @pytest.mark.filterwarnings("ignore::scipy.integrate.ODEintWarning")  # At far starts of a search.
 @pytest.mark.parametrize("name", GALLERY)
 def test_draws_agree_with_a_long_run_on_the_original(name):
@@ -68,16 +69,17 @@ def test_draws_agree_with_a_long_run_on_the_original(name):
     thetas = [d.theta for d in bandit.ask_batch([context] * count, actions=actions)]
     options = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1}
     names = [rv.name for rv in example.original.free_RVs]
-    reference = pm.sample(
-        count,
-        tune=count // 2,
-        chains=2,
-        cores=1,
-        target_accept=0.9,
-        model=example.original,
-        var_names=names,
-        **options,
-    ).posterior
+    with warnings.catch_warnings(action="ignore"):  # PyMC warns of its own ODE op.
+        reference = pm.sample(
+            count,
+            tune=count // 2,
+            chains=2,
+            cores=1,
+            target_accept=0.9,
+            model=example.original,
+            var_names=names,
+            **options,
+        ).posterior
     theirs = {name: reference[name].values for name in names}
     ours = {n: np.array([[theta.get(n, theta.get(f"{n}_")) for theta in thetas]]) for n in names}
     worst, limit, where = largest_score(ours, theirs)
