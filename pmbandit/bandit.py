@@ -37,6 +37,7 @@ from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, generator, seed_sequence
 from pmbandit.state import State
+from pmbandit.tuples import packed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -408,7 +409,7 @@ class Bandit:
                 log,
                 [replace(d, id=n) for n, d in enumerate(decisions, before.decisions)],
             )
-        self._state = State(after, posterior, rng.bit_generator.state, process)
+        self._state = packed(State, (after, posterior, rng.bit_generator.state, process))
         return decisions
 
     def _record(self, events_for: Callable[[Log], Sequence[Event]]) -> None:

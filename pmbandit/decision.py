@@ -10,6 +10,8 @@ import numpy as np
 class ReadOnly(dict[str, Any]):
     """A dict that refuses changes. Unlike a mapping proxy, it pickles, and pandas takes it."""
 
+    __slots__ = ()
+
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("A Decision cannot be changed. Copy this mapping with dict().")
 

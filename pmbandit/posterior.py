@@ -19,6 +19,7 @@ from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, Sam
 from pmbandit.samplers.smc import SmcChain, handed_over
 from pmbandit.samplers.support import densities
 from pmbandit.samplers.window import Window
+from pmbandit.tuples import packed
 
 
 class Posterior(NamedTuple):
@@ -82,7 +83,7 @@ class Posterior(NamedTuple):
         except (ModelError, SamplerError):
             if state is not None or not model.prior.improper:  # Else later rows may make it proper.
                 raise
-        return type(self)(model, plan, known.extended(rows, earlier), state, pool)
+        return packed(type(self), (model, plan, known.extended(rows, earlier), state, pool))
 
     def without_rows(self) -> "Posterior":
         return self.of(self.model, self.plan.sampler, self.window)._replace(plan=self.plan)
@@ -97,7 +98,7 @@ class Posterior(NamedTuple):
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
-        return type(self)(model, plan, rows, state, pool), draw
+        return packed(type(self), (model, plan, rows, state, pool)), draw
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains."""

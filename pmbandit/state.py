@@ -9,6 +9,7 @@ import numpy as np
 from pmbandit.log.events import Event, Log, Reported, apply
 from pmbandit.log.store import MemoryStore
 from pmbandit.posterior import Posterior
+from pmbandit.tuples import packed
 
 
 class State(NamedTuple):
@@ -32,7 +33,7 @@ class State(NamedTuple):
             rows, earlier = news
             latest = None if earlier is None or not posterior.window else log.rows(posterior.window)
             posterior = posterior.conditioned(rows, rng, earlier, latest)
-        return State(log, posterior, rng.bit_generator.state, self.process)
+        return packed(State, (log, posterior, rng.bit_generator.state, self.process))
 
     def recorded(
         self,

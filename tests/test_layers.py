@@ -29,7 +29,7 @@ LAYERS = [
     {"samplers", "actions"},
     {"model", "optimizers"},
     {"rows"},
-    {"decision", "seeds", "priors", "theory"},
+    {"decision", "seeds", "tuples", "priors", "theory"},
     {"options"},
     {"errors"},
 ]

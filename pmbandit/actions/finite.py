@@ -26,6 +26,7 @@ from pmbandit.optimizers.scores import any_of, best_rows
 from pmbandit.rows.columns import columns_of, read_values
 from pmbandit.rows.labels import Axis, axes_of, in_order, renamed, reordered
 from pmbandit.rows.schema import Schema
+from pmbandit.tuples import packed
 
 _WHERE = "the action set"
 
@@ -90,7 +91,8 @@ class Finite(ActionSet):
             # A view would keep the whole table alive for as long as the decision is logged.
             columns = self.columns.items()
             chosen[position] = {name: as_value(column[position, ...]) for name, column in columns}
-        return Choice(chosen[position].copy(), position if position >= 0 else position + len(self))
+        index = position if position >= 0 else position + len(self)
+        return packed(Choice, (chosen[position].copy(), index))
 
     def take(self, positions: Any) -> "Finite":
         """Give the set of the rows at these positions, or of those that a boolean mask keeps."""

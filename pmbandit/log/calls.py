@@ -15,6 +15,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.problem import Problem
 from pmbandit.rows.outcomes import with_outcome
 from pmbandit.samplers.protocol import Draw
+from pmbandit.tuples import packed
 
 _CELLS = 100_000
 """The most values in one event, far below SQLite's limit on the length of a text."""
@@ -26,26 +27,21 @@ def asked(
     """Return a choice as the log holds it, and as the user gets it."""
     model, actions, context, row, _ = problem
     (action, index), (theta, diagnostics, _) = choice, draw
-    event = Asked(
-        actions.rows(choice, row),
-        row,
-        actions.set,
-        index,
-        theta,
-        value,
-        bool(doubt),
-        chance,
-        time(),
+    rows = actions.rows(choice, row)
+    event = packed(
+        Asked, (rows, row, actions.set, index, theta, value, bool(doubt), chance, time())
     )
     decision = object.__new__(Decision)  # A frozen dataclass's own __init__ is three times as slow.
-    fields: dict[str, Any] = {
+    fields = {
         "id": number,
         "action": ReadOnly(action),
         "context": context,
         "index": index,
+        "theta": ReadOnly(model.layout.values(theta)),
+        "value": value,
+        "diagnostics": ReadOnly(diagnostics),
+        "propensity": chance,
     }
-    fields["theta"], fields["value"] = ReadOnly(model.layout.values(theta)), value
-    fields["diagnostics"], fields["propensity"] = ReadOnly(diagnostics), chance
     object.__setattr__(decision, "__dict__", fields)
     return event, decision
 
@@ -75,7 +71,7 @@ def told(model: CompiledModel, log: Log, decision: Any, outcome: Any) -> Reporte
     if rows is known:
         return Reported("close", number)
     model.rows.check_indices(rows, "this decision")
-    return Reported("tell", number, rows)
+    return packed(Reported, ("tell", number, rows))
 
 
 def told_in_turn(model: CompiledModel, log: Log, pairs: Iterable[Any]) -> list[Reported]:

@@ -7,6 +7,7 @@ import numpy as np
 from pmbandit.errors import DataError
 from pmbandit.rows.outcomes import is_known
 from pmbandit.rows.schema import Schema
+from pmbandit.tuples import packed
 
 Status = Literal["pending", "partial", "told", "closed"]
 
@@ -146,7 +147,7 @@ def apply(log: Log, event: Event) -> Log:
     schema, decisions, updates, asked, updated, newest = log
     if isinstance(event, Asked):
         asked[decisions:] = (event,)
-        return Log(schema, decisions + 1, updates, asked, updated, newest)
+        return packed(Log, (schema, decisions + 1, updates, asked, updated, newest))
     if isinstance(event, Observed):
         updated[updates:] = [event]
         return Log(schema, decisions, updates + 1, asked, updated, newest)
@@ -166,7 +167,7 @@ def apply(log: Log, event: Event) -> Log:
         raise DataError(f"Decision {decision} is pending, so it has no outcome to retract.")
     else:
         status, rows, arrival = "pending", asked[decision].rows, None
-    progress = Progress(decision, status, rows, arrival, updates, before)
+    progress = packed(Progress, (decision, status, rows, arrival, updates, before))
     updated[updates:] = [progress]
     newest[decision] = progress
-    return Log(schema, decisions, updates + 1, asked, updated, newest)
+    return packed(Log, (schema, decisions, updates + 1, asked, updated, newest))

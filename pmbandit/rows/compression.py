@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbandit.rows.schema import Block, Schema
 from pmbandit.rows.table import Table, empty_table
+from pmbandit.tuples import packed
 
 _FEW = 20
 
@@ -176,7 +177,7 @@ class GrowingRows(NamedTuple):
 
     def extended(self, rows: np.ndarray, earlier: np.ndarray | None) -> "GrowingRows":
         self.batches[self.length :] = [(rows, earlier)]
-        return GrowingRows(self.batches, self.length + 1, self.cache)
+        return packed(GrowingRows, (self.batches, self.length + 1, self.cache))
 
     @property
     def table(self) -> Table:

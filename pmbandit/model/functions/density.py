@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.model.graphs.basic import substitute
 from pmbandit.model.graphs.indexing import guarded
-from pmbandit.model.graphs.rewrites import gradient, without_blas
+from pmbandit.model.graphs.rewrites import gradient, with_fewer_calls, without_blas
 from pmbandit.model.meaning.expressions import Expressions, Term
 from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.rows.schema import Block, Column, Schema
@@ -61,6 +61,7 @@ def density_graph(
         [parameters.log_prior, sum(parts[1:], start=parts[0])], parameters.natural_values
     )
     outputs = rewrite_pregrad(without_blas(guarded(outputs, inputs[1:], -np.inf)))
+    outputs = with_fewer_calls(outputs)
     if with_gradient:
         outputs.append(gradient(outputs[0] + outputs[1], parameters.position))
     return inputs, [pt.cast(output, "float64") for output in outputs]

@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 from pytensor.compile.mode import get_mode
 from pytensor.graph.basic import Variable
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.tensor import scalar_from_tensor
 
 from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
 from pmbandit.model.graphs.python_ops import watched
@@ -110,8 +111,7 @@ def wrapper(position, table, out):
         results = function(carray(position, ({size},)), {arguments})
     except Exception:
         return 0
-    out[0] = results[0].item()
-    out[1] = results[1].item()
+    out[0], out[1] = results[0], results[1]
     {gradient}
     return 1
 """
@@ -138,7 +138,9 @@ def c_function(
     gradient = _COPY_GRADIENT.format(size=size if schema else 2 * size) if outputs[2:] else ""
     source = _SOURCE.format(size=size, arguments=", ".join(arguments), gradient=gradient)
     with compiling():
-        wrapper, is_cached = _around(jitted(inputs, watched(outputs)), source)
+        # As arrays, the two numbers would each cost an allocation.
+        outputs = watched([*map(scalar_from_tensor, outputs[:2]), *outputs[2:]])
+        wrapper, is_cached = _around(jitted(inputs, outputs), source)
         return numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
 
 

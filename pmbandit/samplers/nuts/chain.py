@@ -25,6 +25,7 @@ from pmbandit.samplers.nuts.warmup import warm_up
 from pmbandit.samplers.population import allowed_positions
 from pmbandit.samplers.protocol import Draw, Draws
 from pmbandit.samplers.support import densities, resolved
+from pmbandit.tuples import packed
 
 CHAINS = 4
 _DRAWS_BETWEEN_CHAINS = 10
@@ -102,7 +103,9 @@ class NutsChain(NamedTuple):
         )
         if watch.next_search < math.inf:
             rows += change.weight()
-        chain = NutsChain(tuning, watch, doubt, recent, rows, pull, shock, drift, age, work)
+        chain = packed(
+            NutsChain, (tuning, watch, doubt, recent, rows, pull, shock, drift, age, work)
+        )
         if shock <= LARGE_SHOCK and rows < watch.next_search and not is_overtaken:
             return chain
         surprise = rows if LARGE_SHOCK < shock < math.inf else watch.surprise
@@ -187,22 +190,12 @@ class NutsChain(NamedTuple):
             "transitions": transitions,
             "repairs": int(is_shaken),
         }
-        chain = NutsChain(
-            tuning,
-            watch,
-            doubt,
-            recent.extended(trace),
-            rows,
-            None,
-            0.0,
-            drift,
-            age + 1,
-            work + used,
-        )
+        recent, age, work = recent.extended(trace), age + 1, work + used
+        chain = packed(NutsChain, (tuning, watch, doubt, recent, rows, None, 0.0, drift, age, work))
         doubt = doubt or tuning.doubt
         if divergences == transitions and not moves.model.hierarchy.depth:
             doubt = doubt or doubts.DIVERGENCES
-        return chain, Draw(moves.model.constrain(trace[-1, :size]), diagnostics, doubt)
+        return chain, packed(Draw, (moves.model.constrain(trace[-1, :size]), diagnostics, doubt))
 
     def _retuned(self, table: Table) -> tuple[Tuning, Watch]:
         tuning, watch, count = self.tuning, self.watch, len(self.tuning.moves.regions)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.tuples import packed
+
 KEPT_DRAWS = 256
 
 
@@ -23,7 +25,7 @@ class RecentDraws(NamedTuple):
         if len(traces) != length or length == 2 * KEPT_DRAWS:
             traces = traces[max(length - KEPT_DRAWS, 0) : length]
         traces.append(trace)
-        return RecentDraws(traces, len(traces), trace)
+        return packed(RecentDraws, (traces, len(traces), trace))
 
     def of_draws(self, count: int) -> np.ndarray:
         """Return the rows of the latest `count` draws, oldest first."""
