@@ -19,8 +19,8 @@ from pmbandit.actions.values import (
     show,
 )
 from pmbandit.errors import DataError
-from pmbandit.optimizers.continuous import may_solve, require_search, search_continuous
 from pmbandit.optimizers.line import search_line
+from pmbandit.optimizers.multistart import search_region
 from pmbandit.optimizers.products import Factors, Levels, search_product
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Cube
@@ -114,7 +114,7 @@ class Box(ActionSet):
 
     def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         inner, factors = f.predictor, self._factors()
-        action = self._best_corner(inner, rng) if may_solve(inner, self.names, effort) else None
+        action = self._best_corner(inner, rng) if effort.may_solve(inner, self.names) else None
         if action is None and factors.discrete:
             action = search_factors(inner, factors, rng, effort)[1]
         elif action is None:
@@ -146,10 +146,10 @@ class Box(ActionSet):
     def _search_intervals(
         self, f: Objective, intervals: dict[str, Any], rng: np.random.Generator, effort: Effort
     ) -> dict[str, Any]:
-        require_search(self.names, effort)
+        effort.require_search(self.names)
         (name, (lower, upper)), *others = intervals.items()
         if effort.method != "auto" or others or lower.ndim:
-            return self.locate(search_continuous(f, Cube(intervals), rng, effort)).action
+            return self.locate(search_region(f, Cube(intervals), rng, effort)).action
         ends = float(lower), float(upper)
         return {name: search_line(lambda x: f({name: x}), *ends, rng, effort.thorough)}
 

@@ -5,21 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions.base import Choice
-from pmbandit.actions.values import (
-    TOLERANCE,
-    as_floats,
-    check_keys,
-    check_name,
-    outside,
-    read_only,
-    show,
-)
+from pmbandit.actions.values import TOLERANCE, as_floats, check_name, outside, read_only, show
 from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
-from pmbandit.optimizers.continuous import search_continuous
-from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Ball
 from pmbandit.rows.labels import axes_of, in_order
 
@@ -54,11 +45,9 @@ class Ellipsoid(VectorSet):
 
     def __init__(self, column: str, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
         terms = axes_of(center, shape)[:1]
-        center, shape = (
-            in_order(center, terms, "The center"),
-            in_order(shape, 2 * terms, "The shape"),
-        )
         vars(self).update(_written=terms)
+        center = in_order(center, terms, "The center")
+        shape = in_order(shape, 2 * terms, "The shape")
         center = as_floats(center, "The Ellipsoid's center")
         if center.ndim != 1 or center.size == 0:
             raise DataError(
@@ -90,11 +79,9 @@ class Ellipsoid(VectorSet):
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action's distance from the centre, and undo round-off."""
-        from scipy.linalg import solve_triangular
-
-        check_keys(action, self.names)
-        point = as_floats(action[self.column], f"The action's {self.column!r}", self.center.shape)
-        reach = np.linalg.norm(solve_triangular(self.axes, point - self.center, lower=True))
+        point = self._point(action, len(self.center))
+        in_ball = scipy.linalg.solve_triangular(self.axes, point - self.center, lower=True)
+        reach = np.linalg.norm(in_ball)
         if reach > 1 + TOLERANCE:
             raise outside(self.column, point, f"it is {reach:.7g} radii from the centre")
         if reach > 1:
@@ -122,7 +109,5 @@ class Ellipsoid(VectorSet):
         direction = slope @ self.axes
         return self.center + self.axes @ direction / np.linalg.norm(direction)
 
-    def _search_curved(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> dict[str, np.ndarray]:
-        return search_continuous(f, Ball(self.column, self.center, self.axes), rng, effort)
+    def _region(self) -> Ball:
+        return Ball(self.column, self.center, self.axes)

@@ -4,26 +4,25 @@ import graphlib
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmbandit.actions.base import ActionSet, Choice, Scored
+from pmbandit.actions.base import Choice, Scored
 from pmbandit.actions.finite import Finite
-from pmbandit.actions.slates import choose_rows, match_each_row
+from pmbandit.actions.slates import SlateSet
 from pmbandit.actions.values import outside, show
 from pmbandit.errors import DataError
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import total
 from pmbandit.rows.columns import listed, require_lined_up
-from pmbandit.rows.schema import Schema
 
 Node = int | str
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Paths(ActionSet):
+class Paths(SlateSet):
     """The paths from `source` to `target` in an acyclic graph, scored by the sum over their edges.
 
     A choice is a path's rows, in the order of travel.
@@ -43,12 +42,10 @@ class Paths(ActionSet):
         The positions of the edges that lie on some path, each after all that can precede it.
     """
 
-    rows: Finite
     edges: tuple[tuple[Node, Node], ...]
     source: Node
     target: Node
     order: tuple[int, ...]
-    several: ClassVar[bool] = True
 
     def __init__(self, actions: Any, edges: Any, *, source: Node, target: Node) -> None:
         require_lined_up([actions, edges], "the actions and edges")
@@ -70,7 +67,7 @@ class Paths(ActionSet):
         """Find the path that has these rows, in the order of travel."""
         # Equal rows can stand for different edges, so follow every reading at once.
         routes: dict[Node, list[int]] = {self.source: []}
-        for candidates in match_each_row(self.rows, action):
+        for candidates in self._matches(action):
             routes = {
                 self.edges[edge][1]: [*routes[self.edges[edge][0]], edge]
                 for edge in candidates[::-1].tolist()
@@ -79,15 +76,11 @@ class Paths(ActionSet):
         if self.target not in routes:
             reason = f"its rows, in order, are not a path from {self.source!r} to {self.target!r}"
             raise outside(self.names[0], action[self.names[0]], reason)
-        return choose_rows(self.rows, routes[self.target])
-
-    def examples(self) -> Mapping[str, np.ndarray]:
-        """Give every row."""
-        return self.rows.columns
+        return self._choice(routes[self.target])
 
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw a path uniformly."""
-        return choose_rows(self.rows, random_path(self, self.order, rng))
+        return self._choice(self._random_path(self.order, rng))
 
     def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         """Give the best path, by dynamic programming. Tied paths are equally likely."""
@@ -101,36 +94,27 @@ class Paths(ActionSet):
             arrivals[edge] = -np.inf if is_barred else best[tail] + weights[edge]
             best[head] = max(best.get(head, -np.inf), arrivals[edge])
         tight = [edge for edge in self.order if arrivals[edge] == best[self.edges[edge][1]]]
-        route = random_path(self, tight, rng)
-        return choose_rows(self.rows, route), total(scores[route])
-
-    def _matched(self, schema: Schema) -> ActionSet:
-        rows = self.rows._matched(schema)
-        return (
-            self
-            if rows is self.rows
-            else self._from_definition(self._definition() | {"actions": rows})
-        )
+        route = self._random_path(tight, rng)
+        return self._choice(route), total(scores[route])
 
     def _definition(self) -> dict[str, Any]:
         ends = {"source": self.source, "target": self.target}
         return {"actions": self.rows, "edges": self.edges, **ends}
 
-
-def random_path(paths: Paths, allowed: Sequence[int], rng: np.random.Generator) -> list[int]:
-    """Draw uniformly from the paths that use only `allowed`, a subsequence of `paths.order`."""
-    counts, last_edge = {paths.source: 1}, {}
-    for edge, chance in zip(allowed, rng.random(len(allowed)).tolist(), strict=True):
-        tail, head = paths.edges[edge]
-        if tail in counts:
-            counts[head] = counts.get(head, 0) + counts[tail]
-            if chance < counts[tail] / counts[head]:
-                last_edge[head] = edge
-    route, node = [], paths.target
-    while node != paths.source:
-        route.append(last_edge[node])
-        node = paths.edges[route[-1]][0]
-    return route[::-1]
+    def _random_path(self, allowed: Sequence[int], rng: np.random.Generator) -> list[int]:
+        """Draw uniformly from the paths that use only `allowed`, a subsequence of `order`."""
+        counts, last_edge = {self.source: 1}, {}
+        for edge, chance in zip(allowed, rng.random(len(allowed)).tolist(), strict=True):
+            tail, head = self.edges[edge]
+            if tail in counts:
+                counts[head] = counts.get(head, 0) + counts[tail]
+                if chance < counts[tail] / counts[head]:
+                    last_edge[head] = edge
+        route, node = [], self.target
+        while node != self.source:
+            route.append(last_edge[node])
+            node = self.edges[route[-1]][0]
+        return route[::-1]
 
 
 def _read_node(node: Any) -> Node:

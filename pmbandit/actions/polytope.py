@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions.base import Choice
 from pmbandit.actions.constraints import read_constraints
-from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
+from pmbandit.actions.values import TOLERANCE, check_name, outside, read_only
 from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
-from pmbandit.optimizers.continuous import search_continuous
-from pmbandit.optimizers.geometry import Interior, System, find_interior, is_bounded
+from pmbandit.optimizers.geometry import Interior, System, best_vertex, find_interior, is_bounded
 from pmbandit.optimizers.lattice import search_lattice
-from pmbandit.optimizers.linear import best_vertex
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Rounded
 
@@ -61,11 +60,9 @@ class Polytope(VectorSet):
         bounds: Any = (0, None),
         integrality: Any = None,
     ) -> None:
-        from scipy.optimize import linprog
-
         arrays, terms = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
         vars(self).update(arrays, column=check_name(column), _written=terms)
-        result = linprog(np.zeros(len(self.bounds)), **self.arguments)
+        result = scipy.optimize.linprog(np.zeros(len(self.bounds)), **self.arguments)
         member = self._snap(result.x) if result.success else None
         if member is None:
             raise DataError(
@@ -108,8 +105,7 @@ class Polytope(VectorSet):
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action against every constraint, and undo round-off."""
-        check_keys(action, self.names)
-        point = as_floats(action[self.column], f"The action's {self.column!r}", (len(self.bounds),))
+        point = self._point(action, len(self.bounds))
         lower, upper = self.bounds.T
         slack = TOLERANCE * self._scale(point)
         faults = {
@@ -173,15 +169,16 @@ class Polytope(VectorSet):
     ) -> dict[str, np.ndarray]:
         if self.integrality.any():
             return {self.column: search_lattice(f, self, rng, effort)}
-        return search_continuous(f, Rounded(self.column, self.bounds, self.interior), rng, effort)
+        return super()._search_curved(f, rng, effort)
+
+    def _region(self) -> Rounded:
+        return Rounded(self.column, self.bounds, self.interior)
 
     def _member_near(self, rounded: np.ndarray, point: np.ndarray) -> np.ndarray:
-        from scipy.optimize import linprog
-
         target = np.where(self.integrality, rounded, point)
         # Each extra variable is at least the distance from the target in one entry.
         size, identity = len(point), np.eye(len(point))
-        result = linprog(
+        result = scipy.optimize.linprog(
             np.repeat([0, 1], size),
             A_ub=np.block(
                 [[self.A_ub, 0 * self.A_ub], [identity, -identity], [-identity, -identity]]

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions.base import Choice
-from pmbandit.actions.values import TOLERANCE, as_floats, check_keys, check_name, outside, read_only
+from pmbandit.actions.values import TOLERANCE, as_floats, check_name, outside, read_only
 from pmbandit.actions.vector import VectorSet
 from pmbandit.errors import DataError
-from pmbandit.optimizers.continuous import search_continuous
-from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Shares
 from pmbandit.optimizers.scores import best_of
 from pmbandit.options import require_count
@@ -48,8 +46,7 @@ class Simplex(VectorSet):
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Check an action's signs and sum, and undo round-off."""
-        check_keys(action, self.names)
-        point = as_floats(action[self.column], f"The action's {self.column!r}", (self.size,))
+        point = self._point(action, self.size)
         if point.min() < -TOLERANCE * self.total:
             raise outside(self.column, point, "it has a negative entry")
         if abs(point.sum() - self.total) > TOLERANCE * self.total:
@@ -79,7 +76,5 @@ class Simplex(VectorSet):
     def _extreme(self, slope: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.total * (np.arange(self.size) == best_of(slope, rng))
 
-    def _search_curved(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> dict[str, np.ndarray]:
-        return search_continuous(f, Shares(self.column, self.size, self.total), rng, effort)
+    def _region(self) -> Shares:
+        return Shares(self.column, self.size, self.total)

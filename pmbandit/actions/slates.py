@@ -16,8 +16,40 @@ from pmbandit.options import require_count
 from pmbandit.rows.schema import Schema
 
 
+class SlateSet(ActionSet):
+    """What the sets share whose choice is several of a table's `rows`."""
+
+    rows: Finite
+    several: ClassVar[bool] = True
+
+    def examples(self) -> Mapping[str, np.ndarray]:
+        """Give every row."""
+        return self.rows.columns
+
+    def _matched(self, schema: Schema) -> ActionSet:
+        if (rows := self.rows._matched(schema)) is self.rows:
+            return self
+        return self._from_definition(self._definition() | {"actions": rows})
+
+    def _choice(self, positions: Any) -> Choice:
+        index, columns = read_only(np.array(positions, dtype=np.int64)), self.rows.columns
+        return Choice({name: read_only(column[index]) for name, column in columns.items()}, index)
+
+    def _matches(self, action: Mapping[str, Any]) -> list[np.ndarray]:
+        """For each row of an action, give the positions of the table's rows that equal it."""
+        check_keys(action, self.names)
+        columns = {name: np.asarray(action[name], dtype=object) for name in self.names}
+        for name, values in columns.items():
+            if values.ndim == 0 or values.shape[:1] != columns[self.names[0]].shape[:1]:
+                raise outside(name, values, "every column needs one entry for each chosen row")
+        return [
+            matching_rows(self.rows, dict(zip(columns, row, strict=True)))
+            for row in zip(*(values.tolist() for values in columns.values()), strict=True)
+        ]
+
+
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class TopK(ActionSet):
+class TopK(SlateSet):
     """Any `k` different rows of a table, scored by their sum.
 
     Parameters
@@ -28,9 +60,7 @@ class TopK(ActionSet):
         How many rows a choice has.
     """
 
-    rows: Finite
     k: int
-    several: ClassVar[bool] = True
 
     def __init__(self, actions: Any, k: int) -> None:
         rows = Finite(actions)
@@ -43,7 +73,7 @@ class TopK(ActionSet):
 
     def locate(self, action: Mapping[str, Any]) -> Choice:
         """Find `k` different rows, in the order given."""
-        matches = match_each_row(self.rows, action)
+        matches = self._matches(action)
         name = self.names[0]
         if len(matches) != self.k:
             raise outside(name, action[name], f"it has {len(matches)} rows, not {self.k}")
@@ -53,15 +83,11 @@ class TopK(ActionSet):
             if unused is None:
                 raise outside(name, action[name], f"it repeats row {candidates[0]}")
             positions[unused] = None
-        return choose_rows(self.rows, list(positions))
-
-    def examples(self) -> Mapping[str, np.ndarray]:
-        """Give every row."""
-        return self.rows.columns
+        return self._choice(list(positions))
 
     def sample(self, rng: np.random.Generator) -> Choice:
         """Draw `k` rows uniformly."""
-        return choose_rows(self.rows, rng.choice(len(self.rows), self.k, replace=False))
+        return self._choice(rng.choice(len(self.rows), self.k, replace=False))
 
     def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         """Give the k best rows, best first, and their sum, from which no link peels."""
@@ -72,34 +98,7 @@ class TopK(ActionSet):
         if len(contenders) > self.k and f.predictor is not f:
             ranks = f.predictor(self.rows.columns)
         positions = contenders[np.argsort(-ranks[contenders], kind="stable")[: self.k]]
-        return choose_rows(self.rows, positions), total(scores[positions])
-
-    def _matched(self, schema: Schema) -> ActionSet:
-        rows = self.rows._matched(schema)
-        return (
-            self
-            if rows is self.rows
-            else self._from_definition(self._definition() | {"actions": rows})
-        )
+        return self._choice(positions), total(scores[positions])
 
     def _definition(self) -> dict[str, Any]:
         return {"actions": self.rows, "k": self.k}
-
-
-def choose_rows(table: Finite, positions: Any) -> Choice:
-    """Make the choice of the rows at these positions."""
-    index = read_only(np.array(positions, dtype=np.int64))
-    return Choice({name: read_only(column[index]) for name, column in table.columns.items()}, index)
-
-
-def match_each_row(table: Finite, action: Mapping[str, Any]) -> list[np.ndarray]:
-    """For each row of an action, give the positions of the table's rows that equal it."""
-    check_keys(action, table.names)
-    columns = {name: np.asarray(action[name], dtype=object) for name in table.names}
-    for name, values in columns.items():
-        if values.ndim == 0 or values.shape[:1] != columns[table.names[0]].shape[:1]:
-            raise outside(name, values, "every column needs one entry for each chosen row")
-    return [
-        matching_rows(table, dict(zip(columns, row, strict=True)))
-        for row in zip(*(values.tolist() for values in columns.values()), strict=True)
-    ]

@@ -1,13 +1,16 @@
 """What the sets of one vector column share."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pmbandit.actions.base import ActionSet, Scored
-from pmbandit.optimizers.continuous import may_solve, require_search
+from pmbandit.actions.values import as_floats, check_keys
+from pmbandit.optimizers.multistart import search_region
 from pmbandit.optimizers.protocol import Effort, Objective
+from pmbandit.optimizers.regions import Region
 from pmbandit.rows.labels import reordered
 from pmbandit.rows.schema import Schema
 
@@ -23,9 +26,9 @@ class VectorSet(ActionSet):
 
     def _search(self, f: Objective, rng: np.random.Generator, effort: Effort) -> Scored:
         inner = f.predictor
-        slope = self._slope(inner) if may_solve(inner, self.names, effort) else np.array(np.nan)
+        slope = self._slope(inner) if effort.may_solve(inner, self.names) else np.array(np.nan)
         if not np.isfinite(slope).all():
-            require_search(self.names, effort)
+            effort.require_search(self.names)
             choice = self.locate(self._search_curved(inner, rng, effort))
         elif slope.any():
             # The solvers' tolerances are absolute, and a norm can underflow.
@@ -44,6 +47,16 @@ class VectorSet(ActionSet):
             fields[name] = fields[name].take(order, place)
         return self._from_definition(fields)
 
+    def _point(self, action: Mapping[str, Any], size: int) -> np.ndarray:
+        check_keys(action, self.names)
+        return as_floats(action[self.column], f"The action's {self.column!r}", (size,))
+
+    def _search_curved(
+        self, f: Objective, rng: np.random.Generator, effort: Effort
+    ) -> dict[str, np.ndarray]:
+        """Give the best action for an f that is not known to be affine."""
+        return search_region(f, self._region(), rng, effort)
+
     def _slope(self, f: Objective) -> np.ndarray:
         return f.gradient({self.column: np.array([self._inside()])})[self.column][0]
 
@@ -56,7 +69,5 @@ class VectorSet(ActionSet):
         """Give the member that lies furthest along a slope."""
 
     @abstractmethod
-    def _search_curved(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> dict[str, np.ndarray]:
-        """Give the best action for an f that is not known to be affine."""
+    def _region(self) -> Region:
+        """Give the set as the continuous searches see it."""

@@ -1,8 +1,10 @@
-"""Facts about a system of linear constraints: is it bounded, and where is its middle?"""
+"""Facts about a system of linear constraints: is it bounded, where are its middle and its top?"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.errors import DataError
 
@@ -43,8 +45,6 @@ class Interior:
 
 def is_bounded(system: System) -> bool:
     """Say whether no ray stays inside the constraints."""
-    from scipy.optimize import LinearConstraint, milp
-
     rows = np.vstack([system.rows, system.equal_rows])
     if len(rows) == 0 or not rows.any(axis=0).all():
         return False
@@ -54,30 +54,55 @@ def is_bounded(system: System) -> bool:
     # At full rank a ray must leave some wall, and can be scaled to leave it at unit rate.
     lowest = np.where(np.arange(len(rows)) < len(system.rows), -1.0, 0.0)
     cost = rows[: len(system.rows)].sum(axis=0)
-    result = milp(cost, constraints=LinearConstraint(rows, lowest, 0), bounds=(-np.inf, np.inf))
+    constraints = scipy.optimize.LinearConstraint(rows, lowest, 0)
+    result = scipy.optimize.milp(cost, constraints=constraints, bounds=(-np.inf, np.inf))
     return bool(result.success and result.fun > -0.5)
 
 
 def find_interior(system: System) -> Interior:
     """Round a bounded, feasible system by the Dikin ellipsoid at its analytic centre."""
-    from scipy.linalg import null_space, solve_triangular
-
     centre, is_loose = _relative_interior(system)
     rows, limits = system.rows[is_loose], system.limits[is_loose]
     tight = np.vstack([system.equal_rows, system.rows[~is_loose]])
     if len(tight):
         targets = np.concatenate([system.targets, system.limits[~is_loose]])
         centre = centre + np.linalg.lstsq(tight, targets - tight @ centre)[0]
-    axes = null_space(tight) if len(tight) else np.eye(len(centre))
+    axes = scipy.linalg.null_space(tight) if len(tight) else np.eye(len(centre))
     for _ in range(200 if axes.size else 0):
         # Damped Newton steps on the log barrier, in coordinates where its Hessian is the identity.
         walls, triangle = np.linalg.qr(rows @ axes / (limits - rows @ centre)[:, None])
-        axes = solve_triangular(triangle, axes.T, trans="T").T
+        axes = scipy.linalg.solve_triangular(triangle, axes.T, trans="T").T
         step = -walls.sum(axis=0)
         if np.linalg.norm(step) < 0.01:
             break
         centre = centre + axes @ step / (1 + max((walls @ step).max(), 0))
     return Interior(centre, axes, rows @ axes / (limits - rows @ centre)[:, None])
+
+
+def best_vertex(slope: np.ndarray, polytope: Any, rng: np.random.Generator) -> np.ndarray:
+    """Give the vertex that lies furthest along a slope, with ties broken at random."""
+    arguments = polytope.arguments
+    options: dict[str, Any] = {"mip_rel_gap": 0, "dual_feasibility_tolerance": 1e-10}
+    # HiGHS ends a branch and bound at an absolute gap of 1e-6, which linprog cannot set.
+    weight = 1e4 if polytope.integrality.any() else 1.0
+    result = scipy.optimize.linprog(-weight * slope, **arguments, options=options)
+    if not result.success:
+        raise DataError(
+            f"HiGHS could not solve {polytope!r}: {result.message} Rescale its constraints."
+        )
+    if not polytope.integrality.any():
+        parts = (result.ineqlin, result.eqlin, result.lower, result.upper)
+        if sum(np.count_nonzero(np.abs(part.marginals) > 1e-12) for part in parts) >= len(slope):
+            return result.x
+
+    # The optimum may be tied, so head in a random direction among the points that are as good.
+    best = slope @ result.x
+    arguments["A_ub"] = np.vstack([polytope.A_ub, -slope])
+    arguments["b_ub"] = np.append(polytope.b_ub, -best)
+    direction = rng.standard_normal(len(slope))
+    other = scipy.optimize.linprog(direction, **arguments, options={"mip_max_nodes": 100})
+    is_tied = other.success and slope @ other.x >= best - 1e-12 * np.abs(slope) @ np.abs(result.x)
+    return other.x if is_tied else result.x
 
 
 def _relative_interior(system: System) -> tuple[np.ndarray, np.ndarray]:
@@ -86,11 +111,9 @@ def _relative_interior(system: System) -> tuple[np.ndarray, np.ndarray]:
     One linear program does it: the polytope may be blown up by a factor of at least 1, until each
     slack that can be positive reaches 1.
     """
-    from scipy.optimize import linprog
-
     count, size = system.rows.shape
     unused = np.zeros((len(system.targets), count))
-    result = linprog(
+    result = scipy.optimize.linprog(
         np.concatenate([np.zeros(size + 1), -np.ones(count)]),
         A_ub=np.column_stack([system.rows, -system.limits, np.eye(count)]),
         b_ub=np.zeros(count),

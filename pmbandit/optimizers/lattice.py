@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.optimizers.products import ENUMERATION_LIMIT, LEVEL_LIMIT, THOROUGH_FACTOR
+from pmbandit.optimizers.products import ENUMERATION_LIMIT, LEVEL_LIMIT
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import best_of
 
@@ -21,8 +21,7 @@ def search_lattice(
     f: Objective, polytope: Polytope, rng: np.random.Generator, effort: Effort
 ) -> np.ndarray:
     """Enumerate the integers' values where they are few, and otherwise search locally."""
-    factor = THOROUGH_FACTOR if effort.thorough else 1
-    is_pure = polytope.integrality.all()
+    is_pure, factor = polytope.integrality.all(), effort.factor
     points = _assignments(polytope, (ENUMERATION_LIMIT if is_pure else LEVEL_LIMIT) * factor)
     if points is None:
         starts = [polytope.sample(rng).action[polytope.column] for _ in range(4 * factor)]

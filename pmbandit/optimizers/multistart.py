@@ -1,9 +1,10 @@
 """Global search over a region: a scan, a short climb from its peaks, then SciPy on the best."""
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.optimizers.local import finite_slopes, polish
-from pmbandit.optimizers.protocol import Objective
+from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Region
 from pmbandit.optimizers.scores import best_of
 
@@ -11,18 +12,24 @@ _STRIDES = np.array([2.0, 1.0, 0.5, 0.2, 0.05])
 
 
 def search_region(
-    f: Objective, region: Region, rng: np.random.Generator, thorough: bool
-) -> np.ndarray:
-    """Search with gradients, and without them too where they say nothing."""
-    point, starts = search_with_gradients(f, region, rng, thorough)
-    if thorough or _gradient_is_blind(f, region, starts, rng):
-        evolved = search_without_gradients(f, region, rng, known=point)
-        points = np.stack([point, evolved, polish(f, region, evolved, 1.0)])
-        return points[f(region.columns(points)).argmax()]
-    return point
+    f: Objective, region: Region, rng: np.random.Generator, effort: Effort
+) -> dict[str, np.ndarray]:
+    """Give the best action. "auto" uses gradients, and goes without too where they say nothing."""
+    if len(region.centre) == 0:
+        point = region.centre
+    elif effort.method == "evolution":
+        point = _evolve(f, region, rng)
+    else:
+        point, starts = _follow_gradients(f, region, rng, effort.thorough)
+        is_auto = effort.method == "auto"
+        if is_auto and (effort.thorough or _gradient_is_blind(f, region, starts, rng)):
+            evolved = _evolve(f, region, rng, known=point)
+            points = np.stack([point, evolved, polish(f, region, evolved, 1.0)])
+            point = points[f(region.columns(points)).argmax()]
+    return {name: rows[0] for name, rows in region.columns(point[None]).items()}
 
 
-def search_with_gradients(
+def _follow_gradients(
     f: Objective, region: Region, rng: np.random.Generator, thorough: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the best point found, and the points that the search started from."""
@@ -42,12 +49,10 @@ def search_with_gradients(
     return points[best_of(f(region.columns(points)), rng)], starts
 
 
-def search_without_gradients(
+def _evolve(
     f: Objective, region: Region, rng: np.random.Generator, known: np.ndarray | None = None
 ) -> np.ndarray:
     """Run differential evolution from the peaks of a scan, and from a `known` good point."""
-    from scipy.optimize import differential_evolution
-
     size = len(region.centre)
     points = region.scatter(4096, rng)
     scores = f(region.columns(points))
@@ -63,7 +68,7 @@ def search_without_gradients(
 
     # The margin lets a member land on the boundary: SciPy redraws any that leaves its bounds.
     margin = 0.1 * (region.upper - region.lower)
-    result = differential_evolution(
+    result = scipy.optimize.differential_evolution(
         cost,
         np.column_stack([region.lower - margin, region.upper + margin]),
         strategy="randtobest1bin",
@@ -82,11 +87,9 @@ def _peaks(
     points: np.ndarray, scores: np.ndarray, radius: float, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Give the positions of the best points that have no better one within a radius."""
-    from scipy.spatial.distance import cdist
-
     shuffled = rng.permutation(len(scores))
     order = shuffled[np.argsort(-scores[shuffled])[: 8 * count]]
-    near = cdist(points[order], points[order], "sqeuclidean") <= radius**2
+    near = scipy.spatial.distance.cdist(points[order], points[order], "sqeuclidean") <= radius**2
     return order[near.argmax(axis=1) == np.arange(len(order))][:count]
 
 

@@ -14,12 +14,7 @@ from pmbandit.optimizers.scores import best_of, one_row
 # The most actions that are enumerated, and the most levels that each get a continuous search.
 ENUMERATION_LIMIT = 250_000
 LEVEL_LIMIT = 64
-# A thorough search multiplies both limits, and the number of starts, by this.
-THOROUGH_FACTOR = 8
 _BATCH = 32_768
-
-Solver = Callable[[Objective, Any], dict[str, Any]]
-"""From f and a continuous action set to its best action."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +52,6 @@ class Levels:
     """From positions to the columns there."""
     is_range: bool = False
 
-    def __len__(self) -> int:
-        return self.count
-
 
 class Factors(NamedTuple):
     """The parts of a set. All its intervals make one box, which is searched as one part."""
@@ -80,17 +72,12 @@ def search_product(
 
     Returns a position for each discrete part, and the action of the continuous sets.
     """
-
-    def solve(g: Objective, part: Any) -> dict[str, Any]:
-        return part._search(g, rng, effort)[0].action
-
-    count = math.prod(map(len, discrete))
-    factor = THOROUGH_FACTOR if effort.thorough else 1
-    if not continuous and count <= ENUMERATION_LIMIT * factor:
+    count = math.prod(levels.count for levels in discrete)
+    if not continuous and count <= ENUMERATION_LIMIT * effort.factor:
         return _enumerate(f, discrete, rng), {}
-    if len(continuous) == 1 and count <= LEVEL_LIMIT * factor:
-        return _solve_each_level(f.predictor, discrete, continuous[0], rng, solve)
-    return _ascend(f.predictor, discrete, continuous, rng, effort.thorough, solve)
+    if len(continuous) == 1 and count <= LEVEL_LIMIT * effort.factor:
+        return _solve_each_level(f.predictor, discrete, continuous[0], rng, effort)
+    return _ascend(f.predictor, discrete, continuous, rng, effort)
 
 
 def _rows(discrete: Sequence[Levels], positions: Sequence[Any]) -> dict[str, Any]:
@@ -99,7 +86,7 @@ def _rows(discrete: Sequence[Levels], positions: Sequence[Any]) -> dict[str, Any
 
 
 def _enumerate(f: Objective, discrete: Sequence[Levels], rng: np.random.Generator) -> list[int]:
-    sizes = [len(levels) for levels in discrete]
+    sizes = [levels.count for levels in discrete]
 
     def score(g: Objective, flat: np.ndarray) -> np.ndarray:
         batches = (flat[start : start + _BATCH] for start in range(0, len(flat), _BATCH))
@@ -112,15 +99,11 @@ def _enumerate(f: Objective, discrete: Sequence[Levels], rng: np.random.Generato
 
 
 def _solve_each_level(
-    f: Objective,
-    discrete: Sequence[Levels],
-    part: Any,
-    rng: np.random.Generator,
-    solve: Solver,
+    f: Objective, discrete: Sequence[Levels], part: Any, rng: np.random.Generator, effort: Effort
 ) -> tuple[list[int], dict[str, Any]]:
-    combinations = list(np.ndindex(*map(len, discrete)))
+    combinations = list(np.ndindex(*(levels.count for levels in discrete)))
     held = [_rows(discrete, positions) for positions in combinations]
-    found = [solve(Holding(f, values), part) for values in held]
+    found = [part._search(Holding(f, values), rng, effort)[0].action for values in held]
     rows = [values | action for values, action in zip(held, found, strict=True)]
     best = best_of(f({name: np.array([row[name] for row in rows]) for name in rows[0]}), rng)
     # Searches of equal curves end a round-off apart, so look for ties at the winning point.
@@ -136,13 +119,11 @@ def _ascend(
     discrete: Sequence[Levels],
     continuous: Sequence[Any],
     rng: np.random.Generator,
-    thorough: bool,
-    solve: Solver,
+    effort: Effort,
 ) -> tuple[list[int], dict[str, Any]]:
     """Run block coordinate ascent from the best of many random actions."""
-    effort = THOROUGH_FACTOR if thorough else 1
-    count = 2048 * effort
-    drawn = [rng.integers(len(levels), size=count) for levels in discrete]
+    count = 2048 * effort.factor
+    drawn = [rng.integers(levels.count, size=count) for levels in discrete]
     pool: dict[str, np.ndarray] = {}
     for part in continuous:
         samples = [part.sample(rng).action for _ in range(16)]
@@ -150,7 +131,7 @@ def _ascend(
         pool |= {name: np.array([each[name] for each in samples])[picks] for name in part.names}
     columns = _rows(discrete, drawn) | pool
     is_separable = f.is_linear(tuple(columns))
-    starts = 1 if is_separable else (4 if continuous else 16) * effort
+    starts = 1 if is_separable else (4 if continuous else 16) * effort.factor
 
     results, values = [], []
     for start in np.argsort(-f(columns))[:starts]:
@@ -161,10 +142,10 @@ def _ascend(
             before = value
             for number, levels in enumerate(discrete):
                 g = Holding(f, _rows(discrete, positions) | action)
-                positions[number] = _best_level(g, levels, positions[number], rng, thorough)
+                positions[number] = _best_level(g, levels, positions[number], rng, effort.thorough)
             for part in continuous:
                 held = _rows(discrete, positions) | action
-                moved = solve(Holding(f, held), part)
+                moved = part._search(Holding(f, held), rng, effort)[0].action
                 if is_separable or f(one_row(held | moved))[0] >= f(one_row(held))[0]:
                     action |= moved
             value = float(f(one_row(_rows(discrete, positions) | action))[0])
@@ -181,11 +162,11 @@ def _ascend(
 def _best_level(
     f: Objective, levels: Levels, current: int, rng: np.random.Generator, thorough: bool
 ) -> int:
-    if not levels.is_range or len(levels) <= 4096:
+    if not levels.is_range or levels.count <= 4096:
         return _enumerate(f, [levels], rng)[0]
 
     def score(positions: np.ndarray) -> np.ndarray:
         return f(levels.at(positions.round().astype(np.int64)))
 
-    found = round(search_line(score, 0, len(levels) - 1, rng, thorough, resolution=0.5))
+    found = round(search_line(score, 0, levels.count - 1, rng, thorough, resolution=0.5))
     return (found, current)[score(np.array([found, current])).argmax()]

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from pmbandit.errors import DataError
+from pmbandit.errors import DataError, ModelError
 
 
 class Objective(Protocol):
@@ -44,6 +44,22 @@ class Effort(NamedTuple):
     method: Literal["auto", "linear", "gradient", "evolution"] = "auto"
     thorough: bool = False
     """Whether a search that is not exact spends about ten times as much."""
+
+    @property
+    def factor(self) -> int:
+        """What the limits on enumeration, and the number of starts, are multiplied by."""
+        return 8 if self.thorough else 1
+
+    def may_solve(self, f: Objective, names: Collection[str]) -> bool:
+        """Say whether to try for an exact maximum, as of an affine f."""
+        return self.method in ("auto", "linear") and f.is_linear(names)
+
+    def require_search(self, names: Collection[str]) -> None:
+        if self.method == "linear":
+            raise ModelError(
+                f"linear_program needs a reward that is linear in {list(names)} with finite "
+                "coefficients, or an increasing function of one. Leave optimizer= out to search."
+            )
 
 
 AUTO, THOROUGH = Effort(), Effort(thorough=True)

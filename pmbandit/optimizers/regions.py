@@ -30,7 +30,7 @@ class Region(Protocol):
         """Turn gradients in the columns into gradients in the points."""
 
 
-class Cube:
+class Cube(Region):
     """A `Box` without integer ranges, as the unit cube."""
 
     def __init__(self, intervals: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
@@ -40,7 +40,7 @@ class Cube:
             self._parts.append((name, slice(size, size + np.size(lower)), lower, upper))
             size += np.size(lower)
         self.lower, self.centre, self.upper = np.zeros(size), np.full(size, 0.5), np.ones(size)
-        self.constraints: list[dict[str, Any]] = []
+        self.constraints = []
 
     def scatter(self, count: int, rng: np.random.Generator) -> np.ndarray:
         size = len(self.centre)
@@ -67,16 +67,14 @@ class Cube:
         return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
-class Shares:
+class Shares(Region):
     """A `Simplex`, as shares of its total."""
 
     def __init__(self, column: str, size: int, total: float) -> None:
         self._column, self._total = column, total
         self.lower, self.upper = np.zeros(size), np.ones(size)
         self.centre = self.upper / size
-        self.constraints: list[dict[str, Any]] = [
-            {"type": "eq", "fun": lambda point: point.sum() - 1, "jac": np.ones_like}
-        ]
+        self.constraints = [{"type": "eq", "fun": lambda z: z.sum() - 1, "jac": np.ones_like}]
 
     def scatter(self, count: int, rng: np.random.Generator) -> np.ndarray:
         # High powers crowd towards the faces and the corners.
@@ -98,20 +96,14 @@ class Shares:
         return slopes - slopes.mean(axis=1, keepdims=True)
 
 
-class Ball:
+class Ball(Region):
     """An `Ellipsoid`, as the unit ball."""
 
     def __init__(self, column: str, center: np.ndarray, axes: np.ndarray) -> None:
         self._column, self._center, self._axes = column, center, axes
         self.centre = np.zeros(len(center))
         self.lower, self.upper = self.centre - 1, self.centre + 1
-        self.constraints: list[dict[str, Any]] = [
-            {
-                "type": "ineq",
-                "fun": lambda point: 1 - point @ point,
-                "jac": lambda point: -2 * point,
-            }
-        ]
+        self.constraints = [{"type": "ineq", "fun": lambda z: 1 - z @ z, "jac": lambda z: -2 * z}]
 
     def scatter(self, count: int, rng: np.random.Generator) -> np.ndarray:
         points = rng.standard_normal((count, len(self.centre)))
@@ -128,7 +120,7 @@ class Ball:
         return gradient[self._column] @ self._axes
 
 
-class Rounded:
+class Rounded(Region):
     """A `Polytope` without integers, in the coordinates of its `interior`."""
 
     def __init__(self, column: str, bounds: np.ndarray, interior: Interior) -> None:
@@ -136,8 +128,8 @@ class Rounded:
         walls = self._interior.walls
         self.centre = np.zeros(walls.shape[1])
         self.lower, self.upper = self.centre - len(walls), self.centre + len(walls)
-        self.constraints: list[dict[str, Any]] = [
-            {"type": "ineq", "fun": lambda point: 1 - walls @ point, "jac": lambda _: -walls}
+        self.constraints = [
+            {"type": "ineq", "fun": lambda z: 1 - walls @ z, "jac": lambda _: -walls}
         ]
 
     def scatter(self, count: int, rng: np.random.Generator) -> np.ndarray:

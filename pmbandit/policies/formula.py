@@ -9,8 +9,7 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
-from pmbandit.optimizers.score import Score, require_defined
-from pmbandit.optimizers.scores import best_of
+from pmbandit.optimizers.scores import Score, best_of, require_defined
 from pmbandit.policies.payoffs import OfColumns, Payoffs, named_columns
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader

@@ -12,7 +12,7 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.optimizers.protocol import Objective, Optimizer, require_optimizer
-from pmbandit.optimizers.score import Score
+from pmbandit.optimizers.scores import Score
 from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import DrawnReward, Problem

@@ -9,8 +9,7 @@ from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
-from pmbandit.optimizers.score import Score
-from pmbandit.optimizers.scores import one_row
+from pmbandit.optimizers.scores import Score, one_row
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 

@@ -12,7 +12,7 @@ from pmbandit.evaluation.environments.kinds import Outcomes, Played, only_outcom
 from pmbandit.evaluation.environments.sources import ContextTable, read_only_column
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
-from pmbandit.optimizers.score import Score
+from pmbandit.optimizers.scores import Score
 from pmbandit.rows.columns import columns_of, require_lined_up
 
 
