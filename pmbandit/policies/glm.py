@@ -10,10 +10,8 @@ from scipy.special import expit
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number
-from pmbandit.policies.formula import FormulaPlayer, FormulaPolicy, Scorer
+from pmbandit.policies.formula import FormulaPolicy, OfColumns, Scorer
 from pmbandit.policies.gaussian import ridge
-from pmbandit.policies.payoffs import OfColumns
-from pmbandit.policies.protocol import Player, Setting
 
 # For each canonical link: the mean, its slope as a function of the mean, and the largest payoff.
 _LINKS: dict[str, tuple[Callable[..., Any], Callable[..., Any], float]] = {
@@ -51,22 +49,21 @@ class GLMUCB(FormulaPolicy):
         require_number("scale", self.scale, or_zero=True)
         require_number("regularization", self.regularization)
 
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        return FormulaPlayer(self, self.features, lambda size: _GlmRule(self, size), setting, rng)
+    def _prior(self, size: int) -> "_Fit":
+        return _Fit(self, size)
+
+    def _scorer(self, belief: "_Fit", round: int, rng: np.random.Generator) -> Scorer:
+        theta, width = belief.estimate(), self.scale * math.sqrt(math.log(round))
+        return lambda x: belief.mean(x @ theta) + width * belief.design.sds(x)
 
 
-class _GlmRule:
+class _Fit:
     def __init__(self, policy: GLMUCB, size: int) -> None:
-        self._policy, self._design = policy, ridge(size, policy.regularization)
-        self._mean, self._slope, self._largest = _LINKS[policy.link]
+        self._policy, self.design = policy, ridge(size, policy.regularization)
+        self.mean, self._slope, self._largest = _LINKS[policy.link]
         self._places: dict[bytes, int] = {}
         self._features, self._counts = np.empty((0, size)), np.empty(0)
         self._weighted_payoffs, self._theta = np.zeros(size), np.zeros(size)
-
-    def scorer(self, round: int) -> Scorer:
-        self._fit()
-        width = self._policy.scale * math.sqrt(math.log(round))
-        return lambda x: self._mean(x @ self._theta) + width * self._design.sds(x)
 
     def update(self, features: np.ndarray, payoff: float) -> None:
         if not 0 <= payoff <= self._largest:
@@ -80,13 +77,13 @@ class _GlmRule:
             self._counts = np.append(self._counts, 0.0)
         self._counts[place] += 1
         self._weighted_payoffs += payoff * features
-        self._design.update(features, payoff)
+        self.design.update(features, payoff)
 
-    def _fit(self) -> None:
+    def estimate(self) -> np.ndarray:
         """Run Newton's method, with steps that move no linear predictor by more than 1."""
         features, penalty = self._features, self._policy.regularization
         for _ in range(100):
-            means = self._mean(features @ self._theta)
+            means = self.mean(features @ self._theta)
             score = self._weighted_payoffs - (self._counts * means) @ features
             information = (features.T * (self._counts * self._slope(means))) @ features
             information += penalty * np.eye(len(score))
@@ -94,4 +91,5 @@ class _GlmRule:
             reach = np.abs(features @ step).max(initial=0.0)
             self._theta = self._theta + step / max(reach, 1.0)
             if reach < 1e-4:
-                return
+                break
+        return self._theta

@@ -1,19 +1,49 @@
 """Policies that learn about each action from its own payoffs alone."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number
-from pmbandit.policies.formula import FiniteOnly, FormulaPlayer, FormulaPolicy, Scorer
-from pmbandit.policies.protocol import Player, Setting
+from pmbandit.policies.formula import FormulaPolicy, Scorer
+
+
+class Tally:
+    """Counts and sums by action. An action is known by its values, so the set may change."""
+
+    def __init__(self) -> None:
+        self._places: dict[bytes, int] = {}
+        self._totals = np.zeros((2, 0))
+        self._latest: tuple[np.ndarray, np.ndarray] | None = None
+
+    def totals(self, features: np.ndarray) -> np.ndarray:
+        """Return the counts, and then the sums, of the actions with these features."""
+        if self._latest is None or self._latest[0] is not features:
+            self._latest = features, np.array([self._place(row) for row in features])
+        return self._totals[:, self._latest[1]]
+
+    def update(self, features: np.ndarray, payoff: float) -> None:
+        place = self._place(features)
+        self._totals[:, place] += (1.0, payoff)
+
+    def _place(self, features: np.ndarray) -> int:
+        place = self._places.setdefault(features.tobytes(), len(self._places))
+        if place == self._totals.shape[1]:
+            self._totals = np.hstack([self._totals, np.zeros((2, place + 1))])
+        return place
+
+
+class TallyPolicy(FormulaPolicy):
+    _needs_list = True
+
+    def _prior(self, size: int) -> Tally:
+        return Tally()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class IndependentUCB(FormulaPolicy):
+class IndependentUCB(TallyPolicy):
     """Try each action, then maximise mean + `beta` √(ln t / n): Russo and Van Roy's Algorithm 1.
 
     The default `beta` gives UCB1, for payoffs in [0, 1]. `payoff` is as for `LinearThompson`.
@@ -24,17 +54,18 @@ class IndependentUCB(FormulaPolicy):
     def __post_init__(self) -> None:
         require_number("beta", self.beta, or_zero=True)
 
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        def scores(counts: np.ndarray, sums: np.ndarray, round: int) -> np.ndarray:
+    def _scorer(self, belief: Tally, round: int, rng: np.random.Generator) -> Scorer:
+        def scores(features: np.ndarray) -> np.ndarray:
+            counts, sums = belief.totals(features)
             pulls = np.maximum(counts, 1)
             bounds = sums / pulls + self.beta * np.sqrt(math.log(round) / pulls)
             return np.where(counts > 0, bounds, np.inf)
 
-        return FiniteOnly(FormulaPlayer(self, None, lambda _: _Tally(scores), setting, rng), self)
+        return scores
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class IndependentThompson(FormulaPolicy):
+class IndependentThompson(TallyPolicy):
     """Thompson sampling with a normal belief for each action: Russo and Van Roy's Algorithm 3.
 
     Every action has the same prior; for one each, use `LinearThompson` on an index. `payoff` is
@@ -51,39 +82,11 @@ class IndependentThompson(FormulaPolicy):
         if np.ndim(self.prior_mean) or not np.isfinite(self.prior_mean):
             raise DataError(f"prior_mean must be one finite number, not {self.prior_mean!r}.")
 
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        def scores(counts: np.ndarray, sums: np.ndarray, round: int) -> np.ndarray:
+    def _scorer(self, belief: Tally, round: int, rng: np.random.Generator) -> Scorer:
+        def scores(features: np.ndarray) -> np.ndarray:
+            counts, sums = belief.totals(features)
             precisions = self.prior_sd**-2 + counts / self.noise_sd**2
             means = (self.prior_mean / self.prior_sd**2 + sums / self.noise_sd**2) / precisions
             return rng.normal(means, precisions**-0.5)
 
-        return FiniteOnly(FormulaPlayer(self, None, lambda _: _Tally(scores), setting, rng), self)
-
-
-class _Tally:
-    """Counts and sums by action. An action is known by its values, so the set may change."""
-
-    def __init__(self, scores: Callable[[np.ndarray, np.ndarray, int], np.ndarray]) -> None:
-        self._scores = scores
-        self._places: dict[bytes, int] = {}
-        self._totals = np.zeros((2, 0))
-        self._latest: tuple[np.ndarray, np.ndarray] | None = None
-
-    def scorer(self, round: int) -> Scorer:
-        def scores(features: np.ndarray) -> np.ndarray:
-            if self._latest is None or self._latest[0] is not features:
-                self._latest = features, np.array([self._place(row) for row in features])
-            counts, sums = self._totals[:, self._latest[1]]
-            return self._scores(counts, sums, round)
-
         return scores
-
-    def update(self, features: np.ndarray, payoff: float) -> None:
-        place = self._place(features)
-        self._totals[:, place] += (1.0, payoff)
-
-    def _place(self, features: np.ndarray) -> int:
-        place = self._places.setdefault(features.tobytes(), len(self._places))
-        if place == self._totals.shape[1]:
-            self._totals = np.hstack([self._totals, np.zeros((2, place + 1))])
-        return place

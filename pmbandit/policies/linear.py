@@ -1,22 +1,20 @@
 """Policies for a reward that is linear in its features, with Gaussian beliefs in closed form."""
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number
-from pmbandit.policies.formula import FiniteOnly, FormulaPlayer, FormulaPolicy, Scorer
+from pmbandit.policies.formula import FormulaPolicy, OfColumns, Scorer
 from pmbandit.policies.gaussian import Gaussian, ridge
-from pmbandit.policies.payoffs import OfColumns
 from pmbandit.policies.protocol import Player, Setting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianPolicy(FormulaPolicy, ABC):
+class GaussianPolicy(FormulaPolicy):
     features: OfColumns | None = None
     prior_mean: Any = 0.0
     prior_covariance: Any = 1.0
@@ -24,16 +22,6 @@ class GaussianPolicy(FormulaPolicy, ABC):
 
     def __post_init__(self) -> None:
         require_number("noise_sd", self.noise_sd)
-
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        def start(size: int) -> _GaussianRule:
-            return _GaussianRule(self, self._prior(size), rng)
-
-        return FormulaPlayer(self, self.features, start, setting, rng)
-
-    @abstractmethod
-    def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
-        """Return what to maximise in this round."""
 
     def _prior(self, size: int) -> Gaussian:
         mean = np.asarray(self.prior_mean, float)
@@ -54,19 +42,6 @@ class GaussianPolicy(FormulaPolicy, ABC):
         )
 
 
-@dataclass(frozen=True)
-class _GaussianRule:
-    policy: GaussianPolicy
-    belief: Gaussian
-    rng: np.random.Generator
-
-    def scorer(self, round: int) -> Scorer:
-        return self.policy._scores(self.belief, round, self.rng)
-
-    def update(self, features: np.ndarray, payoff: float) -> None:
-        self.belief.update(features, payoff)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LinearThompson(GaussianPolicy):
     """Conjugate linear Thompson sampling: Russo and Van Roy's Algorithm 4.
@@ -85,7 +60,7 @@ class LinearThompson(GaussianPolicy):
         The noise in the payoff.
     """
 
-    def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
+    def _scorer(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         theta = belief.mean + belief.factor @ rng.standard_normal(len(belief.mean))
         return lambda features: features @ theta
 
@@ -103,7 +78,7 @@ class TunedUCB(GaussianPolicy):
         super().__post_init__()
         require_number("beta", self.beta, or_zero=True)
 
-    def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
+    def _scorer(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         return lambda features: belief.upper_bounds(features, math.sqrt(self.beta))
 
 
@@ -120,7 +95,7 @@ class LinearGaussianUCB(GaussianPolicy):
         super().__post_init__()
         require_number("beta", self.beta, or_zero=True)
 
-    def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
+    def _scorer(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         return lambda features: belief.upper_bounds(features, self.beta * math.log(round))
 
 
@@ -133,15 +108,13 @@ class GaussianUCB(GaussianPolicy):
     """
 
     delta: float = 1.0
+    _needs_list = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("delta", self.delta, most=1)
 
-    def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        return FiniteOnly(super().__call__(setting, rng), self)
-
-    def _scores(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
+    def _scorer(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
         spread = (round * math.pi) ** 2 / (6 * self.delta)
         return lambda x: belief.upper_bounds(x, math.sqrt(2 * math.log(len(x) * spread)))
 
@@ -176,21 +149,13 @@ class LinearUCB(FormulaPolicy):
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         norm = self.norm(setting.truth) if callable(self.norm) else self.norm
-        require_number("norm", norm, or_zero=True)
-        return FormulaPlayer(
-            self, self.features, lambda size: _RidgeRule(self, size, norm), setting, rng
-        )
+        checked = replace(self, norm=require_number("norm", norm, or_zero=True))
+        return FormulaPolicy.__call__(checked, setting, rng)
 
+    def _prior(self, size: int) -> Gaussian:
+        return ridge(size, self.regularization)
 
-class _RidgeRule:
-    def __init__(self, policy: LinearUCB, size: int, norm: float) -> None:
-        self._policy, self._belief = policy, ridge(size, policy.regularization)
-        self._bias = math.sqrt(policy.regularization) * norm
-
-    def scorer(self, round: int) -> Scorer:
-        spread = self._belief.log_determinant - 2 * math.log(self._policy.delta)
-        radius = self._policy.noise_sd * math.sqrt(spread) + self._bias
-        return lambda features: self._belief.upper_bounds(features, radius)
-
-    def update(self, features: np.ndarray, payoff: float) -> None:
-        self._belief.update(features, payoff)
+    def _scorer(self, belief: Gaussian, round: int, rng: np.random.Generator) -> Scorer:
+        spread = belief.log_determinant - 2 * math.log(self.delta)
+        radius = self.noise_sd * math.sqrt(spread) + math.sqrt(self.regularization) * self.norm
+        return lambda features: belief.upper_bounds(features, radius)

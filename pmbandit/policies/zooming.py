@@ -11,8 +11,7 @@ from pmbandit.actions import ActionSet, Box, Choice, Finite
 from pmbandit.errors import DataError
 from pmbandit.optimizers.scores import best_of
 from pmbandit.options import require_number
-from pmbandit.policies.formula import FormulaPolicy
-from pmbandit.policies.payoffs import Payoffs
+from pmbandit.policies.formula import OfColumns, Payoffs
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader
 
@@ -20,7 +19,7 @@ _POINTS = 4096
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Zooming(FormulaPolicy):
+class Zooming:
     """The zooming algorithm of Kleinberg, Slivkins and Upfal, for a known horizon T.
 
     An active arm with n payoffs has the radius r = `scale` √(2 ln T / (n + 1)), and covers the
@@ -40,6 +39,7 @@ class Zooming(FormulaPolicy):
         1 is what the theory needs for payoffs in [0, 1]. Less often does better.
     """
 
+    payoff: str | OfColumns | None = None
     lipschitz: float = 1.0
     scale: float = 1.0
 
