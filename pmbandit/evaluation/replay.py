@@ -1,7 +1,6 @@
 """Evaluate policies on logged data by rejection sampling."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Finite, as_choice
-from pmbandit.errors import DataError, ReplayWarning
+from pmbandit.errors import DataError, ReplayWarning, warn
 from pmbandit.evaluation.replay_log import LoggedRounds
 from pmbandit.evaluation.simulation.arguments import read_history, read_policies
 from pmbandit.model import CompiledModel, compile_model
@@ -140,22 +139,22 @@ def _warn_of_gaps(result: pd.DataFrame, actions: Finite, rounds: LoggedRounds) -
     logged = set(rounds.logged)
     unseen = [position for position, key in enumerate(rounds.offered) if key not in logged]
     if unseen:
-        message = (
+        warn(
             f"{len(unseen)} of the actions never occur in the log, such as "
             f"{actions.row(unseen[0]).action}. The values leave out the rounds in which a policy "
-            "chose one. Offer only the actions that the logging policy could take."
+            "chose one. Offer only the actions that the logging policy could take.",
+            ReplayWarning,
         )
-        warnings.warn(message, ReplayWarning, stacklevel=3)
     thin = result[(result["rows"] < FEWEST_ROWS) | (result["events"] < FEWEST_EVENTS)]
     if len(thin):
         counts = "; ".join(
             f"{name!r}: rows {rows}, events {events}"
             for name, rows, events in thin[["rows", "events"]].itertuples()
         )
-        message = (
+        warn(
             f"This log is too small to rank policies. Few of its {len(rounds.payoffs):,} rows "
             f"count ({counts}), and an estimate needs {FEWEST_ROWS} rows and {FEWEST_EVENTS} "
             "events. The share that counts is the smallest propensity, "
-            f"{rounds.propensities.min():.3g}. Log more rounds, or log them more evenly."
+            f"{rounds.propensities.min():.3g}. Log more rounds, or log them more evenly.",
+            ReplayWarning,
         )
-        warnings.warn(message, ReplayWarning, stacklevel=3)

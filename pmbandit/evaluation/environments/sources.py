@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pmbandit.actions.values import read_only
 from pmbandit.errors import DataError
+from pmbandit.model import CompiledModel
+from pmbandit.problem import read_actions
 from pmbandit.rows import cells
 from pmbandit.rows.columns import read_columns
 from pmbandit.rows.schema import Column, Schema
@@ -36,15 +39,29 @@ def for_trial(value: Any, rng: np.random.Generator) -> Any:
     return value.draw(rng) if isinstance(value, PerTrial) else value
 
 
-def require_each_round(function: Callable[..., Any], name: str) -> None:
-    """Catch a function that was meant for `per_trial`."""
+def as_offers(model: CompiledModel, actions: Any) -> Any:
+    """Return a set, or what will give sets."""
+    return actions if _is_drawn_later(actions, "actions") else read_actions(model, actions)
+
+
+def as_contexts(model: CompiledModel, contexts: Any) -> Any:
+    """Return None, a table, or what will give contexts."""
+    is_ready = isinstance(contexts, ContextTable | None) or _is_drawn_later(contexts, "contexts")
+    return contexts if is_ready else ContextTable(contexts, model.schema)
+
+
+def _is_drawn_later(value: Any, name: str) -> bool:
+    """Also catch a function that was meant for `per_trial`."""
+    if not callable(value):
+        return isinstance(value, PerTrial)
     try:
-        inspect.signature(function).bind(None, None)
+        inspect.signature(value).bind(None, None)
     except TypeError:
         raise DataError(
             f"A function given as {name}= is called every round with (rng, history). To draw "
             "once for each trial, write pb.per_trial(lambda rng: ...)."
         ) from None
+    return True
 
 
 class ContextTable:
@@ -73,6 +90,4 @@ class ContextTable:
 def read_only_column(name: str, values: Any) -> np.ndarray:
     """Return a column as a read-only plain array, even if it came as a Series of vectors."""
     array = cells.as_array(Column(name, 0), values, "the table")
-    array = np.array(array.tolist()) if array.dtype == object else array.view()
-    array.flags.writeable = False
-    return array
+    return read_only(np.array(array.tolist()) if array.dtype == object else array.view())

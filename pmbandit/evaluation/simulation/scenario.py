@@ -1,7 +1,8 @@
 """The checked arguments of `simulate`, as every worker gets them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,25 @@ from pmbandit.evaluation.environments.kinds import (
     draw_truth,
 )
 from pmbandit.evaluation.environments.labeled import LabeledTable, TableEnvironment
-from pmbandit.evaluation.environments.sources import (
-    ContextTable,
-    PerTrial,
-    for_trial,
-    require_each_round,
-)
+from pmbandit.evaluation.environments.sources import for_trial
 from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.policies import Policy
-from pmbandit.problem import read_actions
+
+
+class Stream(IntEnum):
+    TRUTH = 0
+    ACTIONS = 1
+    CONTEXTS = 2
+    OUTCOMES = 3
+    FEEDBACK = 4
+    SEARCH = 5
+    POLICY = 6
+
+
+Streams = Callable[..., np.random.Generator]
+"""`Scenario.stream` for one trial."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,20 +52,10 @@ class Scenario:
     record: Collection[str]
     seed: int
 
-    def as_actions(self, actions: Any) -> Any:
-        """Return a set, or the function that gives sets."""
-        if callable(actions):
-            require_each_round(actions, "actions")
-        is_later = callable(actions) or isinstance(actions, PerTrial)
-        return actions if is_later else read_actions(self.model, actions)
-
-    def as_contexts(self, contexts: Any) -> Any:
-        """Return None, a table, or the function that gives contexts."""
-        if callable(contexts):
-            require_each_round(contexts, "contexts")
-        if callable(contexts) or isinstance(contexts, PerTrial | ContextTable | None):
-            return contexts
-        return ContextTable(contexts, self.model.schema)
+    def stream(self, trial: int, stream: Stream, *more: Any) -> np.random.Generator:
+        """Start any stream afresh, so that no policy, trial or worker affects another's draws."""
+        key = (trial, int(stream), *more)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def draw_environment(self, rng: np.random.Generator) -> tuple[Environment, str | None]:
         """Return a trial's environment, and any doubt about the draw of its θ."""

@@ -1,4 +1,4 @@
-"""Score choices against a environment, and draw their outcomes."""
+"""Score choices against an environment, and draw their outcomes."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -9,16 +9,15 @@ import numpy as np
 from pmbandit.actions import ActionSet, Choice, best_value
 from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.kinds import Environment
-from pmbandit.evaluation.simulation.streams import Stream, Streams
+from pmbandit.evaluation.simulation.scenario import Stream, Streams
 from pmbandit.optimizers import Objective, Optimizer
-from pmbandit.optimizers.scores import one_row, total
 
 _BLOCK = 256
 """How many outcomes of one action are drawn at once where nothing changes between rounds."""
 
 
 class RegretMeter:
-    """One policy's view of a environment.
+    """One policy's view of an environment.
 
     With `is_steady`, every round has the same actions and no context. Each action of a finite set
     then has a stream of its own, so its k-th outcome is the same for every policy.
@@ -48,7 +47,7 @@ class RegretMeter:
         if best is None or not self._is_steady:
             best = self._best = self._search(actions, context)
         if self._scores is None:
-            earned = total(self._f(choice.action if actions.several else one_row(choice.action)))
+            earned = actions._score(self._f, choice)
         else:
             earned = self._scores.item(choice.index)  # type: ignore[arg-type]
             if self._is_steady:

@@ -1,13 +1,12 @@
 """Measure the regret of policies by simulation."""
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import xarray as xr
 
-from pmbandit.errors import DataError, SamplerWarning, SimulationWarning
+from pmbandit.errors import DataError, SamplerWarning, SimulationWarning, warn
+from pmbandit.evaluation.environments.sources import as_contexts, as_offers
 from pmbandit.evaluation.simulation.arguments import (
     read_environment,
     read_history,
@@ -116,19 +115,14 @@ def simulate(
         record=read_record(record),
         model=compiled,
         environment=read_environment(environment, compiled, reward),
-        actions=actions,
-        contexts=contexts,
         truth=truth,
         history=read_history(compiled, history),
         optimizer=optimizer,
         feedback=feedback,
         horizon=horizon,
         seed=read_seed(random_seed),
-    )
-    scenario = replace(
-        scenario,
-        actions=scenario.as_actions(actions),
-        contexts=scenario.as_contexts(contexts),
+        actions=as_offers(compiled, actions),
+        contexts=as_contexts(compiled, contexts),
     )
     require_room(scenario, expected_bytes(scenario))
     finished = run_trials(scenario, cores, progressbar)
@@ -141,25 +135,25 @@ def simulate(
 
 def _report(scenario: Scenario, trials: Sequence[Trial]) -> None:
     if len(trials) < len(scenario.trials):
-        message = (
+        warn(
             f"Interrupted: the result has the {len(trials)} of {len(scenario.trials)} trials "
-            f"that were finished, with random_seed={scenario.seed}."
+            f"that were finished, with random_seed={scenario.seed}.",
+            SimulationWarning,
         )
-        warnings.warn(message, SimulationWarning, stacklevel=3)
     failures = [(trial.number, run.error) for trial in trials for run in trial.runs if run.error]
     if failures:
         numbers = list(dict.fromkeys(number for number, _ in failures))
-        message = (
+        warn(
             f"{len(numbers)} of {len(trials)} trials failed, starting with {numbers[:10]}. Their "
             "regret is NaN, and result.error has the reasons. To repeat one, pass "
-            f"random_seed={scenario.seed}, trials=[{numbers[0]}]. It gave {failures[0][1]}"
+            f"random_seed={scenario.seed}, trials=[{numbers[0]}]. It gave {failures[0][1]}",
+            SimulationWarning,
         )
-        warnings.warn(message, SimulationWarning, stacklevel=3)
     doubts = [doubt for trial in trials for run in trial.runs for doubt in run.doubts]
     if doubts:
         message = f"{len(doubts)} draws were doubtful; see result.doubtful_draws. {doubts[0]}"
-        warnings.warn(message, SamplerWarning, stacklevel=3)
+        warn(message, SamplerWarning)
     doubts = [trial.doubt for trial in trials if trial.doubt]
     if doubts:
         message = f"The draws of {len(doubts)} trials' truths were doubtful. {doubts[0]}"
-        warnings.warn(message, SamplerWarning, stacklevel=3)
+        warn(message, SamplerWarning)

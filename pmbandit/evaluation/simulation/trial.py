@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,13 +13,12 @@ from pmbandit.actions import as_choice
 from pmbandit.errors import SamplerWarning
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.environments.labeled import TableEnvironment
-from pmbandit.evaluation.environments.sources import ContextTable, for_trial
+from pmbandit.evaluation.environments.sources import ContextTable, as_contexts, as_offers, for_trial
 from pmbandit.evaluation.simulation.feedback import FeedbackQueue
 from pmbandit.evaluation.simulation.past import Past
 from pmbandit.evaluation.simulation.records import as_arrays
-from pmbandit.evaluation.simulation.scenario import Scenario
+from pmbandit.evaluation.simulation.scenario import Scenario, Stream, Streams
 from pmbandit.evaluation.simulation.scoring import RegretMeter
-from pmbandit.evaluation.simulation.streams import Stream, Streams
 from pmbandit.policies import Observation, Policy, Setting
 from pmbandit.problem import read_actions
 from pmbandit.rows.columns import read_row
@@ -52,7 +52,7 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
 
     A failure in the very first round of the first trial is always raised: the call is at fault.
     """
-    streams, is_first = Streams(scenario.seed, number), number == scenario.trials[0]
+    streams, is_first = partial(scenario.stream, number), number == scenario.trials[0]
     runs: list[Run] = []
 
     def failure(error: Exception, where: str, *, is_raised: bool) -> Run:
@@ -86,8 +86,8 @@ def _play(
     progress: _Progress,
 ) -> Run:
     action_rng, context_rng = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
-    offers = scenario.as_actions(for_trial(scenario.actions, action_rng))
-    contexts = scenario.as_contexts(for_trial(scenario.contexts, context_rng))
+    offers = as_offers(scenario.model, for_trial(scenario.actions, action_rng))
+    contexts = as_contexts(scenario.model, for_trial(scenario.contexts, context_rng))
     if isinstance(environment, TableEnvironment):
         contexts = environment.contexts
     is_changing = callable(offers)

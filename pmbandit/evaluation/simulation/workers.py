@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache
 
 import cloudpickle
@@ -26,9 +26,7 @@ def run_trials(scenario: Scenario, cores: int | None, progressbar: bool) -> list
     task = bar.add_task("Trials", total=len(scenario.trials))
     finished: dict[int, Trial] = {}
     try:
-        if progressbar:
-            bar.start()
-        with _started(scenario, cores) as trials:
+        with bar if progressbar else nullcontext(), _started(scenario, cores) as trials:
             for trial in trials:
                 if not finished:
                     require_room(scenario, bytes_of(trial))
@@ -37,9 +35,6 @@ def run_trials(scenario: Scenario, cores: int | None, progressbar: bool) -> list
     except KeyboardInterrupt:
         if not finished:
             raise
-    finally:
-        if progressbar:
-            bar.stop()
     return [finished[number] for number in scenario.trials if number in finished]
 
 
