@@ -1,9 +1,10 @@
 """Draw the posterior over f_θ."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from pmbandit.bandit import Bandit, snapshot
 from pmbandit.errors import DataError
@@ -12,16 +13,13 @@ from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
 from pmbandit.seeds import RandomSeed, seed_sequence
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 BELIEF_COLOR = "tab:green"
 
 
 def plot_posterior(
     bandit: Bandit,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     actions: Any = None,
     context: Any = None,
     truth: Mapping[str, Any] | None = None,
@@ -29,7 +27,7 @@ def plot_posterior(
     draws: int = 1000,
     probability: float = 0.9,
     random_seed: RandomSeed = None,
-) -> "Axes":
+) -> Axes:
     """Plot the posterior of each action's expected reward, and return the axes.
 
     Plotting changes none of the bandit's later decisions.
@@ -74,7 +72,7 @@ def plot_posterior(
     return ax
 
 
-def draw_belief(ax: "Axes", axis: ActionAxis, belief: BeliefData, true: np.ndarray | None) -> None:
+def draw_belief(ax: Axes, axis: ActionAxis, belief: BeliefData, true: np.ndarray | None) -> None:
     """Draw the credible band, the rows seen and the true reward."""
     label = f"{100 * belief.probability:g}% credible interval"
     style: dict[str, Any] = {"color": BELIEF_COLOR, "alpha": 0.3, "label": label}
@@ -100,7 +98,7 @@ def draw_belief(ax: "Axes", axis: ActionAxis, belief: BeliefData, true: np.ndarr
     ax.set_xlabel(plain(axis.name))
 
 
-def draw_function(ax: "Axes", axis: ActionAxis, values: np.ndarray, **style: Any) -> None:
+def draw_function(ax: Axes, axis: ActionAxis, values: np.ndarray, **style: Any) -> None:
     """Draw a reward for each action: a curve, or a level for each where they have no order."""
     if axis.is_curve:
         ax.plot(axis.x, values, **style)

@@ -36,9 +36,8 @@ class ActionAxis:
 
     def rewards(self, theta: np.ndarray) -> np.ndarray:
         """Return f_θ at each of `x`, for one θ or a matrix of them."""
-        return self._problem.rewards(np.atleast_2d(theta))[:, self._order].reshape(
-            *theta.shape[:-1], -1
-        )
+        rewards = self._problem.rewards(np.atleast_2d(theta))[:, self._order]
+        return rewards.reshape(*theta.shape[:-1], -1)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Return where each row's action lies on the axis, or NaN if it is not in the table."""

@@ -1,19 +1,18 @@
 """What all plots share: their axes, and text that stays text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 
 MOST_TICKS = 25
 
 
-def axes_or_new(ax: "Axes | None") -> "Axes":
+def axes_or_new(ax: Axes | None) -> Axes:
     """Return `ax`, or the axes of a new figure."""
-    import matplotlib.pyplot as plt
-
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
@@ -24,10 +23,8 @@ def plain(name: Any) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def name_ticks(axis: "Axis", labels: Sequence[Any]) -> None:
+def name_ticks(axis: Axis, labels: Sequence[Any]) -> None:
     """Put ticks on whole numbers only, and show `labels[i]` at i if there are labels."""
-    from matplotlib.ticker import MaxNLocator
-
     if not labels:
         axis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         return

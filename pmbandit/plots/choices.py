@@ -1,20 +1,16 @@
 """Draw which actions were chosen when."""
 
-from typing import TYPE_CHECKING
-
 import xarray as xr
+from matplotlib.axes import Axes
 
 from pmbandit.bandit import Bandit
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
 from pmbandit.plots.choices_data import heat_of, read_choices
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 def plot_actions(
-    result: xr.Dataset | Bandit, *, ax: "Axes | None" = None, column: str | None = None
-) -> "Axes":
+    result: xr.Dataset | Bandit, *, ax: Axes | None = None, column: str | None = None
+) -> Axes:
     """Plot the actions chosen against the round, and return the axes.
 
     One run of a continuous action is a dot a round. Otherwise colour gives each action's share of

@@ -28,8 +28,7 @@ class Choices:
 
     @property
     def is_continuous(self) -> bool:
-        is_number = self.values.ndim == 1 and self.values.dtype.kind in "iuf"
-        if not is_number:
+        if self.values.ndim > 1 or self.values.dtype.kind not in "iuf":
             return False
         levels = np.unique(self.values)
         is_repeated = len(levels) <= len(self.values) / 2 or not np.any(levels % 1)
@@ -52,7 +51,8 @@ def read_choices(result: Any, column: str | None) -> Choices:
         table = result.decisions
         if table.empty:
             raise DataError("The bandit has made no decision yet. Call ask() first.")
-        shapes = {name: np.shape(values.dropna().iloc[0]) for name, values in _filled(table)}
+        filled = table.dropna(axis=1, how="all").items()
+        shapes = {str(name): np.shape(values.dropna().iloc[0]) for name, values in filled}
         name = _pick(shapes, column)
         chosen = table[name].dropna()
         return Choices(_title(name), chosen.index.to_numpy(), np.array(chosen.tolist()), 1)
@@ -63,15 +63,13 @@ def read_choices(result: Any, column: str | None) -> Choices:
     if result.sizes.get("policy", 1) > 1:
         names = result["policy"].values.tolist()
         raise DataError(f"The result has {names}. Pick one, as in result.sel(policy={names[0]!r}).")
-    ours = ("policy", "trial", "round", "slot")
+    ours = ("round", "policy", "trial", "slot")
     shapes = {
         str(name): tuple(size for dim, size in array.sizes.items() if dim not in ours)
         for name, array in result.data_vars.items()
     }
     name = _pick(shapes, column)
-    array = result[name].transpose(
-        "round", *(d for d in ours if d != "round"), ..., missing_dims="ignore"
-    )
+    array = result[name].transpose(*ours, ..., missing_dims="ignore")
     values = array.values.reshape(-1, *shapes[name])
     rounds = np.repeat(array["round"].values, len(values) // array.sizes["round"])
     # Failed trials, and the spare slots of a short path, are NaN or "".
@@ -108,10 +106,6 @@ def _level_edges(values: np.ndarray) -> np.ndarray:
     # Bins that held unequal counts of whole numbers would show as stripes.
     width = np.ceil((np.ptp(values) + 1) / 100)
     return np.arange(values.min() - 0.5, values.max() + width, width)
-
-
-def _filled(table: pd.DataFrame) -> list[tuple[str, pd.Series]]:
-    return [(str(name), values) for name, values in table.items() if values.notna().any()]
 
 
 def _pick(shapes: dict[str, tuple[int, ...]], column: str | None) -> str:

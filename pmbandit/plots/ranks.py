@@ -1,17 +1,15 @@
 """The rank plot of simulation-based calibration."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from pmbandit.errors import DataError
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.options import require_rate
 from pmbandit.plots.canvas import axes_or_new, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_STEPS = 25
 MOST_NAMED = 8
@@ -44,9 +42,7 @@ def rank_curves(ranks: np.ndarray, draws: int, probability: float) -> RankCurves
     return RankCurves(levels, shares - levels, lower - levels, upper - levels)
 
 
-def plot_ranks(
-    result: Calibration, *, ax: "Axes | None" = None, probability: float = 0.99
-) -> "Axes":
+def plot_ranks(result: Calibration, *, ax: Axes | None = None, probability: float = 0.99) -> Axes:
     """Plot how far each quantity's ranks are from uniform, and return the axes.
 
     Each quantity has two grey curves a round: for the rank of the truth, and for that of the first

@@ -1,18 +1,16 @@
 """Draw regret against rounds."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import xarray as xr
+from matplotlib.axes import Axes
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_rate
 from pmbandit.plots.canvas import axes_or_new, plain
 from pmbandit.plots.regret_data import Band, overlay_curves, read_regret, regret_curves
 from pmbandit.theory import Rate, RegretBound
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _OVERLAY_LINES = {"bound": "--", "rate": ":"}
 _OVERLAY_SHADES = ("0.1", "0.45", "0.7")
@@ -21,13 +19,13 @@ _OVERLAY_SHADES = ("0.1", "0.45", "0.7")
 def plot_regret(
     result: xr.Dataset | xr.DataArray,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     cumulative: bool = True,
     band: Band | Literal["auto"] | None = "auto",
     probability: float = 0.95,
     log: bool = False,
     overlay: RegretBound | Rate | Sequence[RegretBound | Rate] = (),
-) -> "Axes":
+) -> Axes:
     """Plot each policy's mean regret against the number of rounds played, and return the axes.
 
     A trial with missing regret is left out, and the legend counts those that remain.

@@ -1,9 +1,12 @@
 """The four steps of a round, after Figure 1 of Grant and Leslie (2020)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
 
 from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
@@ -14,10 +17,6 @@ from pmbandit.plots.rounds_data import Story, play
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
-if TYPE_CHECKING:
-    from matplotlib.animation import FuncAnimation
-    from matplotlib.axes import Axes
-
 STEPS = ("belief", "draw", "choice", "update")
 
 
@@ -26,7 +25,7 @@ def plot_round(
     actions: Any,
     history: Any = None,
     *,
-    ax: "Sequence[Axes] | np.ndarray | None" = None,
+    ax: Sequence[Axes] | np.ndarray | None = None,
     context: Any = None,
     reward: Any = None,
     sampler: str | Sampler = "auto",
@@ -58,8 +57,6 @@ def plot_round(
     ndarray
         The four axes.
     """
-    import matplotlib.pyplot as plt
-
     if ax is not None and np.size(np.asarray(ax)) != len(STEPS):
         raise DataError("ax must be four axes, one for each step, as from plt.subplots(1, 4).")
     rng = np.random.default_rng(seed_sequence(random_seed))
@@ -87,7 +84,7 @@ def animate_rounds(
     history: Any = None,
     *,
     rounds: int = 10,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     context: Any = None,
     reward: Any = None,
     sampler: str | Sampler = "auto",
@@ -97,7 +94,7 @@ def animate_rounds(
     draws: int = 1000,
     probability: float = 0.9,
     random_seed: RandomSeed = None,
-) -> "FuncAnimation":
+) -> FuncAnimation:
     """Play `rounds` rounds, and animate the steps of `plot_round` on one axes.
 
     The other arguments are those of `plot_round`. The rounds are played here, once, so every
@@ -108,8 +105,6 @@ def animate_rounds(
     matplotlib.animation.FuncAnimation
         Write it with ``.save("rounds.gif", writer="pillow")``, or show ``.to_jshtml()``.
     """
-    from matplotlib.animation import FuncAnimation
-
     rng = np.random.default_rng(seed_sequence(random_seed))
     bandit = Bandit(model, actions, history, reward=reward, sampler=sampler, random_seed=rng)
     story = play(bandit, rounds, rng, context, truth, respond, outcome, draws, probability)
@@ -133,7 +128,7 @@ def animate_rounds(
     return FuncAnimation(figure, show, frames, interval=600)
 
 
-def _draw_step(ax: "Axes", story: Story, number: int, step: int) -> None:
+def _draw_step(ax: Axes, story: Story, number: int, step: int) -> None:
     one, name = story.rounds[number], STEPS[step]
     draw_belief(ax, story.axis, one.after if name == "update" else one.before, story.true)
     if name in ("draw", "choice"):
