@@ -26,8 +26,7 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
-from pmbandit.reports.decisions import decision_table, recalled
-from pmbandit.reports.regret import regret_of
+from pmbandit.reports.decisions import decision_table, recalled, regret_of
 from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
 from pmbandit.rows.batches import read_contexts, read_outcomes
 from pmbandit.rows.reader import to_frame

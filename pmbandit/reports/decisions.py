@@ -1,13 +1,18 @@
-"""The log's decisions as users see them."""
+"""The log's decisions as users see them, and what each lost against its best action."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pmbandit.actions import best_value
+from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.log.events import Asked, Log
+from pmbandit.model import CompiledModel
+from pmbandit.optimizers import Optimizer
+from pmbandit.problem import Problem
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
 
@@ -63,6 +68,33 @@ def recalled(schema: Schema, number: int, record: Asked, theta: Mapping[str, Any
         ReadOnly(),
         record.propensity,
     )
+
+
+def regret_of(
+    model: CompiledModel,
+    decisions: Sequence[Asked],
+    thetas: np.ndarray,
+    rng: np.random.Generator,
+    optimizer: Optimizer | None,
+) -> np.ndarray:
+    """Return each decision's regret under each θ, with shape (θ, decision)."""
+    alike: dict[tuple[int, bytes], list[int]] = {}
+    for number, asked in enumerate(decisions):
+        alike.setdefault((id(asked.actions), asked.context.tobytes()), []).append(number)
+    regret, actions = np.empty((len(thetas), len(decisions))), None
+    for numbers in alike.values():
+        first = decisions[numbers[0]]
+        if actions is None or actions.set is not first.actions:
+            actions = EncodedActions(model.schema, first.actions)
+        problem = Problem(model, actions, {}, first.context, model.reward)
+        rows = np.concatenate([decisions[number].rows for number in numbers])
+        starts = np.cumsum([0] + [len(decisions[number].rows) for number in numbers[:-1]])
+        columns = [column.of(rows).copy() for column in model.reward.columns]
+        for draw, theta in enumerate(thetas):
+            earned = np.add.reduceat(model.reward.function(theta, *columns)[0], starts)
+            best = best_value(problem.objective(theta), actions.set, rng, optimizer)
+            regret[draw, numbers] = max(best, earned.max()) - earned
+    return regret
 
 
 def _values(column: Column, rows: np.ndarray) -> np.ndarray:

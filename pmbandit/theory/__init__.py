@@ -4,6 +4,7 @@ The results are those of Russo and Van Roy, "Learning to Optimize via Posterior 
 and of Grant and Leslie, "On Thompson Sampling for Smoother-than-Lipschitz Bandits" (2020).
 """
 
+from pmbandit.theory.arrays import PriorDraws
 from pmbandit.theory.bounds import (
     RegretBound,
     eluder_bound,
@@ -35,7 +36,6 @@ from pmbandit.theory.rates import (
     smooth_lower_rate,
     smooth_upper_rate,
 )
-from pmbandit.theory.tables import PriorDraws
 
 __all__ = [
     "ConfidenceSet",

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_count, require_number
-from pmbandit.theory.checks import Floats, round_counts
+from pmbandit.theory.arrays import Floats, round_counts
 from pmbandit.theory.classes import FiniteClass, FunctionClass, as_class
 from pmbandit.theory.confidence import sub_exponential_beta, sub_gaussian_beta
 from pmbandit.theory.information import Spectrum

@@ -5,7 +5,7 @@ these quantities, so C is the `span` of the mean rewards, wherever they lie.
 """
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_count, require_number
-from pmbandit.theory.checks import Floats, finite
+from pmbandit.theory.arrays import Floats, PriorDraws, as_table, finite
 from pmbandit.theory.eluder import EluderDimension, is_searchable, longest_sequences
-from pmbandit.theory.tables import PriorDraws, as_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,17 +101,12 @@ class GeneralizedLinearClass:
             return self.dimension * np.log1p(self.span / _scales("alpha", alpha))
 
 
+@dataclass(frozen=True)
 class LinearClass(GeneralizedLinearClass):
     """The functions θ·φ(a) with bounded ‖θ‖₂ and ‖φ(a)‖₂: Proposition 11 is 12 with slope 1."""
 
-    def __init__(self, dimension: int, *, parameter_norm: float, feature_norm: float) -> None:
-        super().__init__(
-            dimension,
-            parameter_norm=parameter_norm,
-            feature_norm=feature_norm,
-            least_slope=1.0,
-            greatest_slope=1.0,
-        )
+    least_slope: float = field(default=1.0, init=False)
+    greatest_slope: float = field(default=1.0, init=False)
 
 
 FunctionClass = FiniteClass | GeneralizedLinearClass
@@ -120,10 +114,7 @@ FunctionClass = FiniteClass | GeneralizedLinearClass
 
 def as_class(functions: FunctionClass | ArrayLike) -> FunctionClass:
     """Return a class whose complexity is bounded from above; a bare table is a finite class."""
-    _refuse_lower_bounds(functions)
-    if isinstance(functions, FiniteClass | GeneralizedLinearClass):
-        return functions
-    return FiniteClass(as_table(functions))
+    return functions if isinstance(functions, FunctionClass) else FiniteClass(functions)  # type: ignore[arg-type]
 
 
 def _refuse_lower_bounds(given: object) -> None:

@@ -8,9 +8,8 @@ from scipy.special import dawsn, gammaln
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number, require_rate
-from pmbandit.theory.checks import Floats, finite, positions, round_counts
+from pmbandit.theory.arrays import Floats, PriorDraws, as_table, finite, positions, round_counts
 from pmbandit.theory.classes import FunctionClass, as_class
-from pmbandit.theory.tables import PriorDraws, as_table
 
 EXACT_TERMS = 64
 

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number
-from pmbandit.theory.checks import Floats, positions
-from pmbandit.theory.tables import PriorDraws, as_table
+from pmbandit.theory.arrays import Floats, PriorDraws, as_table, positions
 
 MOST_ACTIONS = 12
 MOST_SUBSETS_TIMES_PAIRS = 2**21

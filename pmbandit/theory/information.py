@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_number
-from pmbandit.theory.checks import Floats, finite, round_counts
+from pmbandit.theory.arrays import Floats, finite, round_counts
 
 
 @dataclass(frozen=True, eq=False)

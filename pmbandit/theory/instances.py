@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_count, require_number
-from pmbandit.theory.checks import Floats, finite, round_counts
+from pmbandit.theory.arrays import Floats, finite, round_counts
 
 MOST_SMOOTHNESS = 20
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_count, require_number
-from pmbandit.theory.checks import Floats, round_counts
+from pmbandit.theory.arrays import Floats, round_counts
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Checks on the arrays that the formulas take."""
+"""The arrays that the formulas take, checked. A finite class is a (functions × actions) table."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,36 @@ def positions(name: str, values: ArrayLike, count: int) -> NDArray[np.intp]:
     if wrong.size:
         raise DataError(f"{name} must be column positions from 0 to {count - 1}; got {wrong[0]:g}.")
     return array.astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class PriorDraws:
+    """Some of a model's reward functions, tabulated over some actions.
+
+    The model's class is larger than the table, so an eluder dimension computed from it is a lower
+    bound, and no regret bound accepts it.
+
+    Attributes
+    ----------
+    values : ndarray of shape (draws, actions)
+        Mean rewards.
+    """
+
+    values: Floats
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", as_table(self.values))
+
+
+def as_table(values: ArrayLike | PriorDraws) -> Floats:
+    """Return the checked, read-only table of mean rewards."""
+    if isinstance(values, PriorDraws):
+        return values.values
+    table = finite("values", values)
+    if table.ndim != 2 or not table.size:
+        raise DataError(
+            "values must have one row a function and one column an action, and at least one of "
+            f"each; got shape {table.shape}."
+        )
+    table.flags.writeable = False
+    return table
