@@ -20,6 +20,7 @@ from tests.statistics import assert_moments
 
 DATA = tables.survey(np.random.default_rng(0), 20)
 X, Y = DATA["x"].values, DATA["y"].values
+AT_THE_MEAN = stats.norm.logpdf(0)
 slow = pytest.mark.slow
 
 
@@ -70,11 +71,99 @@ def test_a_frozen_model_is_thawed():
         (X, np.exp(Y), DATA, "observed by 'obs'.*rises or falls with 'y'"),
         (X, Y, DATA.assign(copy=X), r"each of the columns \['x', 'copy'\]"),
         (X, Y, DATA[:10], "very table"),
+        (np.where(X > 0, np.inf, X), Y, DATA, "equals no column"),
+        (np.ones(20), Y, DATA.assign(days=1), r"never varies, nor do the columns \['days'\]"),
+        (np.full(20, np.log(7)), Y, DATA.assign(days=7), "never varies"),
     ],
 )
 def test_an_array_that_matches_no_column_or_two_is_described(x, y, data, message):
     with pytest.raises(pb.ModelError, match=message):
         pb.with_columns(regression(x, y), data)
+
+
+def test_a_pm_data_may_not_hide_other_values_under_a_columns_name():
+    with pm.Model() as model:
+        pm.Normal("obs", pm.Normal("slope") * pm.Data("x", (X - 2) / 4), 1, observed=Y)
+    with pytest.raises(pb.ModelError, match="called 'x', but is not that column"):
+        pb.with_columns(model, DATA)
+    assert "x" not in pb.with_columns(model, DATA.assign(scaled=(X - 2) / 4)).named_vars
+
+
+def test_a_matrix_that_matches_in_part_leaves_no_idle_column():
+    with pm.Model() as model:
+        mean = pm.Data("design", np.c_[X, X**2]) @ pm.Normal("b", shape=2)
+        pm.Normal("obs", mean, 1, observed=Y)
+    assert [v.name for v in pb.with_columns(model, DATA).data_vars] == ["y", "design"]
+
+
+def test_a_pm_data_settles_whether_ones_are_a_column():
+    with pm.Model() as original:
+        mean = pm.Normal("b") * np.ones(20) + pm.Data("days", np.ones(20))
+        pm.Normal("obs", mean, 1, observed=Y)
+    model = pb.with_columns(original, DATA.assign(days=1))
+    assert likelihood(model, {"b": 2}, {"days": [3], "y": [5]}) == pytest.approx(AT_THE_MEAN)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "float32"])
+def test_narrow_types_match_and_do_not_cut_a_new_value(dtype):
+    data = DATA.assign(price=np.arange(20) % 7 + (0.1 if dtype == "float32" else 0))
+    model = pb.with_columns(regression(data["price"].to_numpy(dtype), Y.astype("float32")), data)
+    rows = {"price": [300.5], "y": [601]}
+    assert likelihood(model, {"slope": 2}, rows) == pytest.approx(AT_THE_MEAN)
+
+
+@pytest.mark.parametrize(
+    ("column", "codes", "coords", "label"),
+    [
+        (["A", "C"], [0, 2], ["A", "B", "C"], "B"),
+        (["A"], [0], ["A", "B", "C"], "B"),
+        (pd.Categorical(["C", "A"], ["C", "B", "A"]), [0, 2], range(3), "B"),
+        ([1, 3], [0, 2], range(3), 2),
+        ([2, 0], [0, 1], range(3), 0),  # The third level has no label, and the others keep theirs.
+    ],
+)
+def test_a_level_may_have_no_rows(column, codes, coords, label):
+    rows = np.arange(20) % len(codes)
+    with pm.Model(coords={"level": coords}) as original:
+        pm.Normal("obs", pm.Normal("mu", dims="level")[np.array(codes)[rows]], 1, observed=Y)
+    model = pb.with_columns(original, {"arm": pd.Series(column)[rows].values, "y": Y})
+    found = likelihood(model, {"mu": [0, 5, 0]}, {"arm": [label], "y": [5]})
+    assert found == pytest.approx(AT_THE_MEAN)
+
+
+def test_a_rating_may_take_a_value_that_no_row_has_and_a_count_is_no_label():
+    data = DATA.assign(stars=np.resize([1, 2, 4], 20))
+    with pm.Model() as rating:
+        pm.Categorical("obs", pm.Dirichlet("p", np.ones(5)), observed=data["stars"] - 1)
+    theta, rows = {"p": [0.1, 0.1, 0.3, 0.1, 0.4]}, {"stars": [3, 5]}
+    assert np.exp(likelihood(pb.with_columns(rating, data), theta, rows)) == pytest.approx(
+        [0.3, 0.4]
+    )
+    with pm.Model() as count:
+        pm.Poisson("obs", pm.Exponential("rate", 1), observed=data["stars"] - 1)
+    with pytest.raises(pb.ModelError, match=r"It is \(stars - 1\)"):
+        pb.with_columns(count, data)
+
+
+def test_a_column_may_be_both_codes_and_numbers_but_not_dates():
+    data = DATA.assign(dose=np.resize([30, 10], 20))
+    with pm.Model() as original:
+        mean = pm.Normal("b") * data["dose"].values
+        mean += pm.Normal("a", shape=2)[data["dose"].factorize()[0]]
+        pm.Normal("obs", mean, 1, observed=Y)
+    model, rows = pb.with_columns(original, data), {"dose": [10], "y": [25]}
+    assert likelihood(model, {"a": [0, 5], "b": 2}, rows) == pytest.approx(AT_THE_MEAN)
+    with pytest.raises(pb.ModelError, match=r"data.astype\({'day': str}\)"):
+        pb.with_columns(original, {"day": pd.to_datetime(data["dose"]), "y": Y})
+
+
+def test_a_truncated_outcome_takes_any_number_of_rows():
+    data = pd.DataFrame({"seats": [4, 5, 6], "taken": [1, 3, 2]})
+    with pm.Model() as original:
+        base = pm.Poisson.dist(pm.Exponential("rate", 1))
+        pm.Truncated("obs", base, upper=data["seats"].values, observed=data["taken"])
+    found = likelihood(pb.with_columns(original, data), {"rate": 1}, {"seats": [1], "taken": [0]})
+    assert found == pytest.approx(np.log(0.5))
 
 
 def test_as_many_arms_as_rows_stay_arms():
@@ -83,7 +172,7 @@ def test_as_many_arms_as_rows_stay_arms():
         means = pm.Normal("mu", shape=3) + np.array([3.0, 4, 5])
         pm.Normal("obs", means[data["arm"].values], 1, observed=data["y"].values)
     model, rows = pb.with_columns(original, data), {"arm": [1] * 5, "y": [5.0] * 5}
-    assert likelihood(model, {"mu": [0, 1, 0]}, rows) == pytest.approx(stats.norm.logpdf(0))
+    assert likelihood(model, {"mu": [0, 1, 0]}, rows) == pytest.approx(AT_THE_MEAN)
 
 
 def test_ids_that_were_recoded_are_labels_and_row_numbers_are_free():
@@ -96,7 +185,7 @@ def test_ids_that_were_recoded_are_labels_and_row_numbers_are_free():
         pm.Normal("obs", mean, 1, observed=Y)
     model = pickle.loads(pickle.dumps(compile_model(pb.with_columns(original, data))))
     rows, theta = {"shop": [101, 7], "bought": [1, 0], "y": [5, 0]}, np.arange(6).reshape(3, 2)
-    assert likelihood(model, {"effects": theta}, rows) == pytest.approx(stats.norm.logpdf(0))
+    assert likelihood(model, {"effects": theta}, rows) == pytest.approx(AT_THE_MEAN)
 
 
 def test_a_logp_may_index_by_a_column_that_it_closes_over():

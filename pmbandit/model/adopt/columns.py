@@ -1,9 +1,10 @@
 """Turn the plain arrays of a finished model into named columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
 from pytensor.compile.sharedvalue import SharedVariable
@@ -13,11 +14,12 @@ from pytensor.graph.traversal import ancestors
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.copying import RowAxes, copied, value_of
 from pmbandit.model.adopt.dims import lowered
-from pmbandit.model.adopt.matching import Sources, Unmatched
+from pmbandit.model.adopt.matching import Sources, Unmatched, Use
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import indexed_axes
 from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, reads, without_c
 from pmbandit.model.meaning.parameters import initial_point
+from pmbandit.model.meaning.roles import picked_axes
 
 
 def with_columns(model: Any, data: Any) -> Any:
@@ -87,14 +89,21 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
     outcomes = {
         bare(value): rv.name for rv, value in zip(model.observed_RVs, rows.observed, strict=True)
     }
-    arrays = dict(_row_arrays(rows))
-    # Outcomes come first: the first column gives the number of rows.
-    for variable in sorted(arrays, key=lambda variable: variable not in outcomes):
+    arrays, levels = dict(_row_arrays(rows)), _levels(rows)
+
+    def turn(array: Variable) -> tuple[Any, ...]:
+        """A column takes its type from its first use, and the first gives the number of rows."""
+        is_plain = not isinstance(array, SharedVariable)
+        return array not in outcomes, array not in indices, is_plain, "biuf".find(_kind(array))
+
+    for variable in sorted(arrays, key=turn):
         values = np.moveaxis(value_of(variable), arrays[variable], 0)
         is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
+        is_data = isinstance(variable, SharedVariable)
+        use = Use(variable.name if is_data else None, levels.get(variable, ()))
         try:
             if variable in outcomes:
-                new = sources.outcome(outcomes[variable], values)
+                new = sources.outcome(outcomes[variable], values, use)
             elif (
                 is_counter
                 and variable in indices
@@ -102,15 +111,19 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
             ):
                 new = pt.arange(sources.length).reshape((-1, *values.shape[1:]))
             else:
-                new = sources.expression(values, variable in indices)
-            found[variable] = (
-                pt.moveaxis(new.astype(variable.dtype), 0, arrays[variable])
-                if arrays[variable]
-                else new.astype(variable.dtype)
-            )
+                new = sources.expression(values, use)
         except Unmatched as error:
-            if not isinstance(variable, SharedVariable):  # That is a column already.
-                unmatched[variable] = error
+            if not is_data:
+                unmatched[variable] = str(error)
+            elif use.name in sources.arrays:  # Under another name it is a column already.
+                unmatched[variable] = f"It is called {use.name!r}, but is not that column. {error}"
+            continue
+        # A cast to a whole type would cut a new row's price of 9.99 to 9.
+        if _kind(variable) in "bf":
+            new = new.astype(variable.dtype)
+        elif variable in indices or _kind(new) == "b":
+            new = new.astype("int64")
+        found[variable] = pt.moveaxis(new, 0, arrays[variable]) if arrays[variable] else new
     in_use = [
         *rows.likelihood,
         *(d for d in model.deterministics if found.keys() & reads([d], model.basic_RVs)),
@@ -123,6 +136,39 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
                 f"{_use(rows, variable)}, and has a value for each row. {advice}"
             )
     return found
+
+
+def _kind(variable: Variable) -> str:
+    return np.dtype(variable.dtype).kind
+
+
+def _levels(rows: RowAxes) -> dict[Variable, Sequence[Any]]:
+    """Return what each index or categorical outcome picks from, as coords or as a range."""
+    model = rows.model
+    sizes = {
+        bare(index): node.inputs[0].shape[axis]
+        for node in rows.order
+        if isinstance(node.op, compat.READS + compat.WRITES)
+        for axis, index in indexed_axes(node)
+        if np.size(value_of(bare(index))) > 1
+    }
+    for rv, value in zip(model.observed_RVs, rows.observed, strict=True):
+        if isinstance(rv.owner.op, pm.Categorical):
+            sizes[bare(value)] = rv.owner.inputs[-1].shape[-1]
+        elif isinstance(rv.owner.op, pm.Bernoulli):
+            sizes[bare(value)] = pt.constant(2)
+    if not sizes:
+        return {}
+    function = Interpreted(model.value_vars, model.replace_rvs_by_values([*sizes.values()]))
+    lengths, axes = (
+        function(*Interpreted([], initial_point(model))()),
+        picked_axes(model, rows.order),
+    )
+    levels: dict[Variable, Sequence[Any]] = {}
+    for index, length in zip(sizes, lengths, strict=True):
+        coords = (axis.labels for axis in axes.get(index, ()) if len(axis.labels) == length)
+        levels[index] = next(coords, range(length))
+    return levels
 
 
 def _row_arrays(rows: RowAxes) -> Iterator[tuple[Variable, int]]:
@@ -142,7 +188,10 @@ def _use(rows: RowAxes, array: Variable) -> str:
         if array in reads([value]):
             return f"is observed by {rv.name!r}"
     named = set(model.named_vars.values())
-    users = [v.name for v in model.named_vars.values() if array in reads([v], named - {v})]
+    named.discard(array)
+    users = [
+        n for n, v in model.named_vars.items() if v in named and array in reads([v], named - {v})
+    ]
     partners = (v for node in rows.order if array in map(bare, node.inputs) for v in node.inputs)
     beside = sorted({v.name for v in reads(partners, named) & named})
     return f"is used in {users}" + (f", with {beside}" if beside else "")
@@ -156,7 +205,8 @@ def _require_same_density(old: Any, new: Any) -> None:
     for spread in (0.0, 0.3, 1.0):
         point = [v + spread * rng.uniform(-1, 1, v.shape) * (v.dtype.kind == "f") for v in start]
         (before,), (after,) = (function(*point) for function in functions)
-        if not np.isclose(before, after, rtol=1e-9, equal_nan=True):
+        # A column may have been used in both precisions.
+        if not np.isclose(before, after, rtol=1e-6, equal_nan=True):
             raise ModelError(
                 f"The copy's log density is {after}, where the model's is {before}, so an array "
                 "was matched wrongly. Hold the per-row arrays in pm.Data yourself."

@@ -159,6 +159,7 @@ def _with_sizes(node: Apply, inputs: list[Variable], size_of: Callable[..., Any]
     if isinstance(op, ARange):
         return [inputs[0], size_of(0, inputs[1]), inputs[2]]
     shape = node.inputs[1] if isinstance(op, Reshape) else None
+    op = getattr(op, "base_rv_op", op)  # A Truncated's inputs start with those of its base.
     if isinstance(op, RandomVariable) or getattr(op, "extended_signature", None):
         shape = op.size_param(node)
     if shape is None or not getattr(shape.type, "ndim", 0) or not shape.type.shape[0]:

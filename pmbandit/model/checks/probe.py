@@ -61,13 +61,11 @@ class Probe:
             found = lengths(self.start, *zeros)
         except _EVALUATION_ERRORS as error:
             raise _pinned("The model", error) from error
-        levels: dict[str, int] = {}
+        levels = {column.name: column.levels for column in columns if column.levels}
         for lookup, length in zip(direct, found, strict=True):
             name = names[bare(lookup.index)]
             levels[name] = min(int(length), levels.get(name, int(length)))
-        columns = [
-            replace(column, levels=levels.get(column.name, column.levels)) for column in columns
-        ]
+        columns = [replace(column, levels=levels.get(column.name)) for column in columns]
         # Labels that were broadcast along a longer axis do not name its positions.
         return [replace(c, labels=()) if len(c.labels) < (c.levels or 0) else c for c in columns]
 

@@ -21,7 +21,9 @@ from pmbandit.rows.schema import Column
 PINNED_ROWS = (
     "{name} cannot be evaluated on a new number of rows ({cause}). Where it has plain arrays, "
     "shape=len(y) or frozen data, pass pb.with_columns(model, data), which puts every per-row "
-    "array in a pm.Data and frees the shapes. Keep the outcome and its predictor the same shape."
+    "array in a pm.Data and frees the shapes. It cannot see an array that your own logp or Op "
+    "takes from outside, so make that an argument. Keep the outcome and its predictor the same "
+    "shape."
 )
 
 

@@ -85,7 +85,7 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
         )
 
     columns: dict[Variable, Column] = {}
-    indexed, domains = _indexed_axes(model, order), frozen_domains(found, order, model.basic_RVs)
+    indexed, domains = picked_axes(model, order), frozen_domains(found, order, model.basic_RVs)
     for data in (data for data in model.data_vars if data in found):
         is_flag = data.dtype == "bool" and data not in outcomes
         declared = getattr(data.tag, "labels", ())  # As `with_columns` finds them.
@@ -205,7 +205,7 @@ def axes_of(model: Any, variable: Variable) -> tuple[Axis, ...]:
     )
 
 
-def _indexed_axes(model: Any, order: list[Apply]) -> dict[Variable, list[Axis]]:
+def picked_axes(model: Any, order: list[Apply]) -> dict[Variable, list[Axis]]:
     """Find the axes with coords that each column indexes."""
     found: dict[Variable, list[Axis]] = {}
     for variable in model.named_vars.values():
