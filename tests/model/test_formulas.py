@@ -153,6 +153,55 @@ def test_rows_that_bambi_dropped_are_not_the_models():
     assert len(compile_model(model).rows.read_history("model")) == len(DATA) - 7
 
 
+def rewards(compiled, theta, rows):
+    inputs, output = compiled.reward._graph()
+    rows = compiled.rows.read(rows, "the rows")
+    columns = [column.of(rows) for column in compiled.reward.columns]
+    return Interpreted(inputs, [output])(compiled.layout.pack(theta), *columns)[0]
+
+
+def test_a_reward_may_be_arithmetic_on_columns_and_parameters():
+    model, text = bmb.Model("y ~ 0 + x + (1|shop)", DATA), "(shop - x) * exp(mu + sigma**2 / 2)"
+    compiled = compile_model(model, text)
+    theta = {"x": 0.5, "sigma": 2, "1|shop_sigma": 1, "1|shop_offset": np.zeros(5)}
+    found = rewards(compiled, theta, {"x": [4], "shop": [30], "y": [0]})
+    assert found == pytest.approx(26 * np.exp(4)) and compile_model(model, text) is compiled
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x * nu", r"no variable called 'nu'.*It has \[.*'mu'"),
+        ("town * mu", "holds labels"),
+        ("mu * (x == 1)", "it has 'x == 1'"),
+        ("mu.sum()", "nor can that be computed"),
+        ("mu[:, 1]", "nor can that be computed"),
+        ("mu *", "nor can that be computed"),
+        ("x * y", "reads the outcome"),
+    ],
+)
+def test_a_reward_that_cannot_be_computed_is_refused(plain, text, message):
+    with pytest.raises(pb.ModelError, match=message):
+        compile_model(plain, text)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return bmb.Model("y ~ x + town", DATA)
+
+
+def test_a_censored_response_takes_every_status():
+    data = DATA.assign(status=np.where(DATA["z"] > 0, "right", "none"))
+    model = bmb.Model("censored(y, status) ~ 0 + x", data)
+    with pytest.raises(pb.ModelError, match="reads its own outcome"):
+        compile_model(model)
+    compiled, theta = compile_model(model, "mu"), {"x": 1, "sigma": 1}
+    rows = {"x": [1] * 3, "y": [2] * 3, "status": ["none", "left", "right"]}
+    rows = compiled.rows.read(rows, "the rows")
+    (found,) = compiled.likelihood.of_rows(compiled.layout.pack(theta)[None], rows)
+    assert np.exp(found) == pytest.approx([stats.norm.pdf(1), stats.norm.cdf(1), stats.norm.sf(1)])
+
+
 def test_a_value_beyond_the_hsgp_boundary_is_refused():
     rows = compile_model(FORMULAS["hsgp"].model, "mu").rows
     with pytest.raises(pb.ModelError, match="larger c= or L="):

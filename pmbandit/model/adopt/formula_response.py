@@ -14,6 +14,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.adopt.formula_columns import Columns
 
 ROWS = "__obs__"
+_STATUSES = ("none", "left", "right")
 _ORDINAL = (univariate.Cumulative, univariate.StoppingRatio)
 
 
@@ -22,10 +23,10 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
     (component,) = term.term.components
     call: Any = getattr(component, "call", None)
     is_bounded = term.is_truncated or term.is_constrained
-    if isinstance(family, multivariate.MultivariateFamily) or term.is_censored or term.is_weighted:
+    if isinstance(family, multivariate.MultivariateFamily) or term.is_weighted:
         raise ModelError(
             f"The response {term.name!r} has several values a row, which pmbandit cannot take from "
-            "Bambi. Write the model in PyMC, with pm.Censored, pm.Multinomial or a pm.Potential."
+            "Bambi. Write the model in PyMC, with pm.Multinomial or a pm.Potential."
         )
     if component.kind == "proportion":
         parts = dict(zip(("successes", "trials"), call.args, strict=False)) | call.kwargs
@@ -33,6 +34,8 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
             _number(parts[key], component, columns, "int64") for key in ("successes", "trials")
         )
         return {"observed": observed, "n": trials}
+    if term.is_censored:
+        return _censored(call.args, component, columns)
     if is_bounded:
         parts = dict(zip(("x", "lb", "ub"), call.args, strict=False)) | call.kwargs
         keys = {"x": "observed", "lb": "lower", "ub": "upper"}
@@ -53,6 +56,22 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
     else:
         columns.labels[name] = tuple(component.levels)
     return {"observed": columns.column(name)}
+
+
+def _censored(arguments: list[Any], component: Any, columns: Columns) -> dict[str, Any]:
+    name = getattr(arguments[-1], "name", "")
+    if len(arguments) != 2 or not set(columns.labels.get(name, [None])) <= set(_STATUSES):
+        raise ModelError(
+            f"Write the response as censored(time, status), with a column that holds {_STATUSES}. "
+            "For intervals, write the model in PyMC, with a pm.Potential."
+        )
+    columns.labels[name] = _STATUSES
+    observed, status = _number(arguments[0], component, columns), columns.column(name)
+    return {
+        "observed": observed,
+        "lower": pt.switch(pt.eq(status, _STATUSES.index("left")), observed, -np.inf),
+        "upper": pt.switch(pt.eq(status, _STATUSES.index("right")), observed, np.inf),
+    }
 
 
 def _number(node: Any, component: Any, columns: Columns, dtype: str = "float64") -> Any:
@@ -83,8 +102,9 @@ def observe(spec: Any, term: Any, predictors: dict[str, Variable], given: dict[s
         label = get_aliased_name(backend.distributional_components[key].component)
         pm.Deterministic(label, value, dims=(ROWS, f"{name}_dim")[: value.ndim])
     distribution = get_distribution_from_likelihood(family.likelihood)
-    if term.is_truncated or term.is_constrained:
+    if term.is_censored or term.is_truncated or term.is_constrained:
         del options["observed"], options["dims"]
-        pm.Truncated(name, distribution.dist(**options), dims=ROWS, **given)
+        bounded = pm.Censored if term.is_censored else pm.Truncated
+        bounded(name, distribution.dist(**options), dims=ROWS, **given)
     else:
         distribution(name, **options | given)

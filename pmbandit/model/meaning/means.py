@@ -11,8 +11,9 @@ from pymc.exceptions import UndefinedMomentException
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.type import RandomType
 
-from pmbandit.errors import ModelError, near_match
+from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads
+from pmbandit.model.meaning.arithmetic import evaluated
 from pmbandit.model.meaning.bounded import censored_mean, tail_of, truncated_mean
 
 # PyMC's other means are wrong in some supported release, or have not been checked against draws.
@@ -40,19 +41,15 @@ OWN_MEANS: dict[str, Callable[..., Variable]] = {
 
 _ASK_FOR_REWARD = (
     "Say what to maximise: add pm.Deterministic('f', ...) with the expected reward of each row, "
-    "and pass reward='f'. For a Bambi model, name a parameter, such as reward='mu'."
+    "and pass reward='f'. For a Bambi model, use the family's parameters, as in reward='mu' or "
+    "reward='price * p'."
 )
 
 
 def named_reward(model: Any, reward: Any) -> Variable | None:
     """Return the variable that `reward=` stands for, or None for the default."""
     if isinstance(reward, str):
-        if reward not in model.named_vars:
-            raise ModelError(
-                f"The model has no variable called {reward!r}."
-                f"{near_match(reward, model.named_vars)} {_ASK_FOR_REWARD}"
-            )
-        return model.named_vars[reward]
+        return model.named_vars[reward] if reward in model.named_vars else evaluated(model, reward)
     if reward is not None and not isinstance(reward, pt.TensorVariable):
         raise ModelError(
             f"reward= takes a name or a tensor expression, not {reward!r}. {_ASK_FOR_REWARD}"
@@ -68,18 +65,25 @@ def default_reward(model: Any) -> Variable:
             f"reward. {_ASK_FOR_REWARD}"
         )
     (rv,) = model.observed_RVs
-    if bare(model.rvs_to_values[rv]).owner is not None:
+    value = model.rvs_to_values[rv]
+    if bare(value).owner is not None:
         raise ModelError(
             f"{rv.name!r} observes a function of its column, so its mean is not the mean "
             f"outcome. {_ASK_FOR_REWARD}"
         )
     try:
-        # The shape is the outcome's even where no parameter has a value a row.
-        return pt.second(model.rvs_to_values[rv], _mean(rv))
+        expected = _mean(rv)
     except (NotImplementedError, UndefinedMomentException) as error:
         raise ModelError(
             f"pmbandit has no formula for the mean of {rv.name!r}. {_ASK_FOR_REWARD}"
         ) from error
+    if bare(value) in reads([expected]):
+        raise ModelError(
+            f"The distribution of {rv.name!r} reads its own outcome, as a censoring time does, so "
+            f"a new row has no mean. {_ASK_FOR_REWARD}"
+        )
+    # The shape is the outcome's even where no parameter has a value a row.
+    return pt.second(value, expected)
 
 
 def _mean(rv: Variable) -> Variable:
