@@ -89,6 +89,11 @@ def test_a_pm_data_may_not_hide_other_values_under_a_columns_name():
     assert "x" not in pb.with_columns(model, DATA.assign(scaled=(X - 2) / 4)).named_vars
 
 
+def test_a_column_with_gaps_is_matched():
+    data = DATA.assign(x=DATA["x"].mask(X > 0))
+    assert "x" in pb.with_columns(regression(data["x"].values), data).named_vars
+
+
 def test_a_matrix_that_matches_in_part_leaves_no_idle_column():
     with pm.Model() as model:
         mean = pm.Data("design", np.c_[X, X**2]) @ pm.Normal("b", shape=2)
@@ -230,6 +235,24 @@ def test_a_dims_model_has_its_labels_and_its_density():
     rows = {"place": ["Riga"], "x": [1], "z": [2], "y": [25]}
     for reward in (None, -mean):
         assert likelihood(model, theta, rows, reward) == pytest.approx(stats.norm.logpdf(2, 0, 2))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("hold", [pt.as_tensor, lambda days: pm.Data("days", days)])
+def test_a_python_op_may_take_whole_numbers(dtype, hold):
+    data = DATA.assign(days=np.arange(20, dtype=dtype) % 4)
+    with pm.Model() as model:
+        days = hold(data["days"].values)
+
+        @wrap_py(itypes=[pt.dscalar, pt.TensorType(days.dtype, (None,))], otypes=[pt.dvector])
+        def total(rate, days):
+            return np.array([sum(rate**day for day in range(count)) for count in days], float)
+
+        pm.Normal("obs", total(pm.Normal("rate"), days), 1, observed=pm.Data("y", Y))
+    for each in [pb.with_columns(model, data), *[model] * (days in model.data_vars)]:
+        assert likelihood(each, {"rate": 2}, {"days": [5], "y": [31]}) == pytest.approx(AT_THE_MEAN)
+        with pytest.raises(pb.DataError, match="whole"):
+            likelihood(each, {"rate": 2}, {"days": [0.5], "y": [0]})
 
 
 def simulated(failure=None):

@@ -22,6 +22,7 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow
 from pmbandit.model.graphs.basic import bare, inner_outputs, nodes
+from pmbandit.model.graphs.python_ops import is_typed
 
 
 class RowAxes:
@@ -189,6 +190,8 @@ def _rebuild(
             continue
         op, inputs = node.op, [done.get(variable, variable) for variable in node.inputs]
         inputs = freed(node, inputs)
+        if is_typed(node):
+            inputs = [new.astype(old.dtype) for new, old in zip(inputs, node.inputs, strict=True)]
         pairs = zip(node.inputs, inputs, strict=True)
         is_looser = not all(old.type.is_super(new.type) for old, new in pairs)
         if isinstance(op, MinibatchRandomVariable) and _is_count(node.inputs[1], count):

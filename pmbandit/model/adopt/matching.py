@@ -106,7 +106,7 @@ class Sources:
             if column.shape == array.shape and column.dtype.kind in "biuf"
         }
         with np.errstate(over="ignore"):
-            names = [n for n, c in alike.items() if np.array_equal(c, array)] or [
+            names = [n for n, c in alike.items() if np.array_equal(c, array, equal_nan=True)] or [
                 n for n, c in alike.items() if np.array_equal(c.astype("float32"), array)
             ]
         return use.name if use.name in names else _only(names)

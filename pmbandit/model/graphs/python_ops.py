@@ -36,6 +36,11 @@ def is_python(node: Apply) -> bool:
     return not has_numba and not isinstance(node.op, OpFromGraph)
 
 
+def is_typed(node: Apply) -> bool:
+    """Say whether an op takes only the types that it declares, as one from `wrap_py` does."""
+    return bool(getattr(node.op, "itypes", None))
+
+
 def python_ops(outputs: Sequence[Variable]) -> list[str]:
     """Name the ops behind `outputs` that have no compiled form."""
     found = (str(node.op) for node in nodes(outputs) if is_python(node))

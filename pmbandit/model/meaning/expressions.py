@@ -14,7 +14,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.type import RandomType
 
-from pmbandit.model.graphs.basic import bare, reads, substitute
+from pmbandit.model.graphs.basic import bare, nodes, reads, substitute
+from pmbandit.model.graphs.python_ops import is_typed
 from pmbandit.model.meaning.roles import Roles
 from pmbandit.rows.schema import Column
 
@@ -58,8 +59,12 @@ class Expressions:
             for data, column in self.roles.columns.items()
         }
         self._shapes = {column.name: column.shape for column in self.roles.columns.values()}
+        typed = filter(is_typed, nodes([*model.named_vars.values()]))
+        declared = reads([v for node in typed for v in node.inputs], stop=model.basic_RVs)
         self._data: dict[Variable, Variable] = {
-            data: self.inputs[column.name].astype(_dtype(column))
+            data: self.inputs[column.name].astype(
+                data.dtype if column.is_integer and data in declared else _dtype(column)
+            )
             for data, column in self.roles.columns.items()
         }
         any_input = next(iter(self.inputs.values()))

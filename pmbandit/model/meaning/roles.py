@@ -22,6 +22,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow, indexed_axes
 from pmbandit.model.graphs.basic import bare, equals, nodes, operation, reads
+from pmbandit.model.graphs.python_ops import is_typed
 from pmbandit.model.meaning.hsgp import frozen_domains
 from pmbandit.rows.labels import Axis
 from pmbandit.rows.schema import Column
@@ -168,7 +169,7 @@ def _outcome_data(model: Any, rv: Variable) -> list[Variable]:
 
 
 def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
-    """Say whether a column is a discrete outcome, an index or a count.
+    """Say whether a column is a discrete outcome, an index, a count or a Python op's integer.
 
     Any other column is taken as float64, even if its placeholder happened to hold integers.
     """
@@ -179,6 +180,8 @@ def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
     for node in order:
         picks = indexed_axes(node) if isinstance(node.op, compat.READS + compat.WRITES) else []
         if any(index in integers or bare(index) is data for _, index in picks):
+            return True
+        if is_typed(node) and integers.intersection(node.inputs):
             return True
         output = node.outputs[-1]
         is_whole = str(getattr(output.type, "dtype", "")).startswith(("int", "uint"))
