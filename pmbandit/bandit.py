@@ -30,8 +30,9 @@ from pmbandit.reports.decisions import decision_table, recalled, regret_of
 from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
 from pmbandit.rows.batches import read_contexts, read_outcomes
 from pmbandit.rows.reader import to_frame
-from pmbandit.rules.agent import Agent, Outlook
+from pmbandit.rules.agent import Agent
 from pmbandit.rules.caution import Caution
+from pmbandit.rules.outlook import Outlook
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, generator, seed_sequence
@@ -396,7 +397,9 @@ class Bandit:
         after, events, decisions = log, [], []
         for problem in problems:
             number = after.decisions
-            posterior, selection = self._agent.decide(posterior, problem, number, rng, shared)
+            posterior, selection = self._agent.decide(
+                posterior, problem, number, rng, after, shared
+            )
             event, decision = calls.asked(problem, number, *selection)
             after = apply(after, store.held(event))
             events.append(event)

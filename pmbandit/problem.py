@@ -55,7 +55,15 @@ class Problem(NamedTuple):
         scores = self.reward.for_each(np.ascontiguousarray(thetas), *arrays)
         if scores.size and math.isnan(scores.item(first := scores.argmax())):
             draw, place = divmod(first, scores.shape[1])
-            raise self._undefined(encoded, thetas[draw], place)
+            raise self._undefined(self.actions.fill(encoded, self.row)[[place]], thetas[draw])
+        return scores
+
+    def row_rewards(self, thetas: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Score whole rows, whose contexts may differ. The result is finite: (draw, row)."""
+        require_cells("rewards", draws=len(thetas), actions=len(rows))
+        scores = self.reward.for_each(thetas, *(c.of(rows).copy() for c in self.reward.columns))
+        for draw, place in np.argwhere(~np.isfinite(scores))[:1]:
+            raise self._undefined(rows[[place]], thetas[draw], str(scores[draw, place]))
         return scores
 
     def picked_rewards(self, thetas: np.ndarray, picks: Any, candidates: Any = None) -> np.ndarray:
@@ -97,13 +105,13 @@ class Problem(NamedTuple):
             arrays.append(array)
         return arrays
 
-    def _undefined(self, encoded: Mapping[str, Any], theta: np.ndarray, place: Any) -> ModelError:
-        model, rows = self.model, self.actions.fill(encoded, self.row)
+    def _undefined(self, rows: np.ndarray, theta: np.ndarray, score: str = "nan") -> ModelError:
+        model, score = self.model, score.replace("nan", "NaN")
         model.rows.check_indices(rows, "the actions, with this context")
-        (row,) = to_frame(model.schema, rows[[place]]).to_dict("records")
+        (row,) = to_frame(model.schema, rows).to_dict("records")
         action = {name: value for name, value in row.items() if not np.all(pd.isna(value))}
         return ModelError(
-            f"The reward is NaN at the action {action}, with θ = {model.layout.show(theta)}. "
+            f"The reward is {score} at the action {action}, with θ = {model.layout.show(theta)}. "
             "Narrow the action set, or make the reward defined on all of it."
         )
 
@@ -121,7 +129,8 @@ class DrawnReward:
         encoded = problem.actions.encode(columns)
         (scores,) = problem.reward.function(self.theta, *problem._arrays(encoded))
         if len(scores) and math.isnan(scores.item(scores.argmax())):  # It stops at the first NaN.
-            raise problem._undefined(encoded, self.theta, scores.argmax())
+            rows = problem.actions.fill(encoded, problem.row)
+            raise problem._undefined(rows[[scores.argmax()]], self.theta)
         return scores
 
     def gradient(self, columns: Mapping[str, Any], /) -> dict[str, np.ndarray]:

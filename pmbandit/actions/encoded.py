@@ -18,19 +18,19 @@ class EncodedActions:
     def __init__(self, schema: Schema, actions: ActionSet) -> None:
         self.schema, self.set = schema, actions
         self.columns = {name: schema.find(name, _WHERE) for name in actions.names}
-        self._is_filled = np.zeros(schema.width, dtype=bool)
+        self.is_filled = np.zeros(schema.width, dtype=bool)
         for name, column in self.columns.items():
-            if column.is_outcome or self._is_filled[column.span].any():
+            if column.is_outcome or self.is_filled[column.span].any():
                 reason = (
                     "is an outcome" if column.is_outcome else "is given twice, by its parts too"
                 )
                 raise DataError(f"Column {name!r} {reason}. Leave it out of the action set.")
-            self._is_filled[column.span] = True
+            self.is_filled[column.span] = True
         # An optimiser passes a table's own columns every round; they are encoded only once.
         self.examples = examples = actions.examples()
         self.encoded = {name: encode(c, examples[name], _WHERE) for name, c in self.columns.items()}
         self.count = len(examples[actions.names[0]])
-        self.inputs = tuple(c for c in schema.columns if self._is_filled[c.span].any())
+        self.inputs = tuple(c for c in schema.columns if self.is_filled[c.span].any())
         """The model's columns that an action fills, wholly or in part."""
         self.blank = np.full(schema.width, np.nan)
         self.scored: tuple[Any, Any, Any] = None, None, None
@@ -51,7 +51,7 @@ class EncodedActions:
         row = self.blank.copy() if context else self.blank
         for name, value in context.items():
             column = self.schema.find(name, "the context")
-            if column.is_outcome or self._is_filled[column.span].any():
+            if column.is_outcome or self.is_filled[column.span].any():
                 role = "an outcome" if column.is_outcome else "filled by the action set"
                 raise DataError(f"Column {name!r} is {role}. Leave it out of the context.")
             row[column.cells] = encode_one(column, value, "the context")
@@ -59,7 +59,7 @@ class EncodedActions:
             part.name
             for column in read
             for part in column.parts or (column,)
-            if math.isnan(row[part.start]) and not self._is_filled[part.start]
+            if math.isnan(row[part.start]) and not self.is_filled[part.start]
         ]
         if missing:
             raise DataError(

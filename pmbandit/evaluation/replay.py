@@ -118,6 +118,8 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
             outcome = rounds.outcome(row)
             player.learn(Observation(actions, choice.action, choice.index, context, outcome))
             counted.append(row)
+        elif hasattr(player, "withdraw"):
+            player.withdraw()
     return rounds.payoffs[counted]
 
 

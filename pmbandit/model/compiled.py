@@ -16,7 +16,7 @@ from pmbandit.model.checks.probe import Probe
 from pmbandit.model.checks.rows import Rows
 from pmbandit.model.checks.signs import signs_of
 from pmbandit.model.functions import native
-from pmbandit.model.functions.density import density_graph, group_terms
+from pmbandit.model.functions.density import density_graph, group_terms, per_row
 from pmbandit.model.functions.forward import OutcomeDraws
 from pmbandit.model.functions.hierarchy import Hierarchy
 from pmbandit.model.functions.likelihood import Likelihood
@@ -110,6 +110,13 @@ class CompiledModel:
         expression = expression.ravel() if shape else expression
         signs = signs_of(self.expressions, [expression])
         return Reward(expression, self.expressions, self.parameters, columns, signs)
+
+    @cached_property
+    def row_likelihood(self) -> Reward:
+        """The log likelihood of each whole row, compiled as a reward is."""
+        total = per_row([term for terms in self.terms.values() for term in terms])
+        signs = signs_of(self.expressions, [total])
+        return Reward(total, self.expressions, self.parameters, self.schema.columns, signs)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 
 from pmbandit import rules
-from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
+from pmbandit.log.events import Asked, Log, Reported, apply
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.protocol import require_optimizer
+from pmbandit.optimizers.scores import Score
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.caution import Caution
+from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
+
+_ADVICE_DRAWS = 400
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,10 +60,11 @@ class RulePolicy(ModelPolicy):
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         posterior = Posterior.of(self._model_in(setting), self.sampler, self.window)
-        return AgentPlayer(self._agent(setting.optimizer), posterior, setting, rng)
+        return AgentPlayer(self._agent(setting.optimizer, setting.horizon), posterior, setting, rng)
 
-    def _agent(self, optimizer: Optimizer | None) -> Agent:
-        return Agent(self._rule(), self.optimizer or optimizer, self.caution, self.propensities)
+    def _agent(self, optimizer: Optimizer | None, horizon: int | None = None) -> Agent:
+        optimizer = self.optimizer or optimizer
+        return Agent(self._rule(), optimizer, self.caution, self.propensities, horizon)
 
     def _rule(self) -> Any:
         return rules.Thompson()
@@ -110,7 +116,7 @@ class BayesUCB(RulePolicy):
 
 
 class AgentPlayer:
-    """A `Bandit` without a log, which the trial keeps."""
+    """A `Bandit` that keeps only as much of a log as its rule may read."""
 
     def __init__(
         self, agent: Agent, posterior: Posterior, setting: Setting, rng: np.random.Generator
@@ -119,13 +125,21 @@ class AgentPlayer:
         self.propensities: list[float] = []
         self._agent, self._reader, self._rng = agent, RoundReader(posterior.model), rng
         self._posterior = posterior.conditioned(self._reader.history(setting.history), rng)
-        self._round = 0
+        self._round, self._pending = 0, dict[int, tuple[int, Any]]()
+        """From the id of each awaited action to its decision's, and the action."""
+        is_plain = type(agent.rule) is rules.Thompson
+        self._log = None if is_plain else Log.empty(posterior.model.schema)
+        self._advice: Pool | None = None
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
-        problem = self._reader.problem(actions, context)
-        self._posterior, made = self._agent.decide(self._posterior, problem, self._round, self._rng)
-        choice, _, _, doubt, propensity = made
+        problem, number, log = self._reader.problem(actions, context), self._round, self._log
+        self._posterior, made = self._agent.decide(self._posterior, problem, number, self._rng, log)
+        choice, _, value, doubt, propensity = made
         self._round += 1
+        if log:
+            rows = problem.rows(choice)
+            event = Asked(rows, problem.row, None, None, None, value, bool(doubt), propensity, 0.0)
+            self._log, self._pending[id(choice.action)] = apply(log, event), (number, choice.action)
         if doubt:
             self.doubts.append(doubt)
         if propensity is not None:
@@ -133,4 +147,24 @@ class AgentPlayer:
         return choice
 
     def learn(self, observation: Observation, /) -> None:
-        self._posterior = self._posterior.conditioned(self._reader.rows(observation), self._rng)
+        rows = self._reader.rows(observation)
+        self._posterior = self._posterior.conditioned(rows, self._rng)
+        if self._log and (found := self._pending.pop(id(observation.action), None)):
+            self._log = apply(self._log, Reported("tell", found[0], rows))
+
+    def withdraw(self) -> None:
+        """Forget the latest choice, which a replay could not play."""
+        self._round -= 1
+        if self._log:
+            self._log = self._log._replace(decisions=self._round)
+            self._pending.popitem()
+
+    def recommend(
+        self, actions: ActionSet, context: Mapping[str, Any], rng: np.random.Generator, /
+    ) -> Choice:
+        """Return the action with the best posterior mean, and leave later choices as they were."""
+        problem, posterior = self._reader.problem(actions, context), self._posterior
+        _, pool = posterior._replace(pool=self._advice).pooled(_ADVICE_DRAWS, rng, self._round)
+        self._advice, picks = pool, pool.picks(_ADVICE_DRAWS, None)
+        mean = Score(lambda rows: problem.picked_rewards(pool.thetas, picks, rows).mean(axis=0))
+        return maximize(mean, actions, rng, self._agent.optimizer)[0]

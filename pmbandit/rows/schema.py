@@ -142,6 +142,11 @@ class Schema:
         return tuple(column for column in self.columns if column.is_outcome)
 
     @cached_property
+    def is_outcome(self) -> np.ndarray:
+        """For each cell of a row."""
+        return np.repeat([c.is_outcome for c in self.columns], [c.width for c in self.columns])
+
+    @cached_property
     def by_name(self) -> dict[str, Column]:
         parts = {part.name: part for column in self.columns for part in column.parts}
         return parts | {column.name: column for column in self.columns}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.options import MOST_DRAWS, require_count, require_number
-from pmbandit.rules.agent import Outlook, ShippedRule
+from pmbandit.rules.outlook import Outlook, ShippedRule
 
 
 @dataclass(frozen=True, kw_only=True)

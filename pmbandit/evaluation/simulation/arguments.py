@@ -14,7 +14,7 @@ from pmbandit.options import require_count
 from pmbandit.policies import Policy, Thompson, WithRule
 from pmbandit.rows.columns import MOST_ROWS, listed
 from pmbandit.rows.reader import as_columns, to_frame
-from pmbandit.rules.agent import ShippedRule
+from pmbandit.rules.outlook import ShippedRule
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
