@@ -76,6 +76,8 @@ class Log(NamedTuple):
     asked: list[Asked]
     updated: list[Progress | Observed]
     newest: dict[int, Progress]
+    answered: int = 0
+    """How many decisions have an outcome."""
 
     @classmethod
     def empty(cls, schema: Schema) -> "Log":
@@ -144,13 +146,13 @@ class Log(NamedTuple):
 
 def apply(log: Log, event: Event) -> Log:
     """Return the log after an event, or raise a `DataError` if the event is out of place."""
-    schema, decisions, updates, asked, updated, newest = log
+    schema, decisions, updates, asked, updated, newest, answered = log
     if isinstance(event, Asked):
         asked[decisions:] = (event,)
-        return packed(Log, (schema, decisions + 1, updates, asked, updated, newest))
+        return packed(Log, (schema, decisions + 1, updates, asked, updated, newest, answered))
     if isinstance(event, Observed):
         updated[updates:] = [event]
-        return Log(schema, decisions, updates + 1, asked, updated, newest)
+        return log._replace(updates=updates + 1)
 
     kind, decision, rows = event
     before = log.progress(decision) if kind == "retract" else log.require_open(decision)
@@ -170,4 +172,5 @@ def apply(log: Log, event: Event) -> Log:
     progress = packed(Progress, (decision, status, rows, arrival, updates, before))
     updated[updates:] = [progress]
     newest[decision] = progress
-    return packed(Log, (schema, decisions, updates + 1, asked, updated, newest))
+    answered += (arrival is not None) - (before.arrival is not None)
+    return packed(Log, (schema, decisions, updates + 1, asked, updated, newest, answered))

@@ -21,6 +21,7 @@ def plot_regret(
     *,
     ax: Axes | None = None,
     cumulative: bool = True,
+    simple: bool = False,
     band: Band | Literal["auto"] | None = "auto",
     probability: float = 0.95,
     log: bool = False,
@@ -39,6 +40,8 @@ def plot_regret(
     cumulative
         Whether to plot the running total, or the regret of each round. Beyond 250 rounds,
         neighbouring rounds are averaged.
+    simple
+        Whether to plot each round's simple regret instead, which `simulate` must have recorded.
     band
         ``"mean"`` shades a confidence interval for the mean, ``"spread"`` the central share of the
         trials or draws, and None nothing. ``"auto"`` is the first for trials and the second for
@@ -51,7 +54,7 @@ def plot_regret(
         Bounds and rates from `pmbandit.theory`. A bound is dashed. A rate is dotted, and since its
         height means nothing, it is moved to meet the first policy's last point.
     """
-    regret = read_regret(result)
+    regret, cumulative = read_regret(result, simple), cumulative and not simple
     require_rate("probability", probability)
     if band not in ("auto", "mean", "spread", None):
         raise DataError(f"band must be 'auto', 'mean', 'spread' or None, not {band!r}.")
@@ -73,7 +76,7 @@ def plot_regret(
         shade = _OVERLAY_SHADES[place % len(_OVERLAY_SHADES)]
         ax.plot(curve.rounds, curve.mean, _OVERLAY_LINES[kind], c=shade, label=plain(curve.label))
 
-    name = "cumulative regret" if cumulative else "regret per round"
+    name = "simple regret" if simple else "cumulative regret" if cumulative else "regret per round"
     if any(curve.band is not None for curve in curves):
         shown = "interval for the mean" if band == "mean" else f"of {sample}"
         name += f"\n(band: {100 * probability:g}% {shown})"

@@ -25,9 +25,12 @@ class RegretCurve:
     band: tuple[np.ndarray, np.ndarray] | None
 
 
-def read_regret(result: Any) -> xr.DataArray:
+def read_regret(result: Any, simple: bool = False) -> xr.DataArray:
     """Return the per-round regret that a result holds."""
-    regret = result.get("regret") if isinstance(result, xr.Dataset) else result
+    name = "simple_regret" if simple else "regret"
+    if simple and isinstance(result, xr.Dataset) and name not in result:
+        raise DataError("This result has no simple regret. Pass simple_regret=True to simulate().")
+    regret = result.get(name) if isinstance(result, xr.Dataset) else result
     forms = [{"policy", "trial", "round"}, {"draw", "round"}]
     dims = set(regret.dims) if isinstance(regret, xr.DataArray) else set()
     if "round" not in dims or not any(dims <= form for form in forms):

@@ -55,7 +55,11 @@ class Observation(NamedTuple):
 
 
 class Player(Protocol):
-    """One policy in one trial. It may keep a list `doubts`, with a message for each poor draw."""
+    """One policy in one trial. It may keep a list `doubts`, with a message for each poor draw.
+
+    For simple regret it may have ``recommend(actions, context, rng)``, which answers as `choose`
+    does. Otherwise the simulation's model recommends, from the outcomes that the player has seen.
+    """
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Any:
         """Return an action as a mapping from column to value, or a position in a `Finite` set."""

@@ -19,10 +19,6 @@ _RECURRENCE = 15.0
 _CLEARLY = 3.0
 """Another action replaces the hopeful one if it teaches this many times as much for its cost."""
 _TINY = 1e-300
-import os
-
-_RECURRENCE = float(os.environ.get("REC", 15))
-_C = float(os.environ.get("CC", 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +55,8 @@ class Lookahead(ShippedRule):
                 "Lookahead needs the number of decisions in all, as in Lookahead(horizon=5000). "
                 "If there is no such number, use InformationDirected()."
             )
-        left, forecast = (
-            horizon - made - 1 if made < horizon else made,
-            outlook.forecast(self.draws),
-        )
+        left = horizon - made - 1 if made < horizon else made
+        forecast = outlook.forecast(self.draws)
         means = forecast.rewards.mean(axis=0)
         leader = int(means.argmax())
         if not left or len(means) == 1:
@@ -79,7 +73,7 @@ class Lookahead(ShippedRule):
         costs, hopeful = means[leader] - means, int(np.argmax(means + bonuses))
         if forecast.later_rewards.shape[1] > 1:
             optimism = 1 + _RECURRENCE * _likeness(rewards, leader, forecast.later_rewards)
-            is_repaid = left * (_C * optimism * gains - gains[leader]) >= costs
+            is_repaid = left * (optimism * gains - gains[leader]) >= costs
             hopeful = int(np.argmax(np.where(is_repaid, means + bonuses, -np.inf)))
 
         yields = gains / (costs + stake + _TINY)

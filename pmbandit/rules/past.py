@@ -28,18 +28,16 @@ class Arrivals(NamedTuple):
     rates: dict[bytes, float]
     """The chance of an outcome, for each action that has lacked one."""
     pending: list[np.ndarray]
-    latest: np.ndarray | None
-    """The newest row that was told."""
+    log: Log
 
     @classmethod
     def of(cls, log: Log, problem: Problem, batch: int) -> "Arrivals":
         """`batch` is the id of the first decision that is made in this call."""
         cells, first = problem.actions.is_filled, max(log.decisions - REMEMBERED, 0)
+        if log.answered == log.decisions:
+            return cls(cells, {}, [], log)
         progress = [*map(log.progress, range(first, log.decisions))]
         told = [place for place, each in enumerate(progress) if each.arrival is not None]
-        latest = progress[told[-1]].rows[-1] if told else None
-        if len(told) == len(progress):
-            return cls(cells, {}, [], latest)
         awaited = max(told[-1] + 1 if told else batch - first - _PATIENCE, 0)
         pending, arrived, lost = [], Counter[bytes](), Counter[bytes]()
         for place, each in enumerate(progress):
@@ -48,7 +46,7 @@ class Arrivals(NamedTuple):
             else:
                 (lost if each.arrival is None else arrived).update(_keys(each.rows, cells))
         rates = {key: (arrived[key] + 1) / (arrived[key] + 1 + lost[key]) for key in lost}
-        return cls(cells, rates, pending, latest)
+        return cls(cells, rates, pending, log)
 
     def chances(self, rows: np.ndarray) -> np.ndarray:
         """Return each row's chance of getting an outcome."""
@@ -66,13 +64,13 @@ class Arrivals(NamedTuple):
 
     def completed(self, rows: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
         """Give the columns that come only with an outcome the values that they last had."""
-        if self.latest is None:
-            return rows
-        return np.where(np.isnan(rows) & ~outcomes, self.latest, rows)
+        is_lacking = np.isnan(rows) & ~outcomes
+        latest = self.log.rows(1) if is_lacking.any() else ()
+        return np.where(is_lacking, latest, rows) if len(latest) else rows
 
 
 def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
-    """Return up to `most` of the latest contexts as rows, or none if the reward reads no context."""
+    """Return up to `most` of the latest contexts as rows, if the reward reads any."""
     cells = [
         cell
         for column in problem.reward.read

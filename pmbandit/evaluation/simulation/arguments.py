@@ -14,6 +14,7 @@ from pmbandit.options import require_count
 from pmbandit.policies import Policy, Thompson, WithRule
 from pmbandit.rows.columns import MOST_ROWS, listed
 from pmbandit.rows.reader import as_columns, to_frame
+from pmbandit.rules import TopTwo
 from pmbandit.rules.outlook import ShippedRule
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
@@ -63,6 +64,13 @@ def read_record(record: Any) -> tuple[str, ...]:
     if not isinstance(names, Collection) or not all(name in GROUPS for name in names):
         raise DataError(f"record must be a list of some of {list(GROUPS)}, not {record!r}.")
     return tuple(group for group in GROUPS if group in names)
+
+
+def read_simple_regret(wanted: Any, policies: Mapping[str, Policy]) -> bool:
+    if not isinstance(wanted, bool | None):
+        raise DataError(f"simple_regret must be True, False or None, not {wanted!r}.")
+    is_sought = any(isinstance(getattr(p, "rule", None), TopTwo) for p in policies.values())
+    return is_sought if wanted is None else wanted
 
 
 def read_environment(environment: Any, model: CompiledModel, reward: Any) -> Any:

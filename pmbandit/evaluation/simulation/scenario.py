@@ -30,6 +30,7 @@ class Stream(IntEnum):
     FEEDBACK = 4
     SEARCH = 5
     POLICY = 6
+    ADVICE = 7
 
 
 Streams = Callable[..., np.random.Generator]
@@ -50,6 +51,7 @@ class Scenario:
     horizon: int
     trials: Sequence[int]
     record: Collection[str]
+    simple_regret: bool
     seed: int
 
     def stream(self, trial: int, stream: Stream, *more: Any) -> np.random.Generator:

@@ -46,19 +46,22 @@ class RegretMeter:
         best = self._best
         if best is None or not self._is_steady:
             best = self._best = self._search(actions, context)
-        if self._scores is None:
-            earned = actions._score(self._f, choice)
-        else:
-            earned = self._scores.item(choice.index)  # type: ignore[arg-type]
-            if self._is_steady:
-                if choice.index not in self._stacks:
-                    self._stacks[choice.index] = self._stack(actions, context, choice)
-                return best, earned, next(self._stacks[choice.index])
+        earned = self.reward_of(actions, choice)
+        if self._is_steady and self._scores is not None:
+            if choice.index not in self._stacks:
+                self._stacks[choice.index] = self._stack(actions, context, choice)
+            return best, earned, next(self._stacks[choice.index])
         drawn = self._environment.outcomes((actions, context, choice), 1, self._outcome_rng)
         if not actions.several:
             return max(best, earned), earned, next(_one_by_one(drawn, 1))
         revealed = {name: values for name, values in drawn.items() if not _missing(values).all()}
         return max(best, earned), earned, revealed
+
+    def reward_of(self, actions: ActionSet, choice: Choice) -> float:
+        """Return the expected reward of a choice in the round that was last measured."""
+        if self._scores is None:
+            return actions._score(self._f, choice)
+        return self._scores.item(choice.index)  # type: ignore[arg-type]
 
     def _search(self, actions: ActionSet, context: Mapping[str, Any]) -> float:
         f = self._f = self._environment.objective(actions, context)

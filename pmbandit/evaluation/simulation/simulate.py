@@ -13,6 +13,7 @@ from pmbandit.evaluation.simulation.arguments import (
     read_policies,
     read_record,
     read_seed,
+    read_simple_regret,
     read_trials,
 )
 from pmbandit.evaluation.simulation.dataset import as_dataset, expected_bytes, require_room
@@ -46,6 +47,7 @@ def simulate(
     environment: Any = None,
     feedback: Feedback | None = None,
     record: Collection[str] = GROUPS,
+    simple_regret: bool | None = None,
     cores: int | None = None,
     progressbar: bool = True,
     random_seed: RandomSeed = None,
@@ -82,6 +84,9 @@ def simulate(
         A `Feedback` that delays, batches or withholds outcomes.
     record
         Which of ``"actions"``, ``"contexts"`` and ``"outcomes"`` to keep beside the regret.
+    simple_regret
+        Whether to record, in each round, the regret of the action with the best posterior mean.
+        By default it is recorded if a policy is `rules.TopTwo`.
     cores
         The number of worker processes. The default follows ``joblib.parallel_config``; without
         that, it is every core for a long simulation and no worker for a short one.
@@ -94,6 +99,7 @@ def simulate(
         ``regret`` has dims ``(policy, trial, round)``: the best expected reward on offer less that
         of the choice, which is ``reward``. So have ``index``, ``action_*``, ``context_*`` and
         ``outcome_*``; a choice of several rows adds the dim ``slot``. ``truth_*`` is by trial.
+        ``simple_regret``, if recorded, is like ``regret``.
         ``seconds`` (a decision), ``doubtful_draws`` and ``error`` are by policy and trial.
 
     Warns
@@ -108,11 +114,12 @@ def simulate(
     require_optimizer(optimizer)
     if not isinstance(feedback, Feedback | None):
         raise DataError(f"feedback must be a Feedback, as in Feedback(delay=5), not {feedback!r}.")
-    compiled = compile_model(model, reward)
+    compiled, named = compile_model(model, reward), read_policies(policies, sampler)
     scenario = Scenario(
         trials=read_trials(trials),
-        policies=read_policies(policies, sampler),
+        policies=named,
         record=read_record(record),
+        simple_regret=read_simple_regret(simple_regret, named),
         model=compiled,
         environment=read_environment(environment, compiled, reward),
         truth=truth,

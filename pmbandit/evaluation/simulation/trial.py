@@ -19,7 +19,7 @@ from pmbandit.evaluation.simulation.past import Past
 from pmbandit.evaluation.simulation.records import as_arrays
 from pmbandit.evaluation.simulation.scenario import Scenario, Stream, Streams
 from pmbandit.evaluation.simulation.scoring import RegretMeter
-from pmbandit.policies import Observation, Policy, Setting
+from pmbandit.policies import Observation, Policy, Setting, Thompson
 from pmbandit.problem import read_actions
 from pmbandit.rows.columns import read_row
 
@@ -108,6 +108,10 @@ def _play(
     started = perf_counter()
     player = policy(setting, streams(Stream.POLICY))
     seconds = perf_counter() - started
+    adviser: Any = None
+    advice_rng, simple_regret = streams(Stream.ADVICE), []
+    if scenario.simple_regret:  # A player with no posterior has the model's kept for it.
+        adviser = player if hasattr(player, "recommend") else Thompson()(setting, advice_rng)
     actions = offers
     log: list[Any] = []
     context: Mapping[str, Any] = {}
@@ -129,22 +133,27 @@ def _play(
         seconds += perf_counter() - started
         choice = as_choice(answer, actions, "policy")
         best, earned, outcome = meter.measure(actions, context, choice)
+        if adviser:
+            advice = as_choice(adviser.recommend(actions, context, advice_rng), actions, "policy")
+            simple_regret.append(max(best - meter.reward_of(actions, advice), 0.0))
         action, index = choice
         observation = Observation(actions, action, index, context, outcome)
         log += best, earned, index, action, context, outcome
         if past is not None:
             past.add(observation)
 
-        started = perf_counter()
-        if queue is not None:
-            for arrived in queue.exchange(progress.round, observation):
-                player.learn(arrived)
-        elif outcome:
-            player.learn(observation)
-        seconds += perf_counter() - started
+        arrivals = [observation] if outcome else []
+        for arrived in arrivals if queue is None else queue.exchange(progress.round, observation):
+            started = perf_counter()
+            player.learn(arrived)
+            seconds += perf_counter() - started
+            if adviser and adviser is not player:
+                adviser.learn(arrived)
 
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
     if propensities := getattr(player, "propensities", None):
         rounds["propensity"] = np.array(propensities)
+    if adviser:
+        rounds["simple_regret"] = np.array(simple_regret)
     doubts = tuple(getattr(player, "doubts", ()))
     return Run(rounds, seconds / scenario.horizon, doubts, actions.several)
