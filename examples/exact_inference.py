@@ -1,7 +1,8 @@
 """What exact inference buys: the right model against conjugate and Laplace stand-ins.
 
 Each stand-in is tuned on trials of its own, over a grid that grows while its best point lies on an
-edge. It then meets the same fresh trials as exact Thompson sampling, which is not tuned at all.
+edge. It then meets the same fresh trials as Thompson sampling and `Lookahead` on the exact
+posterior, which are not tuned at all.
 """
 
 import argparse
@@ -153,8 +154,8 @@ def tune(make, axes, summary):
 
 
 def compare(problem, options):
-    def summary(policies, trials, seed):
-        result = pb.simulate(
+    def run(policies, trials, seed):
+        return pb.simulate(
             problem.model,
             problem.actions,
             horizon=20 if options.quick else problem.horizon,
@@ -165,10 +166,9 @@ def compare(problem, options):
             random_seed=seed,
             **problem.options,
         )
-        return pb.summarize(result)
 
     def tuned(make, axes, trials):
-        return tune(make, axes, lambda policies: summary(policies, trials, options.seed + 1))
+        return tune(make, axes, lambda some: pb.summarize(run(some, trials, options.seed + 1)))
 
     prior, noise = tuned(
         problem.conjugate, (problem.prior_sds, problem.noise_sds), problem.tuning_trials
@@ -176,15 +176,24 @@ def compare(problem, options):
     trials = problem.laplace_trials or problem.tuning_trials
     [scale] = tuned(lambda scale: Laplace(scale=scale), [LAPLACE_SCALES], trials)
     policies = {
-        "exact": "auto",
+        "Thompson": "auto",
+        "Lookahead": pb.rules.Lookahead(),
         f"conjugate, prior sd {prior}, noise sd {noise}": problem.conjugate(prior, noise),
         "Laplace": Laplace(),
         f"Laplace, tuned to scale {scale}": Laplace(scale=scale),
     }
-    table = summary(policies, problem.trials, options.seed)
-    clear = table["difference"].abs() > 2 * table["difference_se"]
-    verdict = np.where(clear, np.where(table["difference"] > 0, "wins", "loses"), "ties")
-    return table.drop(columns=["q95", "worst_trial"]).assign(exact=["", *verdict[1:]])
+    result = run(policies, problem.trials, options.seed)
+    table = pb.summarize(result)[["regret", "se", "worst", "ms_per_decision", "doubtful_draws"]]
+    table["q99"] = result["regret"].sum("round").quantile(0.99, "trial").to_series()
+    for rule in ("Thompson", "Lookahead"):
+        paired = pb.summarize(result, baseline=rule)
+        table[f"less {rule}"] = [*map(verdict, paired["difference"], paired["difference_se"])]
+    return table
+
+
+def verdict(difference, se):
+    """A star marks a difference beyond two standard errors."""
+    return f"{difference:+.1f} ± {se:.1f}{'*' if abs(difference) > 2 * se else ''}"
 
 
 def main():

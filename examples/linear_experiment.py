@@ -19,11 +19,11 @@ PAPER = {
 }
 
 
-def linear_model():
+def linear_model(sd_factor=1):
     with pm.Model() as model:
         x = pm.Data("x", np.zeros((0, 10)))
         y = pm.Data("y", np.zeros(0))
-        theta = pm.Normal("theta", 0, np.sqrt(10), shape=10)
+        theta = pm.Normal("theta", 0, sd_factor * np.sqrt(10), shape=10)
         pm.Normal("reward", x @ theta, 1, observed=y)
     return model
 

@@ -120,3 +120,15 @@ def squared_mean():
         x, y, w = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0)), pm.Normal("w", 0, 3)
         pm.Normal("reward", w**2 + w * x, 1, observed=y)
     return model
+
+
+@cache
+def probes():
+    """A noisy look along `x`, which has a `cost` and, if it `pays`, earns what it looks at."""
+    with pm.Model() as model:
+        mean = pm.Data("x", np.zeros((0, 3))) @ pm.Normal("theta", shape=3)
+        pm.Normal("seen", mean, pm.Data("sd", np.zeros(0)), observed=pm.Data("y", np.zeros(0)))
+        pm.Deterministic(
+            "value", pm.Data("pays", np.zeros(0)) * mean - pm.Data("cost", np.zeros(0))
+        )
+    return model

@@ -24,6 +24,12 @@ _LATER_CELLS, _FEWEST_CONTEXTS = 512, 8
 _MEMO_BYTES = 100_000_000
 
 
+def average(draws: np.ndarray) -> np.ndarray:
+    """Return the mean over the first axis, several times faster than `mean` does."""
+    count = len(draws)
+    return (np.ones(count) @ draws.reshape(count, -1) / count).reshape(draws.shape[1:])
+
+
 class Memo:
     """What has been worked out from one pool. Each entry has its own seed, so it may be lost."""
 
@@ -95,14 +101,17 @@ class Forecast:
 
     @cached_property
     def signals(self) -> np.ndarray:
-        found = self._signals_of(self._rows) * np.sqrt(self._arrivals.chances(self._rows))[:, None]
+        found = self._signals_of(self._rows)
+        if self._arrivals.rates:
+            found *= np.sqrt(self._arrivals.chances(self._rows))[:, None]
         if len(self._starts) < len(self._rows):
             parts = np.split(found, self._starts[1:], axis=1)
             width = max(part[0].size for part in parts)
             found = np.zeros((len(found), len(parts), width))
             for place, part in enumerate(parts):
                 found[:, place, : part[0].size] = part.reshape(len(part), -1)
-        found = self._narrowed(found - found.mean(axis=0))
+        found -= average(found)
+        found = self._narrowed(found)
         if found.shape[2] == 1:
             return found
         found = found.transpose(1, 0, 2)

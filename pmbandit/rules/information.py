@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.options import MOST_DRAWS, require_count, require_number
+from pmbandit.rules.forecast import average
 from pmbandit.rules.outlook import Outlook, ShippedRule
 
 _TINY = 1e-300
@@ -32,11 +33,13 @@ class InformationDirected(ShippedRule):
     def __call__(self, outlook: Outlook, rng: np.random.Generator, /) -> Any:
         forecast = outlook.forecast(self.draws)
         rewards, signals = forecast.rewards, forecast.signals
-        regrets = rewards.max(axis=1).mean() - rewards.mean(axis=0)
-        _, winners, counts = np.unique(rewards.argmax(axis=1), False, True, True)
+        means, winners = average(rewards), rewards.argmax(axis=1)
+        regrets = rewards[np.arange(len(rewards)), winners].mean() - means
+        counts = np.bincount(winners)
+        groups, counts = np.flatnonzero(counts)[:, None] == winners, counts[counts > 0]
         if len(counts) == 1:
             return forecast.candidates[regrets.argmin()]
-        sums = np.eye(len(counts))[winners].T @ signals.reshape(len(signals), -1)
+        sums = groups @ signals.reshape(len(signals), -1)
         explained = (1 / counts @ sums**2).reshape(signals.shape[1:])
         totals = len(signals) + np.einsum("ikd,ikd->kd", signals, signals)
         return forecast.candidates[_least_ratio(regrets, (explained / totals).sum(axis=1), rng)]

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from pmbandit.errors import DataError
 from pmbandit.options import MOST_DRAWS, require_count
+from pmbandit.rules.forecast import average
 from pmbandit.rules.outlook import Outlook, ShippedRule
 
 _MOST_PRECISION = 4.0
@@ -57,7 +58,7 @@ class Lookahead(ShippedRule):
             )
         left = horizon - made - 1 if made < horizon else made
         forecast = outlook.forecast(self.draws)
-        means = forecast.rewards.mean(axis=0)
+        means = average(forecast.rewards)
         leader = int(means.argmax())
         if not left or len(means) == 1:
             return forecast.candidates[leader]
@@ -93,14 +94,15 @@ def _resolvable(squares: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray,
 
 def _rivals(later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the closest rivals' centred leads over each context's leader, and their mean gaps."""
-    contexts, means = np.arange(later.shape[1])[:, None], later.mean(axis=0)
+    contexts, means = np.arange(later.shape[1])[:, None], average(later)
     leaders = means.argmax(axis=1)[:, None]
-    gaps = means[contexts, leaders] - means
-    leads = later - later[:, contexts, leaders] + gaps
-    distances = gaps / np.sqrt(np.einsum("ick,ick->ck", leads, leads) + _TINY)
+    gaps, leads = means[contexts, leaders] - means, later - later[:, contexts, leaders]
+    variances = np.einsum("ick,ick->ck", leads, leads) / len(later) - gaps**2
+    distances = gaps / np.sqrt(np.maximum(variances, _TINY))
     distances[contexts, leaders] = np.inf
     closest = np.argsort(distances, axis=1)[:, : min(_RIVALS, means.shape[1] - 1)]
-    return leads[:, contexts, closest], gaps[contexts, closest]
+    gaps = gaps[contexts, closest]
+    return leads[:, contexts, closest] + gaps, gaps
 
 
 def _gains(

@@ -87,10 +87,8 @@ class Outlook:
     def forecast(self, draws: int) -> Forecast:
         """Return draws of what some candidates pay, and of what playing each would show."""
         problem, agent, pool = self._problem, self._agent, self._pool(draws)
-        key, batch = (
-            (self.round, draws, id(pool.thetas)),
-            self._shared.setdefault("start", self.round),
-        )
+        key = self.round, draws, id(pool.thetas)
+        batch = self._shared.setdefault("start", self.round)
         if self._shared.get("forecast", [None])[0] != key:  # Propensities run a rule many times.
             log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
             made = Forecast(problem, pool.thetas, picks, log, batch, agent.optimizer, agent.memo)

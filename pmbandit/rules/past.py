@@ -50,8 +50,6 @@ class Arrivals(NamedTuple):
 
     def chances(self, rows: np.ndarray) -> np.ndarray:
         """Return each row's chance of getting an outcome."""
-        if not self.rates:
-            return np.ones(len(rows))
         return np.array([self.rates.get(key, 1.0) for key in _keys(rows, self.cells)])
 
     def awaited(self) -> list[tuple[np.ndarray, float]]:

@@ -12,6 +12,8 @@ from pmbandit.model import CompiledModel
 
 _SOURCES, _REPEATS = 8, 5
 """Outcomes are simulated under so many draws, so many times each."""
+_MOST_ROUNDS, _MANY_ROWS = 10, 300
+"""A single outcome is simulated up to this many times as often, the fewer the rows."""
 _KEPT = 10
 """A single outcome is represented by this many evenly spaced ones among those."""
 _MOST_SIGNALS = 8
@@ -58,7 +60,8 @@ def _typical_outcomes(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Return them by outcome, row and cell. Discrete ones end with all 0 and all 1."""
-    repeated = np.tile(rows, (_REPEATS, 1))
+    rounds = min(1 + _MANY_ROWS // len(rows), _MOST_ROUNDS) if len(cells) == 1 else 1
+    repeated = np.tile(rows, (rounds * _REPEATS, 1))
     sources = thetas[rng.integers(len(thetas), size=_SOURCES)]
     drawn = [model.draw_outcomes(theta, repeated, rng)[:, cells] for theta in sources]
     outcomes = np.reshape(drawn, (-1, len(rows), len(cells)))
@@ -81,7 +84,7 @@ def _chances(
     told, likelihood = np.tile(rows, (len(outcomes), 1)), model.row_likelihood
     told[:, cells] = outcomes.reshape(len(told), -1)
     logs = likelihood.for_each(thetas, *(column.of(told).copy() for column in likelihood.columns))
-    logs = np.clip(np.fmax(logs, -1e30), None, 1e30).astype(np.float32)
+    logs = np.minimum(np.fmax(logs, -1e30, out=logs), 1e30, out=logs).astype(np.float32)
     logs = logs.reshape(len(thetas), *outcomes.shape[:2])
     highest = logs.max(axis=0)
     logs -= highest

@@ -100,9 +100,13 @@ def box(size, rng):
         yield "a decision on a Box / on 100 prices", *interleaved(*pair, size.rounds(1000))
 
 
+RULES = [pb.rules.Greedy(), pb.rules.BayesUCB(), pb.rules.TopTwo()]
+RULES += [pb.rules.InformationDirected(), pb.rules.Lookahead(horizon=1000)]
+
+
 def rules(size, rng):
     for problem in instances(problems.linear, size, rng):
-        for rule in (pb.rules.Greedy(), pb.rules.BayesUCB()):
+        for rule in RULES:
             pair = players.pmbandit(problem, rng, rule), players.pmbandit(problem, rng)
             yield (
                 f"linear, {type(rule).__name__} / Thompson",
