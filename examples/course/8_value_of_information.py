@@ -44,8 +44,8 @@ gain = np.random.default_rng(1).normal(size=(100_000, 5)).max(axis=1).mean()
 print(f"Knowing is worth {gain:.2f} a day, which repays five surveys in {10 / gain + 5:.0f} days.")
 
 # %% [markdown]
-# A survey is almost never the most profitable action under a draw, so Thompson sampling does not run
-# one. `InformationDirected` weighs each action's regret against what it reveals of the best one.
+# A survey is almost never the most profitable action under a draw, so Thompson sampling runs
+# none. `InformationDirected` weighs each action's regret against what it reveals of the best one.
 # `Lookahead` weighs it against the rounds that are left.
 
 # %%
@@ -82,10 +82,9 @@ print(short["action_is_survey"].sum("round").mean("trial").to_series().round(1))
 # Now there are no surveys, profit does not matter, and the aim is to name the best design at the
 # end. Does the rule that earns the most also name it best?
 #
-# **Answer.** Not in the long run. A rule that earns spends most days on its favourite, and so learns
-# slowly about the runner-up. `TopTwo` gives the challenger half of the days. Its regret is the
-# highest, and its *simple regret*, that of the design which it would name, falls the fastest once a
-# favourite has emerged.
+# **Answer.** No. A rule that earns spends most days on its favourite, and so learns slowly about
+# the runner-up. `TopTwo` gives the challenger half of the days. Its regret is the higher, but its
+# *simple regret*, that of the design which it would name, is the lower.
 
 # %%
 with pm.Model() as trial:

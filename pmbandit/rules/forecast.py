@@ -71,12 +71,6 @@ class Forecast:
         otherwise the best ones under some draws and under their mean, with a few at random.
     rewards
         Expected rewards by draw and candidate, in this round's context.
-    signals
-        By draw, candidate and signal: numbers that one play would show, each through standard
-        normal noise. They have mean 0, and a candidate's own are uncorrelated.
-    later_rewards
-        Expected rewards by draw, context and candidate, in the contexts of the latest decisions.
-        If the reward reads no context, there is one.
     """
 
     def __init__(
@@ -101,6 +95,11 @@ class Forecast:
 
     @cached_property
     def signals(self) -> np.ndarray:
+        """Numbers that one play would show through standard normal noise.
+
+        They are by draw, candidate and signal. They have mean 0, and a candidate's own are
+        uncorrelated.
+        """
         found = self._signals_of(self._rows)
         if self._arrivals.rates:
             found *= np.sqrt(self._arrivals.chances(self._rows))[:, None]
@@ -120,6 +119,10 @@ class Forecast:
 
     @cached_property
     def later_rewards(self) -> np.ndarray:
+        """Expected rewards by draw, context and candidate, in the latest decisions' contexts.
+
+        If the reward reads no context, there is one.
+        """
         most = max(_LATER_CELLS // len(self._rows), _FEWEST_CONTEXTS)
         contexts = contexts_seen(self._log, self._problem, most)
         if not contexts:

@@ -8,10 +8,8 @@ import pytest
 import pmbandit as pb
 from pmbandit.model import compile_model
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Scan return signature",  # From PyMC 5's own Truncated.
-    "ignore:No safe default transform",  # PyMC's remark on components of unlike support.
-)
+# PyMC's remark on components of unlike support.
+pytestmark = pytest.mark.filterwarnings("ignore:No safe default transform")
 
 HALVES = [0.5, 0.5]
 

@@ -212,7 +212,6 @@ def test_what_is_not_concave_is_not_proved(write):
     assert worst_dip(model) > ROUNDING
 
 
-@pytest.mark.filterwarnings("ignore:Scan return signature")  # From PyMC 5's own Truncated.
 @pytest.mark.parametrize("write", BEYOND_THE_RULES.values(), ids=BEYOND_THE_RULES)
 def test_what_has_no_rule_is_not_proved(write):
     assert not built(write).is_log_concave

@@ -38,7 +38,6 @@ def test_an_outcome_that_sets_its_own_total_is_refused():
         drawn(model, p[arm, 0], {"p": np.full((2, 3), 1 / 3)}, arm=0)
 
 
-@pytest.mark.filterwarnings("ignore:Scan return signature")  # From PyMC 5's own Truncated.
 @pytest.mark.parametrize("dtype", [int, float])
 @pytest.mark.parametrize(
     ("family", "chances"),

@@ -11,8 +11,6 @@ from pmbandit.model.meaning.means import OWN_MEANS, TRUSTED_MEANS, default_rewar
 from tests.gallery import GALLERY
 from tests.statistics import limit
 
-pytestmark = pytest.mark.filterwarnings("ignore:Scan return signature")  # PyMC 5's own Truncated.
-
 LIKELIHOODS = [
     (pm.Bernoulli, {"p": 0.3}),
     (pm.Beta, {"alpha": 2, "beta": 5}),

@@ -11,8 +11,6 @@ from pmbandit.model import compile_model
 from pmbandit.model.graphs.basic import Interpreted
 from tests.statistics import assert_moments, assert_shares, limit
 
-pytestmark = pytest.mark.filterwarnings("ignore:Scan return signature")  # PyMC 5's own loops.
-
 
 def built(write):
     with pm.Model() as model:
