@@ -84,7 +84,8 @@ print(short["action_is_survey"].sum("round").mean("trial").to_series().round(1))
 #
 # **Answer.** No. A rule that earns spends most days on its favourite, and so learns slowly about
 # the runner-up. `TopTwo` gives the challenger half of the days. Its regret is the higher, but its
-# *simple regret*, that of the design which it would name, is the lower.
+# *simple regret*, that of the design which it would name, tends to be the lower. Forty trials only
+# hint at that: compare the standard errors, and raise `TRIALS`.
 
 # %%
 with pm.Model() as trial:

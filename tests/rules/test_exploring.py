@@ -42,8 +42,8 @@ def play_value(left, beliefs, arm):
 
 @pytest.mark.parametrize(("horizon", "best"), [(1, 0), (2, 0), (30, 1)])
 def test_lookahead_tries_the_unknown_arm_when_the_exact_plan_does(horizon, best):
-    assert np.argmax([play_value(horizon, ((71, 31), (1, 1)), arm) for arm in (0, 1)]) == best
-    bandit = arms(Lookahead(horizon=horizon), counts(A=(70, 30)), ["A", "B"])
+    assert np.argmax([play_value(horizon, ((76, 26), (1, 1)), arm) for arm in (0, 1)]) == best
+    bandit = arms(Lookahead(horizon=horizon), counts(A=(75, 25)), ["A", "B"])
     assert bandit.ask().index == best
 
 
