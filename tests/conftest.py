@@ -1,6 +1,31 @@
 import signal
+from fnmatch import fnmatch
 
 import pytest
+
+# The slow tests that CI has no time for, with a pattern for each case that it leaves out.
+LONG = {
+    "test_the_default_sampler_is_calibrated": ["spike_and_slab", "horseshoe"],
+    "test_a_gradient_that_is_often_not_finite_is_right_or_flagged": ["*"],
+    "test_the_neck_of_a_funnel_of_200_arms": ["*"],
+    "test_twelve_such_switches": ["*"],
+    "test_the_first_draw_after_a_shock": ["smc-*"],
+    "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],
+    "test_a_generated_model_is_right_or_flagged": ["3", "5"],
+    "test_draws_match_the_reference": ["gp_pois_regr-*", "low_dim_gauss_mix-smc"],
+    "test_draws_match_pymcs_after_many_rounds": ["dirichlet", "zero_sum"],
+    "test_a_model_plays_with_default_settings": ["*"],
+    "test_draws_agree_with_a_long_run_on_the_original": ["[!l]*"],
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name, _, case = item.name.removesuffix("]").partition("[")
+        is_listed = any(fnmatch(case, pattern) for pattern in LONG.get(name, ()))
+        if is_listed and item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(autouse=True, scope="session")
