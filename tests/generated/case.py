@@ -38,6 +38,8 @@ class Case:
         Makes the PyMC model, whose reward is the Deterministic "f".
     size
         The number of parameters.
+    finer_oracle
+        Computes the oracle again with far more effort, if it is not a closed form.
     replaced
         How many models were put aside before this one, because their oracles did not converge.
     """
@@ -50,6 +52,7 @@ class Case:
     actions: Arrays
     history: Arrays
     oracle: Oracle
+    finer_oracle: Callable[[], Oracle] | None = None
     replaced: int = 0
 
     @cached_property

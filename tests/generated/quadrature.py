@@ -13,6 +13,8 @@ from tests.generated.case import Arrays
 from tests.generated.cells import Cells
 
 EFFORTS = (1, 4)
+GREAT_EFFORTS = (16,)
+"""For a second look: two quick runs can both lose a thin ridge at the same place."""
 SEARCH_ROUNDS, SEARCH_CELLS, SEARCH_POWERS = 48, 20, 0.25 ** np.arange(8)
 POLISH_ROUNDS = 12
 POLISH_CELLS = {1: 10, 2: 200, 3: 800}
@@ -88,13 +90,13 @@ class Quadrature:
         return "\n".join([title, *lines])
 
 
-def integrate(log_density, axes, quantities, hints, rng):
+def integrate(log_density, axes, quantities, hints, rng, efforts=EFFORTS):
     """Return the posterior, or raise `NotConverged`.
 
     `log_density` and `quantities` take a vector for each name of `axes`. `hints` are values of θ
     near which a mode may lie, however narrow.
     """
-    for effort in EFFORTS:
+    for effort in efforts:
         first, second = (_once(log_density, axes, quantities, hints, effort, rng) for _ in range(2))
         theta = {name: np.append(first.theta[name], second.theta[name]) for name in axes}
         log_weights = np.append(first.log_weights, second.log_weights) - np.log(2)

@@ -1,7 +1,7 @@
 """Compose a model of at most three parameters, and a history for it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
@@ -13,7 +13,7 @@ from tests.generated.likelihood import Likelihood
 from tests.generated.outcomes import choose_likelihood
 from tests.generated.predictors import Predictor, choose_predictor
 from tests.generated.priors import Prior, Slot, choose_prior
-from tests.generated.quadrature import integrate
+from tests.generated.quadrature import GREAT_EFFORTS, integrate
 
 MOST_PARAMETERS = 3
 
@@ -77,7 +77,8 @@ def _extra(likelihood, theta):
 def small_case(key, rng):
     recipe = compose(rng)
     axes = {name: prior.axis for name, prior in recipe.priors.items()}
-    oracle = integrate(recipe.log_density, axes, recipe.quantities, recipe.truths, rng)
+    solve = partial(integrate, recipe.log_density, axes, recipe.quantities, recipe.truths, rng)
+    oracle = solve()
     with np.printoptions(precision=4, threshold=40, edgeitems=5, linewidth=100):
         details = [f"truth: {_show(truth)}" for truth in recipe.truths]
         details += [f"x: {recipe.x}", f"y: {recipe.y}", str(oracle)]
@@ -90,6 +91,7 @@ def small_case(key, rng):
         actions={"x": recipe.offer},
         history={"x": recipe.x, "y": recipe.y},
         oracle=oracle,
+        finer_oracle=partial(solve, GREAT_EFFORTS),
     )
 
 

@@ -41,7 +41,7 @@ def _serve(connection):
         case = generate(job.seed, job.index)
         result = Result(job.index, case.summary, case.description, case.replaced)
         connection.send(result)
-        finding = judge(case, models=job.models, sampler=job.sampler)
+        finding = judge(case, models=job.models, sampler=job.sampler, looks_again=True)
         signal.setitimer(signal.ITIMER_PROF, 0)
         connection.send(result._replace(seconds=time.process_time() - start, finding=finding))
 
