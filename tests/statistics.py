@@ -1,7 +1,7 @@
 """Compare draws with known answers, by their Monte Carlo error."""
 
 import numpy as np
-from scipy import stats
+from scipy import integrate, stats
 
 FALSE_ALARM = 1e-3
 """The chance that one call fails on right draws, however many comparisons it makes."""
@@ -35,6 +35,15 @@ def assert_shares(choices, expected, *, slack=0.0):
     shares, expected = counts / len(choices), np.asarray(expected)
     error = np.sqrt(expected * (1 - expected) / len(choices))
     assert np.all(np.abs(shares - expected) <= limit(len(expected)) * error + slack), shares
+
+
+def chances_of_being_best(rates):
+    """By quadrature, for independent rates whose largest is surely over 0.05."""
+
+    def density(p):
+        return rates.pdf(p) * rates.cdf(p).prod() / rates.cdf(p)
+
+    return integrate.quad_vec(density, 0.05, 1)[0]
 
 
 def lag_one(series):

@@ -80,7 +80,8 @@ def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
     count = log.decisions
     count -= count % min(max((1 << count.bit_length()) // (2 * _REFRESHES), 1), _LONGEST_WAIT)
     rows = [asked.context for asked in log.asked[max(count - min(most, REMEMBERED), 0) : count]]
-    return [*np.array(rows)[~np.isnan(np.array(rows)[:, cells]).any(axis=1)]] if rows else []
+    contexts = np.reshape(rows, (len(rows), log.schema.width))
+    return [*contexts[~np.isnan(contexts[:, cells]).any(axis=1)]]
 
 
 def _keys(rows: np.ndarray, cells: np.ndarray) -> list[bytes]:

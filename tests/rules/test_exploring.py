@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
-from scipy import integrate, stats
+from scipy import stats
 
 import pmbandit as pb
 from pmbandit.rules import InformationDirected, Lookahead, TopTwo
 from pmbandit.rules.information import _least_ratio
 from tests.models import beta_arms, contextual, counts, probes
-from tests.statistics import assert_shares
+from tests.statistics import assert_shares, chances_of_being_best
 from tests.zoo import ZOO
 
 ARMS = {"arm": ["A", "B", "C"]}
@@ -111,10 +111,7 @@ def test_no_mixture_has_a_smaller_information_ratio(pairs):
 
 
 def test_top_two_and_its_propensities_follow_russos_formula():
-    beliefs = stats.beta([61, 56, 2], [41, 46, 3])
-    best = integrate.quad_vec(
-        lambda p: beliefs.pdf(p) * beliefs.cdf(p).prod() / beliefs.cdf(p), 0.05, 1
-    )[0]
+    best = chances_of_being_best(stats.beta([61, 56, 2], [41, 46, 3]))
     expected = best * (0.3 + 0.7 * ((best / (1 - best)).sum() - best / (1 - best)))
     history, rule = counts(A=(60, 40), B=(55, 45), C=(1, 2)), TopTwo(leader_share=0.3, draws=1000)
     bandit, chosen = arms(rule, history), []

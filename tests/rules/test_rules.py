@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
 import pmbandit as pb
 from pmbandit.seeds import generator
 from tests.models import beta_arms, contextual, counts, linear
-from tests.statistics import assert_moments, assert_shares
+from tests.statistics import assert_moments, assert_shares, chances_of_being_best
 from tests.zoo import ZOO
 
 ARMS = {"arm": ["A", "B", "C"]}
@@ -28,15 +28,8 @@ def arms(rule, history=HISTORY, **options):
     return pb.Bandit(beta_arms(), ARMS, history, rule=rule, random_seed=1, **options)
 
 
-def chances_of_being_best():
-    def density(p):
-        return POSTERIORS.pdf(p) * POSTERIORS.cdf(p).prod() / POSTERIORS.cdf(p)
-
-    return integrate.quad_vec(density, 0.05, 1)[0]
-
-
 def test_a_users_top_two_rule_and_its_propensities_follow_the_formula():
-    best = chances_of_being_best()
+    best = chances_of_being_best(POSTERIORS)
     expected = best * (1 + (best / (1 - best)).sum() - best / (1 - best)) / 2
     decisions = arms(top_two, propensities=2000).ask_batch(2000)
     chosen = np.array([decision.index for decision in decisions])
@@ -48,7 +41,7 @@ def test_a_users_top_two_rule_and_its_propensities_follow_the_formula():
 
 def test_one_draw_from_the_pool_is_thompson_sampling():
     decisions = arms(lambda outlook, rng: outlook.rewards(1).argmax()).ask_batch(3000)
-    assert_shares([d.index for d in decisions], chances_of_being_best(), slack=0.01)
+    assert_shares([d.index for d in decisions], chances_of_being_best(POSTERIORS), slack=0.01)
 
 
 def test_a_rule_that_draws_until_it_is_satisfied_gets_new_draws():
