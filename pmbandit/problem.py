@@ -66,6 +66,13 @@ class Problem(NamedTuple):
             raise self._undefined(rows[[place]], thetas[draw], str(scores[draw, place]))
         return scores
 
+    def value(self, theta: np.ndarray, choice: Choice) -> float:
+        rows = self.rows(choice)
+        (scores,) = self.reward.function(theta, *(c.of(rows).copy() for c in self.reward.columns))
+        if math.isnan(value := float(scores.sum())):
+            raise self._undefined(rows[[scores.argmax()]], theta)
+        return value
+
     def picked_rewards(self, thetas: np.ndarray, picks: Any, candidates: Any = None) -> np.ndarray:
         """Return `rewards` for some of a pool. A table's are kept, since pools outlast rounds."""
         actions = self.actions

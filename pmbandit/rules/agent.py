@@ -89,7 +89,7 @@ class Agent:
         draw: Any = outlook._draw
         _, best, theta, value = outlook._found
         if choice is not best or theta is not draw.theta:
-            value = outlook.actions._score(problem.objective(draw.theta), choice)
+            value = outlook._problem.value(draw.theta, choice)
         if counts is not None:
             # Counting this choice too makes it one of many, from which it was picked at random.
             own = outlook._problem.wins(draw.theta[None])[choice.index] if self._is_plain else 1.0

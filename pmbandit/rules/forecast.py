@@ -115,7 +115,7 @@ class Forecast:
             return found
         found = found.transpose(1, 0, 2)
         _, axes = np.linalg.eigh(found.mT @ found)
-        return (found @ axes[..., -_MOST_SIGNALS:]).transpose(1, 0, 2)
+        return np.ascontiguousarray((found @ axes[..., -_MOST_SIGNALS:]).transpose(1, 0, 2))
 
     @cached_property
     def later_rewards(self) -> np.ndarray:

@@ -7,9 +7,11 @@ import numpy as np
 
 from pmbandit.options import MOST_DRAWS, require_count, require_number
 from pmbandit.rules.forecast import average
+from pmbandit.rules.gains import TINY, strengths_of
 from pmbandit.rules.outlook import Outlook, ShippedRule
 
-_TINY = 1e-300
+_WARINESS = 0.5
+"""Adding this share of the least regret to each trims the worst runs, and keeps the mean."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,8 @@ class InformationDirected(ShippedRule):
     """Pay the least squared regret for what is learnt of the best action.
 
     This is Russo and Van Roy's (2018) variance-based information-directed sampling, with the
-    variance taken of what a play shows rather than of its reward. It needs no horizon.
+    variance taken of what a play shows rather than of its reward, and with each regret raised by half
+    the least one. It needs no horizon.
 
     Parameters
     ----------
@@ -41,7 +44,8 @@ class InformationDirected(ShippedRule):
             return forecast.candidates[regrets.argmin()]
         sums = groups @ signals.reshape(len(signals), -1)
         explained = (1 / counts @ sums**2).reshape(signals.shape[1:])
-        totals = len(signals) + np.einsum("ikd,ikd->kd", signals, signals)
+        totals = 1 + strengths_of(signals)
+        regrets += _WARINESS * regrets.min()
         return forecast.candidates[_least_ratio(regrets, (explained / totals).sum(axis=1), rng)]
 
 
@@ -49,11 +53,11 @@ def _least_ratio(regrets: np.ndarray, gains: np.ndarray, rng: np.random.Generato
     """Draw from the mixture with the least regret² / gain, which needs two actions at most."""
     order = np.argsort(regrets)
     useful = order[gains[order] >= np.maximum.accumulate(gains[order])]
-    regret, gain = regrets[useful, None], gains[useful, None] + _TINY
+    regret, gain = regrets[useful, None], gains[useful, None] + TINY
     dearer, richer = regret.T - regret, gain.T - gain
     with np.errstate(all="ignore"):
         shares = np.fmin(np.fmax(regret / dearer - 2 * gain / richer, 0), 1)
-        ratios = (regret + shares * dearer) ** 2 / (gain + shares * richer + _TINY)
+        ratios = (regret + shares * dearer) ** 2 / (gain + shares * richer + TINY)
     first, second = divmod(ratios.argmin(), len(useful))
     return int(useful[second if rng.random() < shares[first, second] else first])
 
@@ -92,5 +96,5 @@ class TopTwo(ShippedRule):
         spreads = leads.std(axis=0)
         if not spreads.any():
             return forecast.candidates[leader]
-        closeness = spreads / (leads.mean(axis=0) + _TINY)
+        closeness = spreads / (leads.mean(axis=0) + TINY)
         return forecast.candidates[closeness.argmax()]

@@ -1,0 +1,130 @@
+"""What plays of an action are expected to gain, from Normal moments of a forecast's draws.
+
+These are Numba kernels: in NumPy their many small steps cost four Thompson rounds.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+TINY = 1e-300
+_RIVALS = 6
+"""So many actions in each context are weighed as the next leader."""
+_MOST_PRECISION = 4.0
+"""Beyond this ratio of signal to noise, one play settles an action all the same."""
+
+_kernel = njit(cache=True, fastmath={"reassoc", "contract"})
+
+
+@_kernel
+def strengths_of(signals: np.ndarray) -> np.ndarray:
+    """Return the variance of each candidate's signals."""
+    flat = signals.reshape(len(signals), -1)
+    totals = np.full(flat.shape[1], TINY)
+    for draw in range(len(flat)):
+        for place in range(flat.shape[1]):
+            totals[place] += flat[draw, place] ** 2
+    return (totals / len(flat)).reshape(signals.shape[1:])
+
+
+@_kernel
+def bonuses(
+    rewards: np.ndarray, signals: np.ndarray, strengths: np.ndarray, left: float
+) -> np.ndarray:
+    """Return what an index like Gittins' adds to each candidate's mean."""
+    count, candidates, width = signals.shape
+    covariances = np.zeros((width, candidates))
+    for signal in range(width):
+        for draw in range(count):
+            for place in range(candidates):
+                covariances[signal, place] += rewards[draw, place] * signals[draw, place, signal]
+    found = np.empty(candidates)
+    for place in range(candidates):
+        variance = explained = TINY
+        for signal in range(width):
+            square = (covariances[signal, place] / count) ** 2
+            variance, explained = variance + square / strengths[place, signal], explained + square
+        precision = min(explained / variance, _MOST_PRECISION) if variance > TINY else 0.0
+        found[place] = math.sqrt(variance * math.log1p(left * precision))
+    return found
+
+
+@_kernel
+def rivals(later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the actions that trail each context's leader by the fewest sds.
+
+    Return their centred leads over it, by context, rival and draw, and their mean gaps.
+    """
+    count, contexts, candidates = later.shape
+    kept = min(_RIVALS, candidates - 1)
+    leads, gaps = np.empty((contexts, kept, count)), np.empty((contexts, kept))
+    for context in range(contexts):
+        means, squares = np.zeros(candidates), np.zeros(candidates)
+        for draw in range(count):
+            for place in range(candidates):
+                means[place] += later[draw, context, place]
+        means /= count
+        leader = means.argmax()
+        behind = means[leader] - means
+        for draw in range(count):
+            best = later[draw, context, leader]
+            for place in range(candidates):
+                squares[place] += (later[draw, context, place] - best + behind[place]) ** 2
+        distances = behind / np.sqrt(squares / count + TINY)
+        distances[leader] = np.inf
+        for rank in range(kept):
+            rival = distances.argmin()
+            distances[rival], gaps[context, rank] = np.inf, behind[rival]
+            for draw in range(count):
+                lead = later[draw, context, rival] - later[draw, context, leader]
+                leads[context, rank, draw] = lead + behind[rival]
+    return leads, gaps
+
+
+@_kernel
+def gradients(
+    leads: np.ndarray, gaps: np.ndarray, covariances: np.ndarray, strengths: np.ndarray, left: float
+) -> tuple[np.ndarray, float]:
+    """Return what a play of each candidate adds to a later round, and what knowing θ would add.
+
+    `covariances` are of the leads with the signals, by context, rival, candidate and signal.
+    """
+    contexts, kept, candidates, width = covariances.shape
+    count, gains, stake = leads.shape[2], np.zeros(candidates), 0.0
+    for context in range(contexts):
+        most, at_stake = np.zeros(candidates), 0.0
+        for rival in range(kept):
+            gap, spread = gaps[context, rival], TINY
+            for draw in range(count):
+                spread += leads[context, rival, draw] ** 2 / count
+            at_stake = max(at_stake, _excess(gap, math.sqrt(spread)))
+            for place in range(candidates):
+                variance = explained = 0.0  # What endless plays would remove, and what one does.
+                for signal in range(width):
+                    strength = strengths[place, signal]
+                    # Among so few draws, of which about half are effective, all correlate a little.
+                    square = covariances[context, rival, place, signal] ** 2
+                    square = max(square - 2 / count * spread * strength, 0.0)
+                    variance, explained = variance + square / strength, explained + square
+                if explained > TINY:
+                    most[place] = max(most[place], _gain(gap, variance, explained / variance, left))
+        gains += most
+        stake += at_stake
+    return gains / contexts, stake / contexts
+
+
+@_kernel
+def _gain(gap: float, variance: float, precision: float, left: float) -> float:
+    """One play seldom changes a choice, so take as many as gain about the most for each one."""
+    ratio = min(gap**2, 100 * variance) / variance
+    plays = min(max((ratio + math.sqrt(1 + 8 * ratio + ratio**2)) / (4 * precision), 1.0), left)
+    return _excess(gap, math.sqrt(variance * (1 - 1 / (1 + plays * precision)) + TINY)) / plays
+
+
+@_kernel
+def _excess(gap: float, sd: float) -> float:
+    """Return the mean of max(X − gap, 0), for a Normal X around 0."""
+    score = min(gap, 30 * sd) / sd
+    density = math.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
+    return sd * (density - score * math.erfc(score / math.sqrt(2)) / 2)
