@@ -39,6 +39,8 @@ from .evaluation.simulation.simulate import simulate as simulate
 from .evaluation.simulation.summary import summarize as summarize
 from .evaluation.tabulate import tabulate_prior as tabulate_prior
 from .evaluation.verdict import Calibration as Calibration
+from .log.deadline import Deadline as Deadline
+from .log.stores.address import copy_log as copy_log
 from .model.adopt.columns import with_columns as with_columns
 from .plots import plot_regret as plot_regret
 from .reports.summaries import Recommendation as Recommendation

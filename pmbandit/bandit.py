@@ -2,10 +2,12 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
+from datetime import datetime, timedelta
+from functools import reduce, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 import cloudpickle
@@ -14,25 +16,34 @@ import pandas as pd
 import xarray as xr
 
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import DataError, SamplerWarning, warn
+from pmbandit.errors import DataError, DataWarning, SamplerError, SamplerWarning, warn
 from pmbandit.log import calls
-from pmbandit.log.events import Event, Log, Reported, apply
-from pmbandit.log.sqlite import SQLiteStore
-from pmbandit.log.store import MemoryStore
+from pmbandit.log.counting import Counting
+from pmbandit.log.deadline import ENOUGH, Deadline, statuses, suspicion
+from pmbandit.log.events import Event, Reported
+from pmbandit.log.ledger import Log, apply
+from pmbandit.log.sheets import told_by_sheet
+from pmbandit.log.stores.address import database_at
+from pmbandit.log.stores.columns import read_fill
+from pmbandit.log.stores.memory import MemoryStore
+from pmbandit.log.stores.shared import SharedStore
 from pmbandit.model import compile_model
 from pmbandit.model.meaning.means import named_reward
 from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, require_cells, require_count
+from pmbandit.options import MOST_DRAWS, read_clock, require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
-from pmbandit.reports.decisions import decision_table, recalled, regret_of
+from pmbandit.reports.decisions import decision_sheet, decision_table, recalled, regret_of
 from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
+from pmbandit.resuming import UNFIT, checkpointed, reopened, warmed
 from pmbandit.rows.batches import read_contexts, read_outcomes
 from pmbandit.rows.reader import to_frame
+from pmbandit.rows.sheet import Sheet
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.caution import Caution
-from pmbandit.rules.outlook import Outlook
+from pmbandit.rules.outlook import Batch, Outlook
+from pmbandit.samplers.drift.ages import read_span
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, generator, seed_sequence
@@ -43,17 +54,31 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 _REPORT_WORTH = 0.9
 """The least share of a report's draws that are effective."""
+_INSPECTED = 20_000
+"""So many of the latest decisions are searched for signs of biased reporting."""
+
+_bandits: "weakref.WeakSet[Bandit]" = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A thread that was in a call does not exist in a forked child, and has committed nothing."""
+    for bandit in _bandits:
+        bandit._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _current(method: Method) -> Method:
-    """Run one call at a time, on the latest state."""
+    """Run one call at a time, on the latest log."""
 
     @wraps(method)
     def call(self: "Bandit", *arguments: Any, **options: Any) -> Any:
         with self._lock:
             try:
                 if self._store.is_shared:
-                    self._state = self._state.learnt(self._store.read(self._state.log), self._rng)
+                    self._state = self._state._replace(log=self._store.read(self._state.log))
                 return method(self, *arguments, **options)
             except BaseException:
                 self._rng.bit_generator.state = self._state.random
@@ -91,10 +116,21 @@ class Bandit:
         A function ``(f, actions, rng)`` that returns the best action as a mapping. The default
         suits the action set.
     storage
-        The path of an SQLite file that keeps the log. An existing log is resumed, and several
+        Where the log is kept: the path of an SQLite file, or an address such as
+        ``"postgresql://host/database?experiment=name"``. An existing log is resumed, and several
         processes may share one. `history` then only seeds a new log.
+    fill
+        A mapping from a column that is new to the model to its value in the stored rows, and in a
+        `history` that lacks it.
+    deadline
+        A `Deadline`, or a list of them: how long outcomes are waited for, and what untold ones are.
     window
-        Condition on this many of the latest rows only, so as to follow a world that drifts.
+        Condition on the latest rows only, so as to follow a world that drifts: a number of rows,
+        or a duration such as ``"60D"``.
+    half_life
+        Or else halve a row's weight with each such number of later rows, or such a duration.
+    clock
+        A function that returns the time as a ``datetime`` with a time zone. It dates every event.
     caution
         A `Caution`, or its slack alone: choose only among the actions of a table whose lower
         credible bound is within that slack of the best such bound.
@@ -116,35 +152,47 @@ class Bandit:
         sampler: str | Sampler = "auto",
         optimizer: Optimizer | None = None,
         storage: str | os.PathLike[str] | None = None,
-        window: int | None = None,
+        fill: Mapping[str, Any] | None = None,
+        deadline: Deadline | Sequence[Deadline] | None = None,
+        window: int | str | timedelta | None = None,
+        half_life: float | str | timedelta | None = None,
+        clock: Callable[[], datetime] | None = None,
         caution: float | Caution | None = None,
         propensities: bool | int = False,
         random_seed: RandomSeed = None,
     ) -> None:
         self._lock = threading.RLock()
+        _bandits.add(self)
         self._model = model = compile_model(model, reward)
         self._agent = Agent(rule, optimizer, caution, propensities)
         self._problems = Problems(model, actions)
         if self._problems.default:
             self._agent.check(self._problems.default)
-        posterior, rows = Posterior.of(model, sampler, window), model.rows.read_history(history)
-        self._state = State(Log.empty(model.schema), posterior, {})
+        span, self._now = read_span(window, half_life), read_clock(clock)
+        counting = Counting(model, deadline, span, is_shared=storage is not None)
+        self._shows_time = bool(clock or counting.is_timed or counting.is_shared)
+        self._next_inspection, self._are_defaults_checked = ENOUGH, False
+        now, filled = self._now(), read_fill(model.schema, fill)
+        events = calls.observed("history", model.rows.read_history(history, filled), now)
+        self._state = blank = State.of(Posterior.of(model, sampler, span), counting)
         self.reseed(random_seed)
         self._store = MemoryStore(model)
-        if storage is None:
-            self._record(lambda _: calls.observed("history", rows))
-            return
-        self._store = store = SQLiteStore(model, storage)
-        if store.database.is_blank():  # Rows that the sampler refuses must not be stored.
-            posterior.conditioned(rows, self._rng)
-        log = store.open(rows)
-        self._branch(2, log.decisions + log.updates)  # Each day's restart warms up its own way.
-        self._state = self._state._replace(random=self._rng.bit_generator.state).learnt(
-            log, self._rng
-        )
+        database = None if storage is None else database_at(storage)
+        if database is None or database.is_blank():  # Rows that the sampler refuses are not stored.
+            self._record(lambda _: events, now)
+        if database is not None:
+            self._store = store = SharedStore(model, database)
+            state = reopened(
+                State.of(blank.posterior.without_rows(), counting), store, events, filled
+            )
+            self._branch(2, state.log.decisions + state.log.updates)  # Each restart has its own.
+            self._state = warmed(
+                state._replace(random=self._rng.bit_generator.state), now, self._rng
+            )
+            self._checkpoint(now)
 
     @_current
-    def ask(self, context: Any = None, *, actions: Any = None) -> Decision:
+    def ask(self, context: Any = None, *, actions: Any = None, pending: bool = True) -> Decision:
         """Choose by the rule: by default, draw θ and take the action that is best under it.
 
         Parameters
@@ -153,11 +201,15 @@ class Bandit:
             A mapping or Series with this round's value for each context column.
         actions
             An action set for this round only.
+        pending
+            False closes the decision at once, for an outcome that will come only in totals.
         """
-        return self._decide([self._problems(context, actions)])[0]
+        return self._decide([self._problems(context, actions)], pending)[0]
 
     @_current
-    def ask_batch(self, contexts: Any, *, actions: Any = None) -> list[Decision]:
+    def ask_batch(
+        self, contexts: Any, *, actions: Any = None, pending: bool = True
+    ) -> list[Decision]:
         """Make many decisions, each from a draw of its own. All are logged, or none.
 
         Parameters
@@ -167,10 +219,12 @@ class Bandit:
             model does not have are ignored.
         actions
             An action set for this batch only.
+        pending
+            As for `ask`.
         """
         model, encoded = self._model, self._problems.actions(actions)
         contexts = read_contexts(model.schema, contexts, encoded.columns)
-        return self._decide([Problem.of(model, encoded, ReadOnly(c)) for c in contexts])
+        return self._decide([Problem.of(model, encoded, ReadOnly(c)) for c in contexts], pending)
 
     @_current
     def tell(self, decision: Decision | int, outcome: Any) -> None:
@@ -185,7 +239,8 @@ class Bandit:
             give columns that were not known at `ask`. Outcomes may come one at a time, each
             once. An empty mapping closes a decision that has nothing more to reveal.
         """
-        self._record(lambda log: [calls.told(self._model, log, decision, outcome)])
+        now = self._now()
+        self._record(lambda log: [calls.told(self._model, log, decision, outcome, now)], now)
 
     @_current
     def tell_batch(self, decisions: Any, outcomes: Any) -> None:
@@ -198,26 +253,58 @@ class Bandit:
         outcomes
             In the same order, a sequence of what `tell` takes, or a table with a row for each.
         """
-        pairs = read_outcomes(self._model.schema, decisions, outcomes)
-        self._record(lambda log: calls.told_in_turn(self._model, log, pairs))
+        pairs, now = read_outcomes(self._model.schema, decisions, outcomes), self._now()
+        self._record(lambda log: calls.told_in_turn(self._model, log, pairs, now), now)
+
+    @_current
+    def tell_table(self, table: Any, *, correct: bool = False) -> None:
+        """Report what is new in a table of decisions. It is safe to repeat, and kept whole or not.
+
+        Blank cells and repeated values change nothing, and other columns are ignored. An action
+        that differs from the one suggested is logged as the one really taken.
+
+        Parameters
+        ----------
+        table
+            A table with a column ``id``, and the model's columns under their own names or under
+            those that `sheet` gives them.
+        correct
+            Whether a cell may change a value that was told before.
+        """
+        model, now = self._model, self._now()
+        sheet = Sheet.of(model.schema, table)
+        self._record(lambda log: told_by_sheet(model, log, sheet, now, correct=correct), now)
 
     @_current
     def retract(self, decision: Decision | int) -> None:
         """Take back all that was told of a decision, which is then pending again."""
-        self._record(lambda log: [Reported("retract", calls.decision_id(log, decision))])
+        now = self._now()
+        self._record(lambda log: [calls.retracted(log, decision, now)], now)
 
     @_current
-    def observe(self, rows: Any) -> None:
-        """Learn from rows that this bandit did not choose, in any form that `history` takes."""
-        events = calls.observed("observe", self._model.rows.read(rows, "the rows"))
-        self._record(lambda _: events)
+    def observe(self, rows: Any, *, key: Any = None) -> None:
+        """Learn from rows that no pending decision stands for, such as a day's totals.
+
+        Parameters
+        ----------
+        rows
+            In any form that `history` takes.
+        key
+            Text, a whole number or a date. The rows replace any that came under the same key, so
+            the call is safe to repeat, and ``[]`` withdraws them.
+        """
+        read, now = self._model.rows.read(rows, "the rows"), self._now()
+        if key is None:
+            self._record(lambda _: calls.observed("observe", read, now), now)
+        else:
+            self._record(lambda log: calls.restated(log, key, read, now), now)
 
     @_current
     def recall(self, decision_id: int) -> Decision:
         """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
         log = self._state.log
         number = calls.decision_id(log, decision_id)
-        return recalled(log.schema, number, log.asked[number], self._store.theta(log, number))
+        return recalled(log.schema, number, log.decision(number), self._store.theta(log, number))
 
     @_current
     def rewards(
@@ -305,7 +392,7 @@ class Bandit:
         """
         require_count("draws", draws, 1, MOST_DRAWS)
         require_cells("numbers", draws=draws, parameters=self._model.layout.size)
-        theta, statistics, doubt = self._state.posterior.sample(draws, self._report_rng)
+        theta, statistics, doubt = self._learnt().posterior.sample(draws, self._report_rng)
         if doubt:
             warn(doubt, SamplerWarning)
         var_names = [var_names] if isinstance(var_names, str) else var_names
@@ -320,7 +407,9 @@ class Bandit:
         """
         require_count("draws", draws, 1, MOST_DRAWS)
         log, rng = self._state.log, self._report_rng
-        records = log.asked[: log.decisions]
+        records = [
+            log.decision(n)._replace(rows=log.progress(n).rows) for n in range(log.decisions)
+        ]
         if truth is None:
             require_cells("regrets", draws=draws, decisions=log.decisions)
             thetas = self._thetas(draws)
@@ -337,8 +426,11 @@ class Bandit:
             self._seed = seed_sequence(random_seed)
             # Reports draw from a stream of their own, so that looking never changes a decision.
             self._rng, self._report_rng = map(generator, self._seed.spawn(2))
-            log, posterior, _, _ = self._state
-            self._state = State(log, posterior._replace(pool=None), self._rng.bit_generator.state)
+            posterior, random = (
+                self._state.posterior._replace(pool=None),
+                self._rng.bit_generator.state,
+            )
+            self._state = self._state._replace(posterior=posterior, random=random, process=None)
             self._report_pool: Pool | None = None
             self._reported = 0.0
 
@@ -353,7 +445,14 @@ class Bandit:
     def decisions(self) -> pd.DataFrame:
         """Every decision by id, pending ones too. A choice of several rows has a line for each."""
         names = self._problems.default.set.names if self._problems.default else ()
-        return decision_table(self._state.log, names, has_time=self._store.is_shared)
+        state, now = self._state, self._now()
+        return decision_table(
+            state.log, names, state.counting.waits, now, has_time=self._shows_time
+        )
+
+    def sheet(self) -> pd.DataFrame:
+        """Give `decisions` in a form to save as CSV or Excel, fill in, and pass to `tell_table`."""
+        return decision_sheet(self.decisions)
 
     @property
     def sampler(self) -> Sampler:
@@ -367,8 +466,11 @@ class Bandit:
 
     def __repr__(self) -> str:
         log, actions = self._state.log, self._problems.default
-        statuses = [log.progress(number).status for number in range(log.decisions)]
-        waiting = statuses.count("pending") + statuses.count("partial")
+        lines = log.lines()
+        is_open = np.isin(
+            statuses(lines, self._state.counting.waits, self._now()), ("pending", "partial")
+        )
+        waiting = len(np.unique(lines["id"][is_open]))
         return (
             f"Bandit\n"
             f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
@@ -386,43 +488,79 @@ class Bandit:
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state), _lock=threading.RLock())
+        _bandits.add(self)
 
-    def _decide(self, problems: Sequence[Problem]) -> list[Decision]:
+    def _decide(self, problems: Sequence[Problem], pending: bool) -> list[Decision]:
         """Put each problem to the rule, and record the choices."""
-        (log, posterior, _, process), store, rng = self._state, self._store, self._rng
+        now, store, rng = self._now(), self._store, self._rng
+        log, posterior, _, process, counted, counting = self._learnt(now)
         if store.is_shared and process != os.getpid():
             self._branch(3, store.new_stream())
             process = os.getpid()
-        shared: dict[Any, Any] = {}
-        after, events, decisions = log, [], []
+        batch = Batch(log.decisions, counted.first_waiting if counting.waits else None)
+        after, events, decisions = log, list[Any](), []
         for problem in problems:
             number = after.decisions
-            posterior, selection = self._agent.decide(
-                posterior, problem, number, rng, after, shared
-            )
-            event, decision = calls.asked(problem, number, *selection)
+            posterior, selection = self._agent.decide(posterior, problem, number, rng, after, batch)
+            event, decision = calls.asked(problem, number, now, selection)
             after = apply(after, store.held(event))
             events.append(event)
             decisions.append(decision)
+        if not pending:
+            closing = [Reported("close", decision.id, now) for decision in decisions]
+            after, events = reduce(apply, closing, after), events + closing
+        elif counting.waits and events:
+            self._check_defaults(posterior, np.concatenate([event.rows for event in events]))
 
-        before: Any = store.append(log, events, None)
+        before: Any = store.append(log, events, None) if events else log
         if before is not log:  # Others wrote first, so the next call reads it all from the store.
-            after, decisions = (
-                log,
-                [replace(d, id=n) for n, d in enumerate(decisions, before.decisions)],
-            )
-        self._state = packed(State, (after, posterior, rng.bit_generator.state, process))
+            after = log
+            decisions = [replace(d, id=n) for n, d in enumerate(decisions, before.decisions)]
+        random = rng.bit_generator.state
+        self._state = packed(State, (after, posterior, random, process, counted, counting))
+        self._checkpoint(now)
         return decisions
 
-    def _record(self, events_for: Callable[[Log], Sequence[Event]]) -> None:
-        self._state = self._state.recorded(self._store, events_for, self._rng)
+    def _learnt(self, now: float | None = None) -> State:
+        """Bring the posterior into step with the log and the clock."""
+        log = self._state.log
+        try:
+            self._state = self._state.learnt(log, self._now() if now is None else now, self._rng)
+        except (DataError, SamplerError) as error:
+            raise type(error)(f"{error} {UNFIT}") from None
+        if log.answered >= self._next_inspection:
+            waits, self._next_inspection = self._state.counting.waits, 2 * log.answered
+            if waits or log.answered < log.decisions or len(log.schema.outcomes) > 1:
+                lines = log.lines(range(max(log.decisions - _INSPECTED, 0), log.decisions))
+                if message := suspicion(log.schema, lines, waits):
+                    warn(message, DataWarning)
+        return self._state
+
+    def _check_defaults(self, posterior: Posterior, rows: np.ndarray) -> None:
+        rows = self._state.counting.defaulted(rows)
+        if not self._are_defaults_checked:
+            try:
+                posterior.require_possible(rows[:1], self._report_rng)
+            except DataError as error:
+                raise DataError(
+                    f"The deadline's default does not suit the model. {error}"
+                ) from None
+            self._are_defaults_checked = True
+
+    def _record(self, events_for: Callable[[Log], Sequence[Event]], now: float) -> None:
+        self._state = self._state.recorded(self._store, events_for, now, self._rng)
+        self._checkpoint(now)
+
+    def _checkpoint(self, now: float) -> None:
+        if self._store.wants_checkpoint(self._state.log):
+            self._state = checkpointed(self._state, self._store, now, self._rng)
 
     def _branch(self, *key: int) -> None:
         seed = np.random.SeedSequence(self._seed.entropy, spawn_key=key)
         self._rng.bit_generator.state = generator(seed).bit_generator.state
 
     def _rows(self) -> np.ndarray:
-        return self._state.log.rows(self._state.posterior.window)
+        return self._state.rows(self._now())
 
     def _report(
         self, context: Any, actions: Any, quantity: Any, minimize: bool, draws: int
@@ -435,7 +573,7 @@ class Bandit:
 
     def _thetas(self, draws: int) -> np.ndarray:
         """Return draws from the reports' own pool, so that looking never changes a decision."""
-        posterior = self._state.posterior._replace(pool=self._report_pool)
+        posterior = self._learnt().posterior._replace(pool=self._report_pool)
         self._reported += draws / USES
         _, self._report_pool = posterior.pooled(
             draws, self._report_rng, self._reported, _REPORT_WORTH
@@ -454,4 +592,4 @@ class Snapshot(NamedTuple):
 @_current
 def snapshot(bandit: Bandit, draws: int, rng: np.random.Generator) -> Snapshot:
     """Return a bandit's problems, its rows and posterior draws, and leave it as it was."""
-    return Snapshot(bandit._problems, bandit._rows(), bandit._state.posterior.thetas(draws, rng))
+    return Snapshot(bandit._problems, bandit._rows(), bandit._learnt().posterior.thetas(draws, rng))

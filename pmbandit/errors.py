@@ -24,11 +24,11 @@ class SamplerError(PMBanditError, RuntimeError):
 
 
 class StorageError(PMBanditError, OSError):
-    """The file that holds a bandit's log cannot be read or written, or does not fit the model."""
+    """A bandit's stored log cannot be read or written, or does not fit the model."""
 
 
 class DataWarning(UserWarning):
-    """Numbers were read as positions, but they may have been meant as labels."""
+    """Data was taken, but it may not mean what was intended, or may bias the posterior."""
 
 
 class SamplerWarning(UserWarning):

@@ -1,11 +1,19 @@
 """Checks on the single numbers that functions take as options."""
 
 import math
+import re
 import sys
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmbandit.errors import DataError
 
@@ -42,6 +50,34 @@ def require_number(
         upper = f" and at most {most:g}" if math.isfinite(most) else ""
         raise DataError(f"{name} must be a finite number {lower}{upper}, not {value!r}.")
     return float(value)
+
+
+def require_duration(name: str, value: Any) -> float:
+    """Return in seconds a positive duration, which must have a unit."""
+    has_unit = isinstance(value, str) and re.search(r"[a-zA-Z:]", value)
+    if has_unit or isinstance(value, timedelta | np.timedelta64):
+        with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+            if (seconds := pd.Timedelta(value).total_seconds()) > 0:  # It warns of "7d".
+                return seconds
+    raise DataError(
+        f"{name} must be a positive duration such as '7D', '12h' or '30min', or a timedelta, not "
+        f"{value!r}. Give months and years in days."
+    )
+
+
+def read_clock(clock: Any) -> Callable[[], float]:
+    """Return a function that gives the seconds since 1970 by `clock=`."""
+    return time.time if clock is None else partial(_seconds, clock)
+
+
+def _seconds(clock: Any) -> float:
+    now = clock() if callable(clock) else clock
+    if not callable(clock) or not isinstance(now, datetime) or now.tzinfo is None:
+        raise DataError(
+            "clock must be a function that returns a datetime with a time zone, such as "
+            f"lambda: datetime.now(UTC), but it {'gave' if callable(clock) else 'is'} {now!r}."
+        )
+    return now.timestamp()
 
 
 def require_rate(name: str, value: Any) -> float:

@@ -12,13 +12,15 @@ from pmbandit.options import require_cells
 from pmbandit.rows.compression import GrowingRows, compressed
 from pmbandit.samplers.auto import Plan, plan_for
 from pmbandit.samplers.checks.impossible import impossible_row
+from pmbandit.samplers.drift.ages import Span, Stamps
+from pmbandit.samplers.drift.discount import Discounted
+from pmbandit.samplers.drift.window import Window
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.pool import FEWEST_DRAWS, Pool
 from pmbandit.samplers.population import Weights
 from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain, handed_over
-from pmbandit.samplers.support import densities
-from pmbandit.samplers.window import Window
+from pmbandit.samplers.support import candidates, densities
 from pmbandit.tuples import packed
 
 
@@ -27,24 +29,25 @@ class Posterior(NamedTuple):
 
     model: CompiledModel
     plan: Plan
-    rows: GrowingRows | Window
+    rows: GrowingRows | Window | Discounted
     state: SamplerState | None = None
     pool: Pool | None = None
 
     @classmethod
-    def of(cls, model: CompiledModel, sampler: Any, window: int | None = None) -> "Posterior":
+    def of(cls, model: CompiledModel, sampler: Any, span: Span | None = None) -> "Posterior":
         """Return the posterior given no rows."""
         plan = plan_for(model, sampler)
         if model.python_ops:
             speed = f"; {' and '.join(model.python_ops)} can only run at Python's speed"
             plan, cls = replace(plan, reason=plan.reason + speed), _Reporting
-        if window is None:
+        if span is None:
             return cls(model, plan, GrowingRows.empty(model.schema))
-        return cls(model, plan, Window.empty(model, plan.sampler, window))
+        kind = Discounted if span.is_half_life else Window
+        return cls(model, plan, kind.empty(model, plan.sampler, span))
 
     @property
-    def window(self) -> int | None:
-        return self.rows.size if isinstance(self.rows, Window) else None
+    def span(self) -> Span | None:
+        return None if isinstance(self.rows, GrowingRows) else self.rows.ages.span
 
     @property
     def sampler(self) -> tuple[Sampler, str]:
@@ -58,24 +61,32 @@ class Posterior(NamedTuple):
         rows: np.ndarray,
         rng: np.random.Generator,
         earlier: np.ndarray | None = None,
-        latest: np.ndarray | None = None,
+        stamps: Stamps | None = None,
     ) -> "Posterior":
         """Learn from checked rows, or raise if the sampler cannot take them.
 
         The sampler meets rows at once, so that one that it cannot take is refused instead of
         spoiling every later draw. Where rows had some outcomes already, `earlier` is those rows as
-        they were, and a window needs `latest`: all the rows that it should now hold.
+        they were. A window and a half-life read `stamps`, and move on even if no row came.
         """
         model, plan, known, state, pool = self
-        if not len(rows):
-            return self
-        if isinstance(known, Window):
-            known = known.slid(state, rows, earlier, latest, rng)
-            return type(self)(model, plan, known, known.checkpoints[-1].chain)
-        before, change = known.table, known.change(rows, earlier)
+        after: Any
+        if isinstance(known, GrowingRows):
+            if not len(rows):
+                return self
+            before, change, after = known.table, known.change(rows, earlier), None
+        elif isinstance(known, Window):
+            after = known.slid(state, rows, earlier, stamps, rng)
+            return self if after is known else type(self)(model, plan, after, after.chain)
+        else:
+            after, before, change = known.aged(rows, earlier, stamps)
+            if after is known:
+                return self
+            state = None if after.is_due_to_restart else state
         try:
             if state is None:
-                state = plan.sampler.start(model, before.joined(change), rng)
+                table = before.joined(change) if after is None else after.table
+                state = plan.sampler.start(model, table, rng)
             else:
                 state = state.condition(before, change, rng)
         except ImpossibleRows:
@@ -83,10 +94,22 @@ class Posterior(NamedTuple):
         except (ModelError, SamplerError):
             if state is not None or not model.prior.improper:  # Else later rows may make it proper.
                 raise
-        return packed(type(self), (model, plan, known.extended(rows, earlier), state, pool))
+        after = after or known.extended(rows, earlier)  # type: ignore[union-attr]
+        return packed(type(self), (model, plan, after, state, pool))
+
+    def require_possible(self, rows: np.ndarray, rng: np.random.Generator) -> None:
+        """Refuse rows that will count only later, if no θ can explain them."""
+        model = self.model
+        if not len(rows) or self.allows(rows):
+            return
+        if not model.parameters.per_row:
+            table = compressed(model.schema, rows, potentials=True)
+            if np.isfinite(densities(model, table, next(candidates(model, rng)))[0]).any():
+                return
+        self.of(model, self.plan.sampler).conditioned(rows, rng)
 
     def without_rows(self) -> "Posterior":
-        return self.of(self.model, self.plan.sampler, self.window)._replace(plan=self.plan)
+        return self.of(self.model, self.plan.sampler, self.span)._replace(plan=self.plan)
 
     def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
         """Return the next posterior, and a draw that is independent of those before it."""

@@ -23,6 +23,7 @@ LAYERS = [
     {"policies"},
     {"step"},
     {"bandit"},
+    {"resuming"},
     {"state", "reports"},
     {"rules"},
     {"log"},

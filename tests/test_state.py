@@ -117,7 +117,17 @@ def interrupted(call, bandit, line):
     return False
 
 
-BOOKKEEPERS = {"state", "events", "calls", "store", "posterior", "compression", "window", "pool"}
+BOOKKEEPERS = {
+    "state",
+    "ledger",
+    "calls",
+    "counting",
+    "posterior",
+    "compression",
+    "window",
+    "timeline",
+    "pool",
+}
 CALLS = {
     "ask_batch": lambda bandit: bandit.ask_batch(2),
     "tell_batch": lambda bandit: bandit.tell_batch([1, 2], [1, {}]),

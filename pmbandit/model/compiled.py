@@ -132,6 +132,10 @@ class CompiledModel:
         """The C function that gives the log prior, the log likelihood and the gradient."""
         return self._c_function(with_gradient=True)
 
+    @property
+    def density_key(self) -> str | None:
+        return native.graph_key(self.density)
+
     @cached_property
     def density_value(self) -> Any:
         """`density` without the gradient."""

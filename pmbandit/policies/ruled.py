@@ -1,7 +1,9 @@
 """Policies that put a rule to a PyMC posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,26 @@ import numpy as np
 from pmbandit import rules
 from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.errors import DataError
-from pmbandit.log.events import Asked, Log, Reported, apply
+from pmbandit.log import calls
+from pmbandit.log.counting import Counting
+from pmbandit.log.deadline import Deadline
+from pmbandit.log.events import Asked, Observed, Reported
+from pmbandit.log.ledger import Log, apply
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.optimizers.scores import Score
+from pmbandit.options import require_duration
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.caution import Caution
+from pmbandit.rules.outlook import Batch
+from pmbandit.samplers.drift.ages import read_span
 from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
+from pmbandit.state import State
 
 _ADVICE_DRAWS = 400
 
@@ -50,17 +60,37 @@ class RulePolicy(ModelPolicy):
     """Decides as a `Bandit` with the same options does."""
 
     sampler: str | Sampler = "auto"
-    window: int | None = None
+    deadline: Deadline | Sequence[Deadline] | None = None
+    window: int | str | timedelta | None = None
+    half_life: float | str | timedelta | None = None
+    interval: str | timedelta | None = None
     caution: float | Caution | None = None
     propensities: bool | int = False
 
     def __post_init__(self) -> None:
         self._agent(None)  # To refuse bad options at once.
+        self._seconds()
         super().__post_init__()
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        posterior = Posterior.of(self._model_in(setting), self.sampler, self.window)
-        return AgentPlayer(self._agent(setting.optimizer, setting.horizon), posterior, setting, rng)
+        model, span = self._model_in(setting), read_span(self.window, self.half_life)
+        state = State.of(
+            Posterior.of(model, self.sampler, span), Counting(model, self.deadline, span)
+        )
+        agent = self._agent(setting.optimizer, setting.horizon)
+        return AgentPlayer(agent, state, setting, self._seconds(), rng)
+
+    def _seconds(self) -> float:
+        """Return the time from one round to the next."""
+        span = read_span(self.window, self.half_life)
+        if self.interval is not None:
+            return require_duration("interval", self.interval)
+        if self.deadline or (span and span.is_time):
+            raise DataError(
+                "A simulation has rounds, and no clock. Give the policy the time between decisions "
+                "too, as in interval='10min'."
+            )
+        return 1.0
 
     def _agent(self, optimizer: Optimizer | None, horizon: int | None = None) -> Agent:
         optimizer = self.optimizer or optimizer
@@ -76,8 +106,10 @@ class WithRule(RulePolicy):
 
     Parameters
     ----------
-    rule, sampler, window, caution, propensities
+    rule, sampler, deadline, window, half_life, caution, propensities
         As for `Bandit`.
+    interval
+        The time from one round to the next, such as ``"10min"``, where those options need a clock.
     model, reward, optimizer
         The policy's own. The defaults are the simulation's.
     """
@@ -116,30 +148,51 @@ class BayesUCB(RulePolicy):
 
 
 class AgentPlayer:
-    """A `Bandit` that keeps only as much of a log as its rule may read."""
+    """A `Bandit` without its checks on users' input. Plain Thompson sampling needs no log."""
 
     def __init__(
-        self, agent: Agent, posterior: Posterior, setting: Setting, rng: np.random.Generator
+        self,
+        agent: Agent,
+        state: State,
+        setting: Setting,
+        interval: float,
+        rng: np.random.Generator,
     ) -> None:
         self.doubts: list[str] = []
         self.propensities: list[float] = []
-        self._agent, self._reader, self._rng = agent, RoundReader(posterior.model), rng
-        self._posterior = posterior.conditioned(self._reader.history(setting.history), rng)
-        self._round, self._pending = 0, dict[int, tuple[int, Any]]()
+        self._agent, self._reader, self._rng = agent, RoundReader(state.posterior.model), rng
+        self._interval, self._round, self._pending = interval, 0, dict[int, tuple[int, Any]]()
         """From the id of each awaited action to its decision's, and the action."""
-        is_plain = type(agent.rule) is rules.Thompson
-        self._log = None if is_plain else Log.empty(posterior.model.schema)
+        history = calls.observed("history", self._reader.history(setting.history), 0.0)
+        state = state.learnt(reduce(apply, history, state.log), 0.0, rng)
+        is_plain = type(agent.rule) is rules.Thompson and state.counting.is_plain
+        self._posterior, self._state = state.posterior, None if is_plain else state
         self._advice: Pool | None = None
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
-        problem, number, log = self._reader.problem(actions, context), self._round, self._log
-        self._posterior, made = self._agent.decide(self._posterior, problem, number, self._rng, log)
+        problem, number, log, batch = (
+            self._reader.problem(actions, context),
+            self._round,
+            None,
+            None,
+        )
+        if state := self._state:
+            log, now = state.log, number * self._interval
+            if state.counting.is_timed:
+                state = self._learnt(state, log, now)
+                batch = Batch(number, state.counted.first_waiting if state.counting.waits else None)
+        self._posterior, made = self._agent.decide(
+            self._posterior, problem, number, self._rng, log, batch
+        )
         choice, _, value, doubt, propensity = made
         self._round += 1
-        if log:
+        if state:
             rows = problem.rows(choice)
-            event = Asked(rows, problem.row, None, None, None, value, bool(doubt), propensity, 0.0)
-            self._log, self._pending[id(choice.action)] = apply(log, event), (number, choice.action)
+            if state.counting.waits:
+                state.counting.defaulted(rows.copy())
+            event = Asked(rows, problem.row, None, None, None, value, bool(doubt), propensity, now)
+            self._state = state._replace(log=apply(state.log, event))
+            self._pending[id(choice.action)] = number, choice.action
         if doubt:
             self.doubts.append(doubt)
         if propensity is not None:
@@ -147,17 +200,28 @@ class AgentPlayer:
         return choice
 
     def learn(self, observation: Observation, /) -> None:
-        rows = self._reader.rows(observation)
-        self._posterior = self._posterior.conditioned(rows, self._rng)
-        if self._log and (found := self._pending.pop(id(observation.action), None)):
-            self._log = apply(self._log, Reported("tell", found[0], rows))
+        rows, state = self._reader.rows(observation), self._state
+        if state is None:
+            self._posterior = self._posterior.conditioned(rows, self._rng)
+            return
+        now, found = (
+            (self._round - 1) * self._interval,
+            self._pending.pop(id(observation.action), None),
+        )
+        event = Reported("tell", found[0], now, rows) if found else Observed("observe", rows, now)
+        self._learnt(state, apply(state.log, event), now)
 
     def withdraw(self) -> None:
         """Forget the latest choice, which a replay could not play."""
         self._round -= 1
-        if self._log:
-            self._log = self._log._replace(decisions=self._round)
+        if state := self._state:
+            self._state = state._replace(log=state.log._replace(decisions=self._round))
             self._pending.popitem()
+
+    def _learnt(self, state: State, log: Log, now: float) -> State:
+        self._state = state._replace(posterior=self._posterior).learnt(log, now, self._rng)
+        self._posterior = self._state.posterior
+        return self._state
 
     def recommend(
         self, actions: ActionSet, context: Mapping[str, Any], rng: np.random.Generator, /

@@ -9,48 +9,72 @@ import pandas as pd
 from pmbandit.actions import best_value
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.log.events import Asked, Log
+from pmbandit.log.archive import NONE, action_cells
+from pmbandit.log.deadline import Wait, statuses
+from pmbandit.log.events import Asked
+from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.problem import Problem
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
+from pmbandit.rows.sheet import as_text, cell_name
 
 
-def decision_table(log: Log, default_actions: tuple[str, ...], *, has_time: bool) -> pd.DataFrame:
+def decision_table(
+    log: Log, default_actions: tuple[str, ...], waits: Sequence[Wait], now: float, *, has_time: bool
+) -> pd.DataFrame:
     """Return a line for each decision; a choice of several rows has a line for each."""
-    records, progress = log.asked[: log.decisions], [*map(log.progress, range(log.decisions))]
-    sizes = [len(record.rows) for record in records]
-    rows = np.concatenate([np.empty((0, log.schema.width)), *(each.rows for each in progress)])
-    positions = [
-        place
-        for record, size in zip(records, sizes, strict=True)
-        for place in ([None] * size if record.position is None else np.ravel(record.position))
-    ]
+    _, _, lines, _, sets = log.archived().archive
+    rows, suggested = lines["rows"], lines["suggested"]
+    chosen = action_cells(log.schema, [*default_actions, *(n for each in sets for n in each.names)])
+    is_changed = chosen & ~np.isnan(suggested) & (rows != suggested)
+    is_overridden = is_changed.any(axis=1)
     table: dict[str, Any] = {
-        "status": np.repeat([each.status for each in progress], sizes).astype(str),
-        "index": pd.array(positions, dtype="Int64"),
-        "value": np.repeat([record.value for record in records], sizes),
-        "doubtful": np.repeat([record.is_doubtful for record in records], sizes).astype(bool),
+        "status": statuses(lines, waits, now),
+        "index": pd.arrays.IntegerArray(
+            lines["position"].astype(np.int64), (lines["position"] == NONE) | is_overridden
+        ),
+        "value": lines["value"],
+        "doubtful": lines["is_doubtful"],
     }
-    if any(record.propensity is not None for record in records):
-        table["propensity"] = np.repeat(np.array([r.propensity for r in records], float), sizes)
-    if has_time and records:
-        seconds = np.repeat([record.time for record in records], sizes)
-        table["time"] = pd.to_datetime(seconds, unit="s", utc=True).round("us")
-    chosen = set(default_actions).union(*{record.actions.names for record in records})
-    for whole in log.schema.columns:
-        for column in whole.parts or (whole,):
-            is_action = column.name in chosen or whole.name in chosen
-            role = "outcome" if column.is_outcome else "action" if is_action else "context"
-            table[f"{role}_{column.name}"] = decode(column, rows)
-    ids = pd.Index(np.repeat(np.arange(len(records)), sizes), name="id")
-    return pd.DataFrame(table).set_axis(ids)
+    if not np.isnan(lines["propensity"]).all():
+        table["propensity"] = np.where(is_overridden, np.nan, lines["propensity"])
+    if has_time and len(lines):
+        table["time"] = pd.to_datetime(lines["time"], unit="s", utc=True).round("us")
+    for column in log.schema.flat_columns:
+        role = "outcome" if column.is_outcome else "action" if chosen[column.start] else "context"
+        table[f"{role}_{column.name}"] = decode(column, rows)
+    for column in (c for c in log.schema.flat_columns if chosen[c.start] and is_overridden.any()):
+        table[f"suggested_{column.name}"] = decode(column, suggested)
+    return pd.DataFrame(table).set_axis(pd.Index(lines["id"].copy(), name="id"))
+
+
+def decision_sheet(decisions: pd.DataFrame) -> pd.DataFrame:
+    """Return a table of decisions with one plain value in each cell."""
+    table = decisions.drop(columns=["index", "value", "doubtful", "propensity"], errors="ignore")
+    table, sheet = table.reset_index(), dict[str, Any]()
+    for name, cells in table.items():
+        if name == "time":
+            sheet["time_utc"] = cells.dt.tz_localize(None).dt.floor("s")
+        elif len(cells) and isinstance(cells.iloc[0], np.ndarray):
+            arrays = np.stack(cells.tolist())
+            for index in np.ndindex(arrays.shape[1:]):
+                sheet[cell_name(name, index)] = arrays[:, *index]
+        else:
+            sheet[name] = cells if pd.api.types.is_numeric_dtype(cells) else cells.map(as_text)
+        if name == "id" and not cells.is_unique:
+            sheet["slot"] = cells.groupby(cells).cumcount()
+    return pd.DataFrame(sheet)
 
 
 def recalled(schema: Schema, number: int, record: Asked, theta: Mapping[str, Any]) -> Decision:
     """Return a decision as tables show it, with labels. The log keeps no diagnostics."""
-    action = {name: _values(schema.by_name[name], record.rows) for name in record.actions.names}
+    action = {
+        name: _values(schema.by_name[name], record.rows)
+        for name in record.actions.names
+        if name in schema.by_name
+    }
     if not record.actions.several:
         action = {name: _first(values) for name, values in action.items()}
     context = {

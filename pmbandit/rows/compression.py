@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmbandit.rows.merging import key_matrix, merged_block
 from pmbandit.rows.schema import Block, Schema
 from pmbandit.rows.table import Table, empty_table
 from pmbandit.tuples import packed
 
 _FEW = 20
-
-
-def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the distinct rows as bytes, where each first is, which each row is, and counts."""
-    keys = np.ascontiguousarray(rows).view(np.dtype((np.void, 8 * rows.shape[1]))).ravel()
-    return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+_MOST_KEYS = 50_000
+"""Later rows are not matched with a longer first load. They merge among themselves."""
 
 
 def _key_cells(block: Block) -> np.ndarray | slice:
@@ -60,32 +57,18 @@ class CompressedRows:
 
     def _load(self, number: int, block: Block, rows: np.ndarray) -> None:
         """Fill an empty block as `_add` would, without a step in Python for each row."""
-        cells = rows[:, self._key_cells[number]]
-        # A block that reads only its outcome has one group, whose key is empty.
-        keys, first, group, counts = _distinct_rows(
-            cells if cells.size else np.zeros((len(rows), 1))
-        )
-        weights, kept = counts.astype(float), rows[first]
-        entries: list[Any] = list(range(len(kept)))
-        if block.pooled is not None:
-            cell, low = block.pooled.start, np.flatnonzero(counts > 1)
-            means = np.bincount(group, rows[:, cell]) / counts
-            squares = np.bincount(group, (rows[:, cell] - means[group]) ** 2)
-            high, spread = len(kept) + np.arange(len(low)), np.sqrt(squares / counts)[low]
-            weights[low] /= 2
-            weights, kept = np.append(weights, weights[low]), np.vstack([kept, kept[low]])
-            kept[low, cell], kept[high, cell] = means[low] - spread, means[low] + spread
-            columns = (low, high, counts[low], means[low], squares[low])
-            for entry in zip(*(column.tolist() for column in columns), strict=True):
-                entries[entry[0]] = entry
-        self._groups[number] = dict(
-            zip(keys.tolist() if cells.size else [b""], entries, strict=True)
-        )
+        columns = [column.of(rows) for column in block.columns]
+        loaded, pairs = merged_block(block, [np.ones(len(rows)), *columns])
+        count = len(loaded[0]) - len(pairs)
+        if count <= _MOST_KEYS:
+            entries: list[Any] = [*range(count)]
+            for high, low in enumerate(pairs.tolist(), count):
+                total, (least, most) = 2 * loaded[0][low], loaded[block.pooled_place][[low, high]]
+                entries[low] = low, high, total, (least + most) / 2, total * (most - least) ** 2 / 4
+            keys = map(bytes, key_matrix(block, loaded)[:count])
+            self._groups[number] = dict(zip(keys, entries, strict=True))
         arrays, sizes = list(self.table.arrays), list(self.table.counts)
-        arrays[number], sizes[number] = (
-            [weights, *(c.of(kept).copy() for c in block.columns)],
-            len(kept),
-        )
+        arrays[number], sizes[number] = loaded, len(loaded[0])
         self.table = Table(arrays, sizes)
 
     def _add(self, number: int, block: Block, row: np.ndarray) -> None:
@@ -134,9 +117,9 @@ def compressed(
     schema: Schema, rows: np.ndarray, earlier: np.ndarray | None = None, *, potentials: bool
 ) -> Table:
     """Return a table of the outcomes that `rows` has and `earlier` lacks."""
-    evidence = CompressedRows(schema, potentials=potentials)
-    evidence.add(rows, earlier)
-    return evidence.table
+    found = CompressedRows(schema, potentials=potentials)
+    found.add(rows, earlier)
+    return found.table
 
 
 class _Cache:

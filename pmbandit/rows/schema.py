@@ -142,6 +142,10 @@ class Schema:
         return tuple(column for column in self.columns if column.is_outcome)
 
     @cached_property
+    def outcome_starts(self) -> np.ndarray:
+        return np.array([column.start for column in self.outcomes])
+
+    @cached_property
     def is_outcome(self) -> np.ndarray:
         """For each cell of a row."""
         return np.repeat([c.is_outcome for c in self.columns], [c.width for c in self.columns])

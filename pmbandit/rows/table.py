@@ -57,6 +57,11 @@ class Table:
         ]
         return Table(arrays, [len(block[0]) for block in arrays])
 
+    def scaled(self, factor: float, *, potentials: bool) -> "Table":
+        """Return the same rows with their weights multiplied."""
+        blocks = [[factor * weights, *columns] for weights, *columns in self.used()[:-1]]
+        return Table([*blocks, [np.ones(1)]], [*self.counts[:-1], int(potentials)])
+
     def halves(self) -> tuple["Table", "Table"]:
         """Split the rows between two tables, neither empty if there are two rows or more."""
         remaining = sum(self.counts) // 2

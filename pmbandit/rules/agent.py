@@ -9,14 +9,14 @@ import numpy as np
 from pmbandit.actions import Choice, as_choice
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError
-from pmbandit.log.events import Log
+from pmbandit.log.ledger import Log
 from pmbandit.optimizers.protocol import Optimizer, require_optimizer
 from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
 from pmbandit.rules.caution import as_caution, narrowed
 from pmbandit.rules.forecast import Memo
-from pmbandit.rules.outlook import Outlook, ShippedRule
+from pmbandit.rules.outlook import Batch, Outlook, ShippedRule
 from pmbandit.samplers.protocol import Draw
 
 PROPENSITY_DRAWS = 1000
@@ -73,14 +73,13 @@ class Agent:
         round: int,
         rng: Any,
         log: Log | None = None,
-        shared: Any = None,
+        batch: Batch | None = None,
     ) -> tuple[Posterior, Selection]:
-        """Put a problem to the rule. A batch passes one dict as `shared`, to spare equal work."""
-        shared = {} if shared is None else shared
-        outlook = Outlook(self, posterior, problem, round, rng, log, shared)
+        """Put a problem to the rule."""
+        outlook = Outlook(self, posterior, problem, round, rng, log, batch or Batch(round))
         kept = counts = propensity = None
         if self.caution or self._repeats:
-            kept, counts = self._prepare(outlook, shared)
+            kept, counts = self._prepare(outlook, outlook._batch.prepared)
 
         choice = self._choice(outlook)
 

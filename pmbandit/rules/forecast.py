@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.actions import Choice, maximize
-from pmbandit.log.events import Log
 from pmbandit.optimizers.protocol import Optimizer
 from pmbandit.optimizers.scores import Score
 from pmbandit.problem import Problem
@@ -78,14 +77,12 @@ class Forecast:
         problem: Problem,
         thetas: np.ndarray,
         picks: np.ndarray,
-        log: Log,
-        batch: int,
+        arrivals: Arrivals,
         optimizer: Optimizer | None,
         memo: Memo,
     ) -> None:
-        self._problem, self._thetas, self._picks, self._log = problem, thetas, picks, log
-        self._optimizer, self._memo = optimizer, memo
-        self._arrivals = Arrivals.of(log, problem, batch)
+        self._problem, self._thetas, self._picks = problem, thetas, picks
+        self._arrivals, self._optimizer, self._memo = arrivals, optimizer, memo
         actions = problem.actions
         is_listed = actions.set.is_table and actions.count <= LARGEST_TABLE
         key = "candidates", actions.set, problem.row.tobytes()
@@ -124,7 +121,7 @@ class Forecast:
         If the reward reads no context, there is one.
         """
         most = max(_LATER_CELLS // len(self._rows), _FEWEST_CONTEXTS)
-        contexts = contexts_seen(self._log, self._problem, most)
+        contexts = contexts_seen(self._arrivals.log, self._problem, most)
         if not contexts:
             return self.rewards[:, None]
         is_filled = self._problem.actions.is_filled

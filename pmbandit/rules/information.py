@@ -19,8 +19,8 @@ class InformationDirected(ShippedRule):
     """Pay the least squared regret for what is learnt of the best action.
 
     This is Russo and Van Roy's (2018) variance-based information-directed sampling, with the
-    variance taken of what a play shows rather than of its reward, and with each regret raised by half
-    the least one. It needs no horizon.
+    variance taken of what a play shows rather than of its reward, and with each regret raised by
+    half the least one. It needs no horizon.
 
     Parameters
     ----------

@@ -7,15 +7,29 @@ import numpy as np
 
 from pmbandit.actions import maximize
 from pmbandit.decision import ReadOnly
-from pmbandit.log.events import Log
+from pmbandit.log.ledger import Log
 from pmbandit.optimizers.protocol import Objective
 from pmbandit.optimizers.scores import Score
 from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import DrawnReward, Problem
 from pmbandit.rules.forecast import Forecast
+from pmbandit.rules.past import Arrivals
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Draw
+
+
+class Batch:
+    """What the decisions of one call share."""
+
+    __slots__ = ("first", "first_waiting", "forecast", "prepared")
+
+    def __init__(self, first: int, first_waiting: int | None = None) -> None:
+        self.first, self.first_waiting = first, first_waiting
+        """The ids of its first decision and, under a deadline, of the first that is waiting."""
+        self.prepared: dict[Any, Any] = {}
+        """By pool and context, what caution kept and how often the rule chose each action."""
+        self.forecast: tuple[Any, Any] = None, None
 
 
 class Outlook:
@@ -31,7 +45,7 @@ class Outlook:
 
     __slots__ = (
         *("actions", "context", "_posterior", "_problem", "_round", "_rng", "_agent", "_log"),
-        *("_shared", "_draw", "_doubt", "_found", "_stand_ins", "_has_told_round", "_picked"),
+        *("_batch", "_draw", "_doubt", "_found", "_stand_ins", "_has_told_round", "_picked"),
     )
 
     def __init__(
@@ -42,11 +56,11 @@ class Outlook:
         round: int,
         rng: np.random.Generator,
         log: Log | None,
-        shared: dict[Any, Any],
+        batch: Batch,
     ) -> None:
         self.actions, self.context = problem.actions.set, problem.context
         self._agent, self._posterior, self._problem = agent, posterior, problem
-        self._round, self._rng, self._log, self._shared = round, rng, log, shared
+        self._round, self._rng, self._log, self._batch = round, rng, log, batch
         self._has_told_round, self._picked = False, 0
         self._draw: Draw | None = None
         self._doubt: str | None = None
@@ -87,13 +101,13 @@ class Outlook:
     def forecast(self, draws: int) -> Forecast:
         """Return draws of what some candidates pay, and of what playing each would show."""
         problem, agent, pool = self._problem, self._agent, self._pool(draws)
-        key = self.round, draws, id(pool.thetas)
-        batch = self._shared.setdefault("start", self.round)
-        if self._shared.get("forecast", [None])[0] != key:  # Propensities run a rule many times.
+        key, batch = (self.round, draws, id(pool.thetas)), self._batch
+        if batch.forecast[0] != key:  # Propensities run a rule many times.
             log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
-            made = Forecast(problem, pool.thetas, picks, log, batch, agent.optimizer, agent.memo)
-            self._shared["forecast"] = key, made
-        return self._shared["forecast"][1]
+            arrivals = Arrivals.of(log, problem, batch.first, batch.first_waiting)
+            made = Forecast(problem, pool.thetas, picks, arrivals, agent.optimizer, agent.memo)
+            batch.forecast = key, made
+        return batch.forecast[1]
 
     def draw(self) -> Objective:
         """Return f_θ for a fresh draw of θ, as a function of candidates' columns."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.log.events import Log
+from pmbandit.log.ledger import Log
 from pmbandit.problem import Problem
 
 REMEMBERED = 200
@@ -31,22 +31,31 @@ class Arrivals(NamedTuple):
     log: Log
 
     @classmethod
-    def of(cls, log: Log, problem: Problem, batch: int) -> "Arrivals":
-        """`batch` is the id of the first decision that is made in this call."""
+    def of(cls, log: Log, problem: Problem, batch: int, first_waiting: int | None) -> "Arrivals":
+        """The last two are ids, as `Batch` has them."""
         cells, first = problem.actions.is_filled, max(log.decisions - REMEMBERED, 0)
-        if log.answered == log.decisions:
+        if log.answered == log.decisions and first_waiting is None:
             return cls(cells, {}, [], log)
         progress = [*map(log.progress, range(first, log.decisions))]
         told = [place for place, each in enumerate(progress) if each.arrival is not None]
         awaited = max(told[-1] + 1 if told else batch - first - _PATIENCE, 0)
         pending, arrived, lost = [], Counter[bytes](), Counter[bytes]()
         for place, each in enumerate(progress):
-            if place >= awaited and each.status == "pending":
-                pending += [*each.rows]
+            if first_waiting is None:
+                is_lost = each.arrival is None
+                is_awaited = place >= awaited and each.status == "pending"
+            else:  # Under a deadline, silence is an outcome too.
+                is_lost = each.arrival is None and each.status == "closed"
+                is_awaited = first + place >= first_waiting and not is_lost
+            if is_awaited:
+                pending.append(
+                    log.decision(first + place).rows if each.status != "pending" else each.rows
+                )
             else:
-                (lost if each.arrival is None else arrived).update(_keys(each.rows, cells))
+                (lost if is_lost else arrived).update(_keys(each.rows, cells))
         rates = {key: (arrived[key] + 1) / (arrived[key] + 1 + lost[key]) for key in lost}
-        return cls(cells, rates, pending, log)
+        rows = np.vstack([problem.row[None][:0], *pending])
+        return cls(cells, rates, [*rows[~log.is_foreign(problem.model.schema, rows)]], log)
 
     def chances(self, rows: np.ndarray) -> np.ndarray:
         """Return each row's chance of getting an outcome."""
@@ -63,8 +72,8 @@ class Arrivals(NamedTuple):
     def completed(self, rows: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
         """Give the columns that come only with an outcome the values that they last had."""
         is_lacking = np.isnan(rows) & ~outcomes
-        latest = self.log.rows(1) if is_lacking.any() else ()
-        return np.where(is_lacking, latest, rows) if len(latest) else rows
+        latest = self.log.latest_row() if is_lacking.any() else None
+        return rows if latest is None else np.where(is_lacking, latest, rows)
 
 
 def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
@@ -79,9 +88,12 @@ def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
         return []
     count = log.decisions
     count -= count % min(max((1 << count.bit_length()) // (2 * _REFRESHES), 1), _LONGEST_WAIT)
-    rows = [asked.context for asked in log.asked[max(count - min(most, REMEMBERED), 0) : count]]
+    rows = [log.decision(n).context for n in range(max(count - min(most, REMEMBERED), 0), count)]
     contexts = np.reshape(rows, (len(rows), log.schema.width))
-    return [*contexts[~np.isnan(contexts[:, cells]).any(axis=1)]]
+    is_unusable = np.isnan(contexts[:, cells]).any(axis=1) | log.is_foreign(
+        problem.model.schema, contexts
+    )
+    return [*contexts[~is_unusable]]
 
 
 def _keys(rows: np.ndarray, cells: np.ndarray) -> list[bytes]:

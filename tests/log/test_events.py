@@ -10,12 +10,14 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
-from pmbandit.log.events import Asked, Log, Observed, Reported, apply
+from pmbandit.log.events import Asked, Observed, Reported
+from pmbandit.log.ledger import Log, apply
 from pmbandit.posterior import Posterior
 from pmbandit.rows.schema import Column, Schema
 from tests.models import beta_arms
 
 SCHEMA = Schema((Column("y", 0, is_outcome=True),), ())
+ACTIONS = pb.Finite({"arm": [0]})
 KINDS = st.sampled_from(["ask", "tell", "close", "retract", "observe"])
 
 
@@ -25,11 +27,11 @@ def test_events_that_were_not_committed_leave_no_trace(steps):
     log, statuses, rows = Log.empty(SCHEMA), [], {}
     for value, (kind, number, is_committed) in enumerate(steps):
         if kind == "ask":
-            event = Asked(np.full((1, 1), np.nan), *[None] * 8)
+            event = Asked(np.full((1, 1), np.nan), None, ACTIONS, 0, None, 0.0, False, None, 0.0)
         elif kind == "observe":
-            event = Observed(kind, np.full((1, 1), value))
+            event = Observed(kind, np.full((1, 1), value), 0.0)
         elif number < len(statuses) and (statuses[number] == "pending") != (kind == "retract"):
-            event = Reported(kind, number, np.full((1, 1), value))
+            event = Reported(kind, number, 0.0, np.full((1, 1), float(value)))
         else:
             continue
         after = apply(log, event)
@@ -44,8 +46,10 @@ def test_events_that_were_not_committed_leave_no_trace(steps):
                 rows.pop(number, None)
                 rows |= {number: value} if kind == "tell" else {}
         assert [log.progress(number).status for number in range(log.decisions)] == statuses
-        assert log.rows().ravel().tolist() == list(rows.values())
-        assert log.rows(2).ravel().tolist() == list(rows.values())[-2:]
+        log = log.archived() if value % 7 == 6 else log
+        lines = [*log.lines()[log.lines()["arrival"] >= 0], *log.observed()]
+        lines.sort(key=lambda line: line["arrival"])
+        assert [line["rows"].item() for line in lines] == list(rows.values())
 
 
 def meanwhile(monkeypatch, method, call):
@@ -95,7 +99,7 @@ def test_outcomes_told_at_once_count_once_each(pair, monkeypatch):
         pair[0].tell(2, 1)
     for bandit in pair:
         assert bandit.history["sold"].tolist() == [0, 1, 0]
-        assert bandit._state.posterior.rows.table.weight() == 3
+        assert bandit._learnt().posterior.rows.table.weight() == 3
 
 
 @cache

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
-from pmbandit.log import codec
-from pmbandit.log.database import Transaction
+from pmbandit.log.stores import codec
+from pmbandit.log.stores.database import Transaction
 from pmbandit.model import compile_model
 from pmbandit.rows.compression import CompressedRows
 from pmbandit.rows.schema import Column, Schema
@@ -55,8 +55,8 @@ def assert_agree(first, second):
     pd.testing.assert_frame_equal(first.decisions, second.decisions)
     pd.testing.assert_frame_equal(first.history, second.history)
     assert (
-        first._state.posterior.rows.table.weight()
-        == second._state.posterior.rows.table.weight()
+        first._learnt().posterior.rows.table.weight()
+        == second._learnt().posterior.rows.table.weight()
         == len(first.history)
     )
 
@@ -189,7 +189,7 @@ def test_outcomes_may_come_one_at_a_time_across_restarts(path):
     reopened().tell(0, {second: 2.5})
     for bandit in (watcher, reopened()):
         assert bandit.history[[first, second]].to_numpy().tolist() == [[1, 2.5]]
-        assert [block[0].sum() for block in bandit._state.posterior.rows.table.used()[:-1]] == [
+        assert [block[0].sum() for block in bandit._learnt().posterior.rows.table.used()[:-1]] == [
             1,
             1,
         ]
@@ -232,8 +232,8 @@ def test_any_rows_come_back(names, cells):
     )
     schema, rows = Schema(columns, ()), np.array(cells)
     tables = [rows, *rows[:, None]]
-    found = codec.read_rows(schema, [codec.write_rows(schema, table) for table in tables])
-    np.testing.assert_equal(found, tables)
+    _, found = codec.read_rows(schema, [codec.write_rows(schema, table) for table in tables])
+    np.testing.assert_equal([rows for rows, _ in found], tables)
 
 
 def overwrite_a_page(path):
@@ -243,7 +243,7 @@ def overwrite_a_page(path):
 
 
 DAMAGES = {
-    "newer": (lambda path: sql(path, "PRAGMA user_version = 2"), "format 2"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 3"), "format 3"),
     "foreign": (lambda path: sql(path, "PRAGMA application_id = 0"), "not a pmbandit log"),
     "text": (lambda path: path.write_text("arm,sold\nA,1\n"), "not a pmbandit log"),
     "one byte": (lambda path: path.write_text("\n"), "not a pmbandit log"),
@@ -338,8 +338,8 @@ def test_a_read_only_file_can_be_read_but_raises_on_a_change():
 def test_an_interruption_before_the_commit_counts_once(path, monkeypatch):
     bandit, append = busy(path), Transaction.append
 
-    def append_and_stop(self, events):
-        append(self, events)
+    def append_and_stop(self, *arguments):
+        append(self, *arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -106,7 +106,7 @@ def test_a_batch_of_outcomes_goes_by_position(outcomes):
     bandit.ask_batch(4)
     bandit.tell_batch(np.array([3, 0, 1]), outcomes)
     assert bandit.decisions["outcome_sold"].fillna(-1).tolist() == [0, 1, -1, 1]
-    assert bandit._state.posterior.rows.table.weight() == 3
+    assert bandit._learnt().posterior.rows.table.weight() == 3
 
 
 @pytest.mark.parametrize(
@@ -229,4 +229,7 @@ def test_a_slate_reports_spend_for_its_clicked_rows_alone(tmp_path):
     for each in (bandit, pb.Bandit(problem.model, **options)):
         assert set(each.decisions["status"]) == {"told"}
         np.testing.assert_array_equal(each.history[spend], [np.nan, 2, np.nan, 3])
-        assert [block[0].sum() for block in each._state.posterior.rows.table.used()[:-1]] == [4, 2]
+        assert [block[0].sum() for block in each._learnt().posterior.rows.table.used()[:-1]] == [
+            4,
+            2,
+        ]

@@ -6,6 +6,7 @@ from hypothesis import given, settings, strategies as st
 import pmbandit as pb
 from pmbandit.model import compile_model
 from pmbandit.posterior import Posterior
+from pmbandit.samplers.drift.ages import read_span
 from tests.models import ONE_ARM, beta_arms, counts, flat_line, normal_mean
 from tests.statistics import assert_moments, moment_scores
 from tests.zoo import ZOO
@@ -123,12 +124,12 @@ def test_the_chain_has_seen_exactly_the_rows_of_the_window(size, batches):
     model = compile_model(normal_mean())
     outcomes = 2.0 ** np.arange(sum(batches))
     rows = model.rows.read({"y": outcomes}, "the rows")
-    posterior, end = Posterior.of(model, Tally(), size), 0
+    posterior, end = Posterior.of(model, Tally(), read_span(size, None)), 0
     for batch in batches:
         end += batch
         posterior = posterior.conditioned(rows[end - batch : end], None)
         assert posterior.state.total == outcomes[:end][-size:].sum()
-        assert len(posterior.rows.checkpoints) <= size.bit_length() + 1
+        assert len(posterior.rows.parts) <= size.bit_length() + 1
 
 
 def test_history_is_the_window_and_a_retraction_brings_a_row_back():

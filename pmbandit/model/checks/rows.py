@@ -1,6 +1,6 @@
 """Read users' tables as rows that a model's compiled code can safely take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from pmbandit.model.checks.probe import Probe
 from pmbandit.model.graphs.basic import Interpreted, bare
 from pmbandit.model.graphs.indexing import lookups
 from pmbandit.model.meaning.expressions import Expressions
-from pmbandit.rows.reader import read_rows
+from pmbandit.rows.reader import as_columns, read_rows
 from pmbandit.rows.schema import Column, Schema
 
 
@@ -32,7 +32,7 @@ class Rows:
         self.check_indices(rows, where)
         return rows
 
-    def read_history(self, history: Any) -> np.ndarray:
+    def read_history(self, history: Any, fill: Mapping[str, Any] | None = None) -> np.ndarray:
         """Return the rows that `history=` stands for."""
         held = {data.name: data.get_value(borrow=True) for data in self._expressions.roles.columns}
         if isinstance(history, str) and history == "model":
@@ -47,7 +47,12 @@ class Rows:
                 "The model holds rows, which may be real data or placeholders. Pass "
                 "history='model' to learn from them, history=[] to start without them, or a table."
             )
-        return self.read([] if history is None else history, "the history")
+        table = [] if history is None else history
+        if fill and (given := dict(as_columns(self._schema, table, "the history"))):
+            count = len(next(iter(given.values())))
+            whole = {p.name for c in self._schema.columns if c.name in given for p in c.parts}
+            table = {name: [v] * count for name, v in fill.items() if name not in whole} | given
+        return self.read(table, "the history")
 
     def check_indices(self, rows: np.ndarray, where: str) -> None:
         """Refuse rows from which the model computes an index that is out of range."""

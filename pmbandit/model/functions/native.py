@@ -144,6 +144,11 @@ def c_function(
         return numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
 
 
+def graph_key(function: Any) -> str | None:
+    """Return a digest of a `c_function`'s graph and constants, if it could be cached."""
+    return CACHED_SRC_FUNCTIONS.get(function.__wrapped__)
+
+
 def _around(function: Any, source: str) -> tuple[Callable[..., Any], bool]:
     """Return the `wrapper` that `source` defines around `function`, and whether it is cached."""
     graph_key = CACHED_SRC_FUNCTIONS.get(function.py_func)

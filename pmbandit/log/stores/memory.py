@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pmbandit.log.events import Event, Log
+from pmbandit.log.events import Event
+from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
 
 
@@ -29,14 +30,21 @@ class MemoryStore:
         """
         return log
 
+    def has_landed(self, events: Sequence[Event]) -> bool:
+        """Say, once, whether these are observed rows that a call stored although it raised."""
+        return False
+
     def held(self, event: Event) -> Event:
         """Return as much of an event as must stay in memory."""
         return event
 
     def theta(self, log: Log, decision: int) -> Mapping[str, Any]:
         """Return a decision's θ by name."""
-        return self.model.layout.values(log.asked[decision].theta)  # type: ignore[arg-type]
+        return self.model.layout.values(log.decision(decision).theta)  # type: ignore[arg-type]
 
     def new_stream(self) -> int:
         """Return a number that no process, past or present, has had from this store."""
         return 0
+
+    def wants_checkpoint(self, log: Log) -> bool:
+        return False

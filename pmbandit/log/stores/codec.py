@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -16,6 +17,8 @@ from pmbandit.rows.cells import encode
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the event"
+ABSENT = math.inf
+"""Marks a column that a row's writer did not have, or in format 1 had no value for."""
 
 Labels = Sequence[Sequence[str] | None]
 """The labels along each axis of a variable, or None for an axis without any."""
@@ -23,49 +26,67 @@ Labels = Sequence[Sequence[str] | None]
 dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def describe(schema: Schema) -> dict[str, Any]:
-    """Return what must stay the same about each column for as long as a log is in use."""
-    return {
-        column.name: {
-            "outcome": column.is_outcome,
-            "shape": list(column.shape),
-            "labelled": bool(column.labels),
-            "parts": list(column.part_names),
-        }
-        for column in schema.columns
-    }
-
-
 def write_rows(schema: Schema, rows: np.ndarray) -> str:
-    """Give a list of values for each column that has any."""
-    columns = {}
-    for column in schema.flat_columns:
-        values = column.of(rows)
-        if not np.isnan(values).all():
-            columns[column.name] = _plain(column, values)
-    return dumps(columns)
+    """Give a list of values for each column, or null if it has none."""
+    is_unknown = np.isnan(rows).all(axis=0).tolist()
+    return dumps(
+        {
+            c.name: None if len(rows) and all(is_unknown[c.span]) else plain_values(c, c.of(rows))
+            for c in schema.flat_columns
+        }
+    )
 
 
-def read_rows(schema: Schema, texts: Sequence[str]) -> list[np.ndarray]:
+def read_rows(schema: Schema, texts: Sequence[str]) -> tuple[Schema, list[tuple[np.ndarray, bool]]]:
     """Undo `write_rows` for many texts at once, checking each value.
 
-    A text with no column at all is one row.
+    Returns the schema with any labels that it lacked, and for each text its rows and whether it
+    has every column. The others are `ABSENT`. A text without any value is one row.
     """
     tables = json.loads(f"[{','.join(texts)}]")
-    lengths = [len(next(iter(table.values()))) if table else 1 for table in tables]
-    rows = np.full((sum(lengths), schema.width), np.nan)
-    for name in set().union(*tables):
-        column = schema.by_name[name]
-        values = [value for table in tables for value in table.get(name, ())]
-        numbers = encode(column, values, _WHERE, allow_missing=True)
-        has_column = np.repeat([name in table for table in tables], lengths)
-        if len(numbers) != has_column.sum():
+    lengths = [next((len(v) for v in table.values() if v is not None), 1) for table in tables]
+    values = {
+        column.name: [value for table in tables for value in table.get(column.name) or ()]
+        for column in schema.flat_columns
+    }
+    indexes = (column for column in schema.columns if column.levels is not None)
+    used = {c.name: [values[part.name] for part in c.parts or (c,)] for c in indexes}
+    schema = widened(
+        schema, {n: [*dict.fromkeys(np.array(v, object).flat)] for n, v in used.items()}
+    )
+    rows = np.full((sum(lengths), schema.width), ABSENT)
+    for column in schema.flat_columns:
+        name, numbers = column.name, encode(column, values[column.name], _WHERE, allow_missing=True)
+        has_values = np.repeat([bool(table.get(name)) for table in tables], lengths).astype(bool)
+        if len(numbers) != has_values.sum():
             raise ValueError("Its columns differ in length.")
-        rows[has_column, column.span] = numbers.reshape(len(numbers), column.width)
-    return [rows[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+        is_named = np.repeat([name in table for table in tables], lengths).astype(bool)
+        rows[is_named, column.span] = math.nan
+        rows[has_values, column.span] = numbers.reshape(len(numbers), column.width)
+    ends = pairwise(accumulate(lengths, initial=0))
+    return schema, [
+        (rows[start:stop], table.keys() >= values.keys())
+        for (start, stop), table in zip(ends, tables, strict=True)
+    ]
 
 
-def _plain(column: Column, values: np.ndarray) -> list[Any]:
+def widened(schema: Schema, used: Mapping[str, Sequence[Any]]) -> Schema:
+    """Return a schema whose index columns have all these values, or the same one if it has them."""
+    columns = []
+    for column in schema.columns:
+        values, levels = [v for v in used.get(column.name, ()) if v is not None], column.levels or 0
+        if column.labels:
+            added = [value for value in values if value not in column.positions]
+            if any(isinstance(value, str) == column.has_number_labels for value in added):
+                raise ValueError(f"The labels of {column.name!r} mix text with numbers.")
+            changes: Any = {"labels": (*column.labels, *added), "levels": levels + len(added)}
+        else:
+            changes = {"levels": max([levels - 1, *values]) + 1}
+        columns.append(replace(column, **changes) if changes["levels"] > levels else column)
+    return schema if columns == [*schema.columns] else replace(schema, columns=tuple(columns))
+
+
+def plain_values(column: Column, values: np.ndarray) -> list[Any]:
     is_missing = np.isnan(values)
     if column.is_integer or column.labels:
         values = np.where(is_missing, 0, values).astype(np.int64)
@@ -132,4 +153,6 @@ def _box_side(column: Column, ends: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _labels(column: Column, values: Any) -> Any:
-    return _plain(column, encode(column, values, "the action set")) if column.labels else values
+    return (
+        plain_values(column, encode(column, values, "the action set")) if column.labels else values
+    )

@@ -1,0 +1,142 @@
+"""How long outcomes are waited for, and a warning for when they should be."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pmbandit.errors import DataError
+from pmbandit.log.events import STATUSES
+from pmbandit.options import require_duration
+from pmbandit.rows.cells import encode_one
+from pmbandit.rows.schema import Column, Schema
+
+ENOUGH = 16
+"""So many outcomes are needed for a warning about them."""
+_CLOSED = STATUSES.index("closed")
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """Count outcomes only once their decision has a certain age, whether told or not.
+
+    Purchases can then be reported alone, as they come, and a new action is not flattered by the
+    zeros that are still to come. For several ages, give `Bandit` a list of deadlines.
+
+    Parameters
+    ----------
+    after
+        The age, such as ``"7D"``, ``"90min"`` or a ``timedelta``.
+    defaults
+        A mapping from each outcome column that waits to its value if it was not told by then. None
+        stands for no value. A closed decision takes no default.
+    late
+        What becomes of an outcome that is first told after the deadline. It is always logged.
+        Under ``"ignore"`` the default stands, so every decision has had the same time. Under
+        ``"count"`` it replaces the default, which slightly favours older actions.
+    """
+
+    after: str | timedelta
+    defaults: Mapping[str, Any]
+    _: KW_ONLY
+    late: Literal["ignore", "count"] = "ignore"
+
+    def __post_init__(self) -> None:
+        require_duration("A deadline", self.after)
+        if not isinstance(self.defaults, Mapping) or not self.defaults:
+            raise DataError(
+                "A deadline's defaults map each outcome that waits to its value if untold, as in "
+                f"Deadline('7D', {{'sold': 0}}), not {self.defaults!r}."
+            )
+        if self.late not in ("ignore", "count"):
+            raise DataError(f"late must be 'ignore' or 'count', not {self.late!r}.")
+
+
+class Wait(NamedTuple):
+    """One outcome's deadline."""
+
+    column: Column
+    place: int
+    """Among the schema's outcomes."""
+    seconds: float
+    default: Any
+    counts_late: bool
+
+    def is_late(self, lines: np.ndarray) -> np.ndarray:
+        told = lines["told"][:, self.place]
+        return (told > lines["time"] + self.seconds) & (told < math.inf) & (not self.counts_late)
+
+    def settle(self, rows: np.ndarray, lines: np.ndarray, now: float) -> None:
+        """Change the rows of some lines into what counts of this outcome."""
+        cells = rows[:, self.column.span]
+        cells[self.is_late(lines)] = math.nan
+        cells[np.isnan(cells[:, 0]) & (lines["status"] != _CLOSED)] = self.default
+        cells[lines["time"] + self.seconds > now] = math.nan
+
+
+def read_waits(schema: Schema, deadline: Any) -> tuple[Wait, ...]:
+    deadlines = (
+        deadline if isinstance(deadline, list | tuple) else [deadline] * (deadline is not None)
+    )
+    waits: dict[Column, Wait] = {}
+    for each in deadlines:
+        if not isinstance(each, Deadline):
+            raise DataError(
+                "deadline must be a Deadline or a list of them, as in pb.Deadline('7D', "
+                f"{{{schema.outcomes[0].name!r}: 0}}), not {deadline!r}."
+            )
+        seconds = require_duration("A deadline", each.after)
+        for name, value in each.defaults.items():
+            column = schema.find(name, "the deadline")
+            if column not in schema.outcomes or column in waits:
+                names = [outcome.name for outcome in schema.outcomes]
+                raise DataError(
+                    f"A deadline names {name!r}. Name only the outcomes {names}, each at most once."
+                )
+            default = math.nan if value is None else encode_one(column, value, "the deadline")
+            place = schema.outcomes.index(column)
+            waits[column] = Wait(column, place, seconds, default, each.late == "count")
+    return tuple(waits.values())
+
+
+def statuses(lines: np.ndarray, waits: Sequence[Wait], now: float) -> np.ndarray:
+    """Return each line's status by name, with those that a deadline adds."""
+    names, is_open = np.array(STATUSES)[lines["status"]], lines["status"] < STATUSES.index("told")
+    is_late = np.zeros(len(lines), dtype=bool)
+    for wait in waits:
+        is_late |= wait.is_late(lines) & ~np.isnan(lines["rows"][:, wait.column.start])
+    if waits:
+        names[is_open & (lines["time"] + max(wait.seconds for wait in waits) <= now)] = "expired"
+    names[is_late] = "late"
+    return names
+
+
+def suspicion(schema: Schema, lines: np.ndarray, waits: Sequence[Wait]) -> str | None:
+    """Say what is wrong, if the way in which outcomes are told seems to bias them."""
+    by_column = {wait.column.name: wait for wait in waits}
+    for column in schema.outcomes:
+        values = lines["rows"][:, column.span]
+        is_told = ~np.isnan(values[:, 0])
+        if (count := int(is_told.sum())) < ENOUGH:
+            continue
+        if wait := by_column.get(column.name):
+            matters = is_told & (values != wait.default).any(axis=1)
+            if (matters & wait.is_late(lines)).sum() >= max(ENOUGH, matters.sum() / 2):
+                return (
+                    f"Most values of {column.name!r} were told after their deadline, and so do not "
+                    "count. Lengthen the deadline, or pass late='count' to it."
+                )
+            continue
+        is_older = lines["id"] < np.median(lines["id"][is_told])
+        waiting = int((is_older & ~is_told & (lines["status"] != _CLOSED)).sum())
+        if waiting >= max(ENOUGH, count / 4) and (values[is_told] == values[is_told][0]).all():
+            return (
+                f"Every {column.name!r} that was told is the same, while many older decisions are "
+                "pending. If only successes are reported, or they come sooner than failures, the "
+                f"posterior is biased. Pass deadline=pb.Deadline('7D', {{{column.name!r}: 0}}), "
+                "with the longest wait that is usual."
+            )
+    return None

@@ -1,0 +1,1 @@
+"""What keeps a log: memory, an SQLite file or a PostgreSQL server."""

@@ -1,0 +1,110 @@
+"""How a model's columns stand to those that a log has had."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pmbandit.errors import DataError
+from pmbandit.log.stores.codec import plain_values
+from pmbandit.log.stores.database import Database
+from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.columns import read_row
+from pmbandit.rows.schema import Schema
+
+_KIND = ("outcome", "labelled")
+
+
+def read_fill(schema: Schema, fill: Any) -> dict[str, Any]:
+    """Return `fill=` as a stored value for each column, or each named part of one."""
+    found = {}
+    for name, value in read_row(schema, fill, "fill").items():
+        column, row = schema.find(name, "fill"), np.full((1, schema.width), np.nan)
+        row[0, column.cells] = encode_one(column, value, "fill", allow_missing=True)
+        found |= {p.name: plain_values(p, p.of(row))[0] for p in column.parts or (column,)}
+    return found
+
+
+def fill_row(schema: Schema, described: Mapping[str, Any]) -> np.ndarray:
+    """Return the value of each cell in rows that were stored without it, or NaN."""
+    row = np.full(schema.width, np.nan)
+    for description in described.values():
+        for name, value in description.get("fill", {}).items():
+            if column := schema.by_name.get(name):
+                row[column.span] = encode(
+                    column, [value], "the log's fill", allow_missing=True
+                ).ravel()
+    return row
+
+
+def describe(schema: Schema) -> dict[str, Any]:
+    """Return what a new log records of each column."""
+    return {
+        column.name: {
+            "outcome": column.is_outcome,
+            "shape": list(column.shape),
+            "labelled": bool(column.labels),
+            "parts": list(column.part_names),
+            "first": list(column.labels) or column.levels,
+        }
+        for column in schema.columns
+    }
+
+
+def reconciled(
+    database: Database, stored: Mapping[str, Any], schema: Schema, fill: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return a log's description with the model's new columns, or refuse the model."""
+    found = dict(stored)
+    for name, ours in describe(schema).items():
+        theirs, names = stored.get(name), ours["parts"] or [name]
+        if theirs and not _fits(theirs, ours):
+            raise database.error(
+                f"The model's columns have changed: {name!r} is {_shown(theirs)} in the log, and "
+                f"{_shown(ours)} in the model. Use the earlier model, or give the changed column a "
+                "new name, and its value in the stored rows with fill=."
+            )
+        known = theirs.get("fill", {}) if theirs else {}
+        added = names[len(theirs["parts"] or [name]) :] if theirs else names
+        for part in (part for part in added if part not in fill):
+            raise database.error(
+                f"The model's columns have changed: {part!r} is new to the log, which has "
+                f"{list(stored)[:20]}. Give its value in the stored rows, as in "
+                f"fill={{{part!r}: 0}}, or None for an outcome that they lack."
+            )
+        for part in (part for part in known.keys() & fill.keys() if known[part] != fill[part]):
+            raise DataError(
+                f"The log has filled {part!r} with {known[part]!r}, and fill= has {fill[part]!r}. "
+                "Leave it out of fill=, or give the column a new name."
+            )
+        found[name] = dict(theirs or ours)
+        found[name] |= {"parts": ours["parts"], "shape": ours["shape"]} if added else {}
+        if filled := known | {part: fill[part] for part in names if part in fill}:
+            found[name]["fill"] = filled
+    return found
+
+
+def lost_labels(described: Mapping[str, Any], further: Mapping[str, list[Any]]) -> list[str]:
+    """Describe the values that a model lacks although the log began with them."""
+    return [
+        f"{value!r} in {name!r}"
+        for name, values in further.items()
+        for value in values
+        if (first := described[name].get("first") or 0)
+        and (value in first if isinstance(first, list) else value < first)
+    ]
+
+
+def _fits(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> bool:
+    """Parts may come and go at a matrix's end alone, since an action set holds it whole."""
+    shared = min(len(theirs["parts"]), len(ours["parts"]))
+    is_alike = (
+        theirs["parts"][:shared] == ours["parts"][:shared]
+        if shared
+        else _shown(theirs) == _shown(ours)
+    )
+    return is_alike and all(theirs[key] == ours[key] for key in _KIND)
+
+
+def _shown(description: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: description[key] for key in (*_KIND, "shape", "parts")}

@@ -1,0 +1,1 @@
+"""Posteriors that forget old rows, so as to follow a world that changes."""

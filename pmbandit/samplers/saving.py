@@ -1,0 +1,93 @@
+"""A chain as plain data and arrays, and back again if its target is still the same."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from pmbandit.model import CompiledModel
+from pmbandit.rows.table import Table
+from pmbandit.samplers.checks.mixing import Lag, Mixing
+from pmbandit.samplers.checks.search import Peaks
+from pmbandit.samplers.checks.watch import Watch
+from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.regions import Region
+from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.nuts.recent import RecentDraws
+from pmbandit.samplers.nuts.tuning import Tuning
+from pmbandit.samplers.population import Population, Weights
+from pmbandit.samplers.protocol import Sampler, SamplerState
+from pmbandit.samplers.smc import SMC, SmcChain
+from pmbandit.samplers.support import densities
+
+_VERSION = 1
+"""Raise it when a field of a state changes its meaning but not its name."""
+_KINDS = {
+    kind.__name__: kind
+    for kind in (
+        *(NutsChain, Tuning, Moves, Extent, Region, Mixing, Lag, Watch, Peaks, RecentDraws),
+        *(SmcChain, SMC, Population, Weights),
+    )
+}
+_PROBES = 3
+
+
+def saved(state: SamplerState | None, settings: Sampler, table: Table) -> Any:
+    """Return a state as JSON values and arrays, or None if it has no warm chain."""
+    chain = state.chain if isinstance(state, SmcChain) else state
+    if not isinstance(chain, NutsChain):
+        return None
+    probes = np.concatenate([chain.position, chain.tuning.moves.extent.draws[:_PROBES]])
+    return {
+        "target": _target(chain.model, settings),
+        "probes": probes,
+        "heights": densities(chain.model, table, probes)[0],
+        "state": _plain(state),
+    }
+
+
+def restored(plain: Any, model: CompiledModel, settings: Sampler, table: Table) -> Any:
+    """Undo `saved`, or return None if the model, the settings, the rows or this code differ."""
+    if not plain or model.parameters.per_row or plain["target"] != _target(model, settings):
+        return None
+    heights, _ = densities(model, table, plain["probes"])
+    if not np.allclose(heights, plain["heights"], rtol=1e-11, atol=1e-9):
+        return None
+    state = _built(plain["state"], model)
+    if isinstance(state, SmcChain) and state.settings == settings:
+        return state._replace(settings=settings)
+    return state
+
+
+def _target(model: CompiledModel, settings: Sampler) -> str:
+    shapes = [_names(kind) for kind in _KINDS.values()]
+    return repr((_VERSION, shapes, settings, len(model.parameters.start), model.density_key))
+
+
+def _names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else kind._fields
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, CompiledModel):
+        return {"model": None}
+    if (name := type(value).__name__) in _KINDS:
+        return {name: [_plain(getattr(value, field)) for field in _names(type(value))]}
+    if isinstance(value, dict):
+        return {"dict": _plain([*value.items()])}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _built(plain: Any, model: CompiledModel) -> Any:
+    if isinstance(plain, list):
+        return [_built(each, model) for each in plain]
+    if not isinstance(plain, dict):
+        return plain
+    ((name, values),) = plain.items()
+    if name in ("model", "dict"):
+        return model if name == "model" else dict(_built(values, model))
+    kind = _KINDS[name]
+    return kind(**dict(zip(_names(kind), _built(values, model), strict=True)))

@@ -1,0 +1,70 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import pmbandit as pb
+from tests.models import beta_arms
+
+SHARED = pytest.mark.parametrize("new_storage", ["sqlite", "postgres"], indirect=True)
+ARMS = {"arm": ["A", "B", "C"]}
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, days):
+        self.now += timedelta(days=days)
+
+
+def arms(storage=None, history=None, labels="ABC", **options):
+    options = {"storage": storage, "random_seed": 1} | options
+    return pb.Bandit(beta_arms(tuple(labels)), {"arm": list(labels)}, history, **options)
+
+
+@cache
+def shop(*, has_phone=False, has_returns=False):
+    """Beta arms, with a further context or a further outcome."""
+    with pm.Model(coords={"variant": list("ABC")}) as model:
+        arm = pm.Data("arm", np.zeros(0, dtype=int))
+        rate = pm.Beta("p", 1, 1, dims="variant")[arm]
+        if has_phone:
+            rate = rate * (1 - 0.5 * pm.Data("on_phone", np.zeros(0)))
+        pm.Deterministic("rate", rate)
+        pm.Bernoulli("purchase", rate, observed=pm.Data("sold", np.zeros(0, dtype=int)))
+        if has_returns:
+            returned = pm.Data("returned", np.zeros(0, dtype=int))
+            pm.Bernoulli("return", pm.Beta("q", 1, 1, dims="variant")[arm], observed=returned)
+    return model
+
+
+def weights(bandit):
+    """What the sampler is given: for each outcome, a weight by the values of a row."""
+    found, table = [], bandit._learnt().posterior.rows.table
+    for weights, *columns in table.used()[:-1]:
+        found.append({})
+        for weight, *key in zip(weights, *columns, strict=True):
+            found[-1][tuple(key)] = found[-1].get(tuple(key), 0) + weight
+    return found
+
+
+def sql(storage, statement):
+    if not str(storage).startswith("postgres"):
+        with closing(sqlite3.connect(storage)) as connection, connection:
+            return connection.execute(statement).fetchall()
+    import psycopg
+
+    (name,) = parse_qs(urlsplit(storage).query)["experiment"]
+    with psycopg.connect(storage.rpartition("experiment=")[0][:-1]) as connection:
+        connection.execute(f'SET search_path = "pmbandit_{name}"')
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
