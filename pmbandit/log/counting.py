@@ -144,6 +144,7 @@ class Counting:
                 is_lacking = is_told & np.isnan(rows[:, column.span]).any(axis=1)
                 if is_lacking.any():
                     names.append(column.name)
+                    is_told &= ~is_lacking
                     for outcome in block.outcomes:
                         rows[is_lacking, outcome.span] = math.nan
         return names

@@ -84,11 +84,16 @@ class Column:
         return bool(self.labels) and not isinstance(self.labels[0], str)
 
     @cached_property
-    def numerals(self) -> dict[float, int]:
-        """From what pandas would make of each text label that spells a number, to its position."""
+    def label_numbers(self) -> dict[Any, float]:
+        """What pandas would make of each text label that spells a number."""
         texts = [{"true": "1", "false": "0"}.get(plain_name(each), each) for each in self.labels]
         numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").dropna()
-        return {} if self.has_number_labels else dict(zip(numbers, numbers.index, strict=True))
+        return {} if self.has_number_labels else {self.labels[at]: n for at, n in numbers.items()}
+
+    @cached_property
+    def numerals(self) -> dict[float, int]:
+        """From each of those numbers to its label's position."""
+        return {number: self.positions[label] for label, number in self.label_numbers.items()}
 
     @cached_property
     def parts(self) -> tuple["Column", ...]:

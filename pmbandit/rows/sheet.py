@@ -124,8 +124,8 @@ def _as_meant(column: Column, cell: Any, sent: Any) -> Any:
             return None if cell.split() == str(sent).split() else cell
         is_escaped = cell not in column.positions and cell == as_text(cell[1:])
         return cell[1:] if is_escaped else cell
-    is_numeral = column.numerals and np.isscalar(cell) and cell in column.numerals
-    return sent if is_numeral and column.labels[column.numerals[cell]] == sent else cell
+    is_numeral = column.numerals and np.isscalar(cell) and np.isscalar(sent)
+    return sent if is_numeral and column.label_numbers.get(sent) == cell else cell
 
 
 @lru_cache(maxsize=16)

@@ -1,7 +1,11 @@
+import multiprocessing
+import os
 import sqlite3
-from contextlib import closing
+import tempfile
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
@@ -12,7 +16,20 @@ import pmbandit as pb
 from tests.models import beta_arms
 
 SHARED = pytest.mark.parametrize("new_storage", ["sqlite", "postgres"], indirect=True)
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format_{n}.db") for n in (1, 2))
 ARMS = {"arm": ["A", "B", "C"]}
+
+
+def forks(test):
+    test = pytest.mark.skipif(os.name != "posix", reason="It forks.")(test)
+    return pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")(test)
+
+
+def in_child(target):
+    child = multiprocessing.get_context("fork").Process(target=target, daemon=True)
+    child.start()
+    child.join(60)
+    return child.exitcode
 
 
 class Clock:
@@ -68,3 +85,17 @@ def sql(storage, statement):
         connection.execute(f'SET search_path = "pmbandit_{name}"')
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def without_rights(write):
+    """Give the path of a file that `write` makes, and that may then only be read."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, user = Path(folder, "run.db"), os.geteuid()
+        write(path)
+        path.chmod(0o444), path.parent.chmod(0o755)
+        os.seteuid(user or 65534)  # Permissions do not bind root.
+        try:
+            yield path
+        finally:
+            os.seteuid(user)

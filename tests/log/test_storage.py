@@ -2,10 +2,9 @@ import os
 import pickle
 import shutil
 import sqlite3
-import tempfile
-from contextlib import closing
+import warnings
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,12 +18,12 @@ from pmbandit.log.stores.database import Transaction
 from pmbandit.model import compile_model
 from pmbandit.rows.compression import CompressedRows
 from pmbandit.rows.schema import Column, Schema
-from tests.models import beta_arms, contextual, counts, normal_mean
+from tests.log.helpers import FORMAT_1, sql, without_rights
+from tests.models import ONE_ARM, beta_arms, contextual, counts, normal_mean
 from tests.zoo import ZOO
 
 ARMS = {"arm": [0, 1, 2]}
 SEED_ROWS = counts(A=(3, 1), B=(1, 3))
-STORED = Path(__file__).with_name("format_1.db")
 
 
 @pytest.fixture
@@ -44,11 +43,6 @@ def busy(path):
     bandit.observe({"arm": "C", "sold": 0})
     bandit.tell(bandit.ask(actions={"arm": ["C"]}), 1)
     return bandit
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
 
 
 def assert_agree(first, second):
@@ -74,14 +68,14 @@ def test_reopening_resumes(path):
 
 
 def test_the_stored_file_of_format_1_opens(path):
-    shutil.copy(STORED, path)
+    shutil.copy(FORMAT_1, path)
     bandit = arms(path, SEED_ROWS)
     statuses = ["told", "pending", "closed", "told", "pending", "told"]
     assert bandit.decisions["status"].tolist() == statuses
     assert bandit.history["sold"].tolist() == [1, 1, 1, 0, 1, 0, 0, 0, 1, 1, 0, 1]
     last = bandit.recall(5)
     assert (last.action, last.value) == ({"arm": "C"}, last.theta["p"][2])
-    assert path.read_bytes() == STORED.read_bytes()
+    assert path.read_bytes() == FORMAT_1.read_bytes()
     bandit.tell(bandit.ask(), 1)
 
 
@@ -260,7 +254,7 @@ DAMAGES = {
 
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_file_that_does_not_fit_is_refused_and_untouched(path, damage):
-    shutil.copy(STORED, path)
+    shutil.copy(FORMAT_1, path)
     harm, message = DAMAGES[damage]
     harm(path)
     content = path.read_bytes()
@@ -270,10 +264,10 @@ def test_a_file_that_does_not_fit_is_refused_and_untouched(path, damage):
 
 
 def test_changed_columns_are_refused(path):
-    shutil.copy(STORED, path)
+    shutil.copy(FORMAT_1, path)
     with pytest.raises(pb.StorageError, match="columns have changed: 'arm'"):
         pb.Bandit(normal_mean(), ARMS, storage=path)
-    assert path.read_bytes() == STORED.read_bytes()
+    assert path.read_bytes() == FORMAT_1.read_bytes()
 
 
 def test_a_bad_path_is_refused(tmp_path):
@@ -289,7 +283,7 @@ def test_a_file_that_is_swapped_or_removed_is_noticed(path):
     bandit = arms(path)
     backup = path.read_bytes()
     bandit.ask()
-    for content, message in ((backup, "missing"), (STORED.read_bytes(), "replaced")):
+    for content, message in ((backup, "missing"), (FORMAT_1.read_bytes(), "replaced")):
         path.write_bytes(content)
         with pytest.raises(pb.StorageError, match=message):
             bandit.ask()
@@ -320,19 +314,33 @@ def test_a_full_disk_raises_and_memory_agrees_with_the_file(path, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="It relies on POSIX permissions.")
 def test_a_read_only_file_can_be_read_but_raises_on_a_change():
-    with tempfile.TemporaryDirectory() as folder:
-        path, user = Path(folder, "run.db"), os.geteuid()
-        bandit = busy(path)
-        path.chmod(0o444), path.parent.chmod(0o755)
-        os.seteuid(user or 65534)  # Permissions do not bind root.
-        try:
-            for call in (bandit.ask, lambda: bandit.tell(1, 1), lambda: bandit.retract(0)):
-                with pytest.raises(pb.StorageError, match="writable"):
-                    call()
-            reader = arms(path)
-        finally:
-            os.seteuid(user)
-        assert_agree(bandit, reader)
+    made = []
+    with without_rights(lambda path: made.append(busy(path))) as path:
+        (bandit,) = made
+        for call in (bandit.ask, lambda: bandit.tell(1, 1), lambda: bandit.retract(0)):
+            with pytest.raises(pb.StorageError, match="writable"):
+                call()
+        assert_agree(bandit, arms(path))
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("call", ["tell", "observe"])
+def test_a_timestamp_in_place_of_an_outcome_is_refused_or_can_be_taken_back(path, seed, call):
+    def opened():
+        return pb.Bandit(normal_mean(), ONE_ARM, storage=path, random_seed=seed)
+
+    with warnings.catch_warnings(action="ignore", category=pb.SamplerWarning):
+        bandit = opened()
+        bandit.tell_batch(bandit.ask_batch(4)[:3], [0.1, 0.4, -0.2])
+        with suppress(pb.DataError, pb.SamplerError):
+            if call == "tell":
+                bandit.tell(3, 1.7e18)
+                opened().retract(3)
+            else:
+                bandit.observe({"arm": 0, "y": 1.7e18}, key="monday")
+                opened().observe([], key="monday")
+    assert len(opened().history) == 3
+    assert abs(opened().ask().value) < 3
 
 
 def test_an_interruption_before_the_commit_counts_once(path, monkeypatch):

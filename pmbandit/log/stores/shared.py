@@ -153,7 +153,7 @@ class SharedStore(MemoryStore):
         )
 
     def doubt_checkpoint(self) -> None:
-        """Ask for the checkpoint to be written again, since it did not suit the model."""
+        """Ask for the checkpoint to be written again, since it is damaged or suits another model."""
         self._unsaved = math.inf
 
     def save(self, log: Log, since: int, extra: Callable[[], Any]) -> None:
@@ -189,6 +189,8 @@ class SharedStore(MemoryStore):
             if file.stamp(_length(log)) == plain["stamp"]:
                 self._furthest = _length(log), plain["stamp"]
                 return log, plain["extra"]
+        if file.format > 1 and file.checkpoint_number(self._name):
+            self.doubt_checkpoint()
         return None
 
     def _is_confirmed(self, digest: bytes | None) -> bool:

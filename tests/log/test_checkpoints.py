@@ -1,0 +1,123 @@
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+
+import pmbandit as pb
+from pmbandit.log.stores import shared
+from pmbandit.log.stores.lines import Lines
+from pmbandit.samplers import saving
+from tests.log.helpers import ARMS, SHARED, Clock, arms, sql, weights
+from tests.models import counts
+from tests.statistics import assert_moments
+
+pytestmark = SHARED
+ROWS = counts(A=(12, 8), B=(2, 18))
+
+
+@pytest.fixture(autouse=True)
+def frequent_checkpoints(monkeypatch):
+    monkeypatch.setattr(shared, "_FEWEST_UNSAVED", 30)
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the events that are parsed, and the warm-ups on a history."""
+    done, applied, start = {"events": 0, "warm-ups": 0}, Lines.applied, pb.NUTS.start
+
+    def counting_events(self, log, lines, file):
+        done["events"] += len(lines)
+        return applied(self, log, lines, file)
+
+    def counting_starts(self, model, table, rng):
+        done["warm-ups"] += 1
+        return start(self, model, table, rng)
+
+    def watch():
+        monkeypatch.setattr(Lines, "applied", counting_events)
+        monkeypatch.setattr(pb.NUTS, "start", counting_starts)
+        return done
+
+    return watch
+
+
+def begun(storage, **options):
+    """The checkpoint has all but the last event."""
+    bandit = arms(storage, **options)
+    made = bandit.ask_batch(4, actions={"arm": ["C"]})
+    bandit.observe(ROWS, key="monday")
+    bandit.tell(made[0], 1)
+    return bandit
+
+
+def assert_draws(bandit, prior=1):
+    exact = stats.beta(np.array([12, 2, 1]) + prior, np.array([8, 18, 0]) + prior)
+    assert_moments([made.theta["p"] for made in bandit.ask_batch(300)], exact.mean(), exact.std())
+
+
+@pytest.mark.parametrize("sampler", ["nuts", pb.SMC(particles=300)], ids=["nuts", "smc"])
+def test_reopening_reads_only_later_events_and_needs_no_warm_up(storage, work, sampler):
+    old, done = begun(storage, sampler=sampler), work()
+    new = arms(storage, sampler=sampler)
+    assert done == {"events": 1, "warm-ups": 0}
+    pd.testing.assert_frame_equal(new.decisions, old.decisions)
+    assert new.recall(1).theta["p"][2] == new.recall(1).value
+    assert_draws(new)
+
+
+@cache
+def firm_arms(strength):
+    with pm.Model(coords={"variant": list("ABC")}) as model:
+        p = pm.Beta("p", strength, strength, dims="variant")[pm.Data("arm", np.zeros(0, int))]
+        pm.Bernoulli("purchase", p, observed=pm.Data("sold", np.zeros(0, dtype=int)))
+    return model
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_another_prior_keeps_the_rows_and_rebuilds_the_chain(storage, work, monkeypatch, has_key):
+    if not has_key:  # The heights of the density are then all that tells the models apart.
+        monkeypatch.setattr(saving, "_target", lambda model, settings: "")
+    begun(storage)
+    done = work()
+    bandit = pb.Bandit(firm_arms(30), ARMS, storage=storage, random_seed=1)
+    assert done == {"events": 1, "warm-ups": 1}
+    pb.Bandit(firm_arms(30), ARMS, storage=storage)
+    assert done == {"events": 1, "warm-ups": 1}
+    assert_draws(bandit, prior=30)
+
+
+def test_a_chain_is_not_used_for_rows_that_no_longer_count(storage):
+    clock = Clock()
+    begun(storage, clock=clock).observe([], key="monday")
+    assert weights(arms(storage, clock=clock)) == [{(2, 1): 1}]
+    clock.advance(2)
+    waiting = arms(storage, clock=clock, deadline=pb.Deadline("1D", {"sold": 0}))
+    assert weights(waiting) == [{(2, 1): 1, (2, 0): 3}]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM checkpoints WHERE part = 1",
+        "UPDATE checkpoints SET content = substr(content, 2) WHERE part = 0",
+        "UPDATE checkpoints SET content = substr(content, 1, 50)",
+        "UPDATE checkpoints SET content = 'x' WHERE part = 1",
+    ],
+)
+def test_a_damaged_checkpoint_is_passed_over_and_replaced(storage, damage, work):
+    expected = weights(begun(storage))
+    sql(storage, damage)
+    done = work()
+    assert weights(arms(storage)) == weights(arms(storage)) == expected
+    assert done == {"events": 6, "warm-ups": 1}
+
+
+def test_an_edit_by_hand_wins_over_the_checkpoint(storage):
+    old = begun(storage)
+    sql(storage, """UPDATE events SET data = replace(data, '"B"', '"A"') WHERE kind = 'observe'""")
+    assert weights(arms(storage)) == [{(0, 1): 14, (0, 0): 26, (2, 1): 1}]
+    with pytest.raises(pb.StorageError, match="edited"):
+        old.ask()
