@@ -8,6 +8,8 @@ LONG = {
     "test_the_default_sampler_is_calibrated": ["spike_and_slab", "horseshoe"],
     "test_a_gradient_that_is_often_not_finite_is_right_or_flagged": ["*"],
     "test_the_neck_of_a_funnel_of_200_arms": ["*"],
+    "test_killed_writers_lose_and_duplicate_nothing_in_a_file": ["1000"],
+    "test_killed_writers_and_servers_lose_and_duplicate_nothing": ["1000"],
     "test_twelve_such_switches": ["*"],
     "test_the_first_draw_after_a_shock": ["smc-*"],
     "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],

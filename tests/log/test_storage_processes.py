@@ -1,9 +1,11 @@
-"""Real processes on one file. They are forked, since each import of PyMC takes seconds."""
+"""Real processes on one log. They are forked, since each import of PyMC takes seconds."""
 
+import json
 import multiprocessing
 import os
 import tempfile
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -11,17 +13,15 @@ import numpy as np
 import pytest
 
 import pmbandit as pb
-from tests.models import beta_arms
+from tests.log import server as servers
+from tests.log.helpers import arms, sql
+from tests.models import counts
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(os.name != "posix", reason="It forks."),
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
 ]
-
-
-def arms(path):
-    return pb.Bandit(beta_arms(), {"arm": ["A", "B", "C"]}, storage=path, random_seed=1)
 
 
 def started(target, *arguments):
@@ -36,40 +36,79 @@ def compiled():
     bandit.tell(bandit.ask(), 1)
 
 
-def write_until_killed(path, pipe):
-    bandit = arms(path)
-    while True:
-        decisions = bandit.ask_batch(3)
-        pipe.send(("asked", {decision.id: decision.value for decision in decisions}))
-        bandit.tell_batch(decisions, [decision.id % 2 for decision in decisions])
-        pipe.send(("told", {decision.id: decision.id % 2 for decision in decisions}))
+def write_until_killed(bandit, pipe):
+    """Every call that returns is acknowledged. Those that a dead server fails are given up."""
+    for number in count():
+        with suppress(pb.StorageError):
+            made = bandit.ask_batch(3)
+            pipe.send(("asked", {decision.id: decision.value for decision in made}))
+            bandit.tell_batch(made, [decision.id % 2 for decision in made])
+            pipe.send(("told", {decision.id: decision.id % 2 for decision in made}))
+            key = f"{made[0].id} {number}"
+            bandit.observe(counts(A=(1, 2)), key=key)
+            pipe.send(("observed", {key: 3}))
 
 
-def test_a_killed_writer_loses_and_duplicates_nothing(tmp_path):
-    path, rng = tmp_path / "run.db", np.random.default_rng(1)
-    acknowledged, torn = {"asked": {}, "told": {}}, 0
-    for kills in range(1, 51):
+def assert_kills_lose_nothing(storage, kills, server=None):
+    """Four workers write at once. Each is killed at a random moment, and another takes over."""
+
+    def new_writer():
+        len(parent.history)
         ours, theirs = multiprocessing.Pipe(duplex=False)
-        writer = started(write_until_killed, path, theirs)
-        assert ours.poll(60)
-        time.sleep(rng.uniform(0, 0.03))
-        writer.kill(), writer.join()
-        while ours.poll():
-            kind, values = ours.recv()
-            assert not values.keys() & acknowledged[kind].keys()
-            acknowledged[kind] |= values
-        torn += (tmp_path / "run.db-journal").exists()
+        return started(write_until_killed, parent, theirs), ours
 
-        bandit = arms(path)
-        made, (asked, told) = bandit.decisions, acknowledged.values()
-        assert made["value"][list(asked)].tolist() == list(asked.values())
-        assert made["outcome_sold"][list(told)].tolist() == list(told.values())
-        assert made["value"][made["value"].diff() != 0].is_unique  # A chain may stand still.
-        assert len(bandit.history) == (made["status"] == "told").sum()
-        # Each kill may leave one call that was committed, but not yet acknowledged.
-        assert len(made) + len(bandit.history) - len(asked) - len(told) <= 3 * kills
-        assert len(made) % 3 == len(bandit.history) % 3 == 0
-    print(f"{torn} of 50 kills came in the middle of a commit; {len(made)} decisions.")
+    def kill(writer, pipe):
+        assert pipe.poll(60) and writer.is_alive()
+        time.sleep(rng.uniform(0, 0.02))
+        writer.kill(), writer.join()
+        with suppress(EOFError):
+            while pipe.poll():
+                kind, values = pipe.recv()
+                assert not values.keys() & acknowledged[kind].keys()
+                acknowledged[kind] |= values
+
+    rng, parent = np.random.default_rng(1), arms(storage)
+    acknowledged = {"asked": {}, "told": {}, "observed": {}}
+    writers = [new_writer() for _ in range(4)]
+    try:
+        for number in range(kills):
+            kill(*writers.pop(0))
+            if server and number % 25 == 10:
+                server.kill(), server.start()
+                with suppress(pb.StorageError):
+                    len(parent.history)  # Its connection died with the server.
+            writers += [new_writer()] if number < kills - 4 else []
+    finally:
+        for writer, _ in writers:
+            writer.kill()
+
+    bandit, (asked, told, observed) = arms(storage), acknowledged.values()
+    made, keys = bandit.decisions, sql(storage, "SELECT key FROM events WHERE kind = 'observe'")
+    assert made["value"][list(asked)].tolist() == list(asked.values())
+    assert made["outcome_sold"][list(told)].tolist() == list(told.values())
+    assert observed.keys() <= {json.loads(key) for (key,) in keys} and len(set(keys)) == len(keys)
+    assert made["value"][made["value"].diff() != 0].is_unique  # A chain may stand still.
+    assert len(bandit.history) == (made["status"] == "told").sum() + 3 * len(keys)
+    assert len(made) % 3 == len(bandit.history) % 3 == 0
+    # Each death may leave one call that was committed, but not yet acknowledged.
+    calls = (len(asked) + len(told)) // 3 + len(observed)
+    unacknowledged = (len(made) + len(bandit.history)) // 3 - calls
+    assert unacknowledged <= 1.2 * kills
+    sql(storage, "DELETE FROM checkpoints")
+    assert arms(storage).decisions.equals(made)
+    print(f"{calls} calls were acknowledged, and {unacknowledged} more were committed.")
+
+
+@pytest.mark.parametrize("kills", [40, 1000])
+def test_killed_writers_lose_and_duplicate_nothing_in_a_file(tmp_path, kills):
+    assert_kills_lose_nothing(tmp_path / "run.db", kills)
+
+
+@pytest.mark.skipif(not servers.program("initdb"), reason="PostgreSQL is not installed.")
+@pytest.mark.parametrize("kills", [40, 1000])
+def test_killed_writers_and_servers_lose_and_duplicate_nothing(kills):
+    with servers.running() as server:
+        assert_kills_lose_nothing(f"{server.address}?experiment=kills", kills, server)
 
 
 def decide(bandit_or_path, folder):
@@ -109,7 +148,7 @@ def fill_the_disk(path):
     import resource
 
     bandit = arms(path)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
     with pytest.raises(pb.StorageError, match="space"):
         for _ in count():
             bandit.tell(bandit.ask(), 1)

@@ -153,7 +153,7 @@ class SharedStore(MemoryStore):
         )
 
     def doubt_checkpoint(self) -> None:
-        """Ask for the checkpoint to be written again, since it is damaged or suits another model."""
+        """Ask for the checkpoint to be written again: it is damaged, or suits another model."""
         self._unsaved = math.inf
 
     def save(self, log: Log, since: int, extra: Callable[[], Any]) -> None:
