@@ -2,12 +2,16 @@
 
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 
 import pmbandit as pb
+from tests.log.helpers import Clock
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -27,6 +31,7 @@ def run_blocks(page):
             # The blank lines make a traceback give the page's own line numbers.
             source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
             exec(compile(source, page, "exec"), namespace)
+    return namespace
 
 
 @pytest.mark.slow
@@ -37,6 +42,53 @@ def test_a_page_runs(page, tmp_path, monkeypatch, request):
     plt.switch_backend("agg")
     request.addfinalizer(lambda: plt.close("all"))
     run_blocks(page)
+
+
+@pytest.fixture
+def clock(tmp_path, monkeypatch):
+    """Gives a page's bandits a seed, and a clock that the test moves."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pb, "Bandit", partial(pb.Bandit, clock=(clock := Clock()), random_seed=1))
+    return clock
+
+
+@pytest.mark.slow
+def test_the_web_server_finds_the_best_arm_although_the_worst_sells_soonest(clock):
+    page, rng = run_blocks(ROOT / "docs/serving.md"), np.random.default_rng(1)
+    rates, waits, due = {"A": 0.25, "B": 0.45, "C": 0.15}, {"A": 1, "B": 2, "C": 0}, {}
+    for day in range(9):
+        shown = [page["post"]("/decide")[1] for _ in range(80)]
+        for reply in (reply for reply in shown if rng.random() < rates[reply["arm"]]):
+            due.setdefault(day + waits[reply["arm"]], []).append(reply["id"])
+        assert {page["post"]("/purchase", id=n)[0] for n in due.get(day, ())} == {"200 OK"}
+        clock.advance(1)
+    table = page["bandit"].summary(probability=0.999)
+    assert table["probability_best"].iloc[1] > 0.95
+    assert ((table["lower"] < [*rates.values()]) & (table["upper"] > [*rates.values()])).all()
+    assert np.mean([reply["arm"] == "B" for reply in shown]) > 0.9
+
+
+@pytest.mark.slow
+def test_the_daily_job_finds_each_segments_best_offer_through_crashes_and_reruns(clock):
+    page, rng = run_blocks(ROOT / "docs/daily-batch.md"), np.random.default_rng(1)
+    purchases, best = pd.DataFrame({"id": [], "day": []}), {"new": "coupon", "loyal": "none"}
+    for day in range(8):
+        customers = pd.DataFrame({"segment": rng.choice([*best], 200)})
+        if day % 3 == 0:
+            page["open_bandit"]().ask_batch(customers)
+        plan, again = (
+            page["daily_job"](day, customers, purchases.query(f"day < {day}")) for _ in "12"
+        )
+        assert plan.equals(again)
+        is_best = plan["offer"] == plan["segment"].map(best)
+        sold = plan[["id"]].assign(day=day + 2 * is_best)[rng.random(200) < 0.2 + 0.2 * is_best]
+        purchases = pd.concat([purchases, sold])
+        clock.advance(1)
+    page["daily_job"](day, customers, purchases.query("day < 8"))
+    for segment, offer in best.items():
+        advice = page["open_bandit"]().recommend({"segment": segment}, probability=0.999)
+        assert advice.action == {"offer": offer} and advice.lower < 0.4 < advice.upper
+    assert is_best.mean() > 0.9
 
 
 def test_a_broken_block_fails_at_its_line(tmp_path):

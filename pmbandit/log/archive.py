@@ -109,7 +109,9 @@ def new_lines(kind: np.dtype, ids: Sequence[int], asked: Sequence[Asked]) -> np.
         place
         for position, size in zip(positions, sizes, strict=True)
         for place in (
-            position if np.ndim(position) else [NONE if position is None else position] * size
+            position
+            if isinstance(position, np.ndarray)
+            else [NONE if position is None else position] * size
         )
     ]
     return lines

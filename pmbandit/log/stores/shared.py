@@ -23,8 +23,10 @@ from pmbandit.model import CompiledModel
 _CHUNK = 2000
 """How many events are read at a time."""
 _MOST_UNARCHIVED = 200_000
-_FEWEST_UNSAVED, _UNSAVED_SHARE = 2000, 0.02
+_FEWEST_UNSAVED, _UNSAVED_SHARE = 2000, 0.01
 """A checkpoint is due after so many events and observed rows, and this share of those before."""
+_ALWAYS_CHECKED = 200_000
+"""With more events, the file's structure is checked only if they must all be read anyway."""
 
 
 class SharedStore(MemoryStore):
@@ -70,7 +72,7 @@ class SharedStore(MemoryStore):
                 _, self._columns = self._run(partial(described, write=True), write=True)
         self._lines.fill = columns.fill_row(schema, self._columns)
         self._name = checkpoint.name_for(schema, self._lines.fill)
-        return self._run(self._restored) or (empty, None)
+        return self._run(self._opened) or (empty, None)
 
     def require_fit(self, log: Log, history: np.ndarray) -> None:
         """Refuse, on opening, a history or a model that belongs to another experiment."""
@@ -178,19 +180,22 @@ class SharedStore(MemoryStore):
                 plain["extra"] = extra()
                 self._run(write, write=True)
 
-    def _restored(self, file: Transaction, _: int) -> tuple[Log, Any] | None:
-        if not file.is_sound():
+    def _opened(self, file: Transaction, length: int) -> tuple[Log, Any] | None:
+        found = self._restored(file)
+        if (not found or length <= _ALWAYS_CHECKED) and not file.is_sound():
             raise self.database.error(DAMAGED)
+        if not found and file.format > 1 and file.checkpoint_number(self._name):
+            self.doubt_checkpoint()
+        return found
+
+    def _restored(self, file: Transaction) -> tuple[Log, Any] | None:
         with suppress(*NONSENSE):
             plain = checkpoint.unpacked(file.checkpoint(self._name))
-            log = checkpoint.as_log(
-                self.model.schema, plain, partial(self._lines.action_set, file=file)
-            )
+            sets = partial(self._lines.action_set, file=file)
+            log = checkpoint.as_log(self.model.schema, plain, sets)
             if file.stamp(_length(log)) == plain["stamp"]:
                 self._furthest = _length(log), plain["stamp"]
                 return log, plain["extra"]
-        if file.format > 1 and file.checkpoint_number(self._name):
-            self.doubt_checkpoint()
         return None
 
     def _is_confirmed(self, digest: bytes | None) -> bool:
