@@ -87,7 +87,7 @@ def hierarchical(_):
         return LinearThompson(prior_covariance=4 + prior**2 * np.eye(30), noise_sd=noise)
 
     grid = (0.25, 0.5, 1, 2), (0.25, 0.5, 1, 2)
-    return Problem(model, {"arm": range(30)}, conjugate, *grid, 300, 80, 40)
+    return Problem(model, {"arm": range(30)}, conjugate, *grid, 300, 240, 40)
 
 
 def count(_):
@@ -99,7 +99,7 @@ def count(_):
         pm.NegativeBinomial("reward", mu=pm.math.exp(log_mean), alpha=2, observed=y)
     actions = pb.per_trial(lambda rng: {"x": rng.uniform(-1, 1, (50, 5))})
     conjugate = linear(features=lambda columns: np.insert(columns["x"], 0, 1, axis=1))
-    return Problem(model, actions, conjugate, (0.5, 1, 2, 4, 8), (1, 2, 4, 8), 500, 100, 40)
+    return Problem(model, actions, conjugate, (0.5, 1, 2, 4, 8), (1, 2, 4, 8), 500, 300, 40)
 
 
 def pricing(_):

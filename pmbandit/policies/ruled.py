@@ -211,6 +211,13 @@ class AgentPlayer:
         event = Reported("tell", found[0], now, rows) if found else Observed("observe", rows, now)
         self._learnt(state, apply(state.log, event), now)
 
+    def close_latest(self) -> None:
+        """Note that the latest choice revealed nothing, as ``tell(decision, {})`` does."""
+        if state := self._state:
+            number, _ = self._pending.popitem()[1]
+            event = Reported("close", number, number * self._interval)
+            self._learnt(state, apply(state.log, event), event.time)
+
     def withdraw(self) -> None:
         """Forget the latest choice, which a replay could not play."""
         self._round -= 1

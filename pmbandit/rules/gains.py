@@ -13,6 +13,12 @@ _RIVALS = 6
 """So many actions in each context are weighed as the next leader."""
 _MOST_PRECISION = 4.0
 """Beyond this ratio of signal to noise, one play settles an action all the same."""
+_CONTENDERS = 3.0
+"""About so many actions compete for the rounds that are left."""
+_CHANCE_SKEW, _MOST_SKEW = 0.3, 2.0
+"""A few hundred Normal draws show the first by chance. Past the second, Cornish-Fisher fails."""
+_CAMPAIGN = 0.3
+"""The part of a play's share in all that could be learnt that is put down to its credit."""
 
 _kernel = njit(cache=True, fastmath={"reassoc", "contract"})
 
@@ -32,22 +38,39 @@ def strengths_of(signals: np.ndarray) -> np.ndarray:
 def bonuses(
     rewards: np.ndarray, signals: np.ndarray, strengths: np.ndarray, left: float
 ) -> np.ndarray:
-    """Return what an index like Gittins' adds to each candidate's mean."""
+    """Return what an index like Gittins' adds to each mean: more where the upper tail is long."""
     count, candidates, width = signals.shape
     covariances = np.zeros((width, candidates))
     for signal in range(width):
         for draw in range(count):
             for place in range(candidates):
                 covariances[signal, place] += rewards[draw, place] * signals[draw, place, signal]
-    found = np.empty(candidates)
+    found, skews = np.empty(candidates), _skews(rewards)
     for place in range(candidates):
         variance = explained = TINY
         for signal in range(width):
             square = (covariances[signal, place] / count) ** 2
             variance, explained = variance + square / strengths[place, signal], explained + square
         precision = min(explained / variance, _MOST_PRECISION) if variance > TINY else 0.0
-        found[place] = math.sqrt(variance * math.log1p(left * precision))
+        square = math.log1p(left / _CONTENDERS * precision)
+        stretch = min(max(skews[place] - _CHANCE_SKEW, 0.0), _MOST_SKEW) * max(square - 1, 0.0) / 6
+        found[place] = math.sqrt(variance) * (math.sqrt(square) + stretch)
     return found
+
+
+@_kernel
+def _skews(rewards: np.ndarray) -> np.ndarray:
+    count, candidates = rewards.shape
+    means, squares, cubes = np.zeros((3, candidates))
+    for draw in range(count):
+        for place in range(candidates):
+            means[place] += rewards[draw, place] / count
+    for draw in range(count):
+        for place in range(candidates):
+            offset = rewards[draw, place] - means[place]
+            squares[place] += offset * offset
+            cubes[place] += offset * offset * offset
+    return cubes * math.sqrt(count) / (squares**1.5 + TINY)
 
 
 @_kernel
@@ -95,20 +118,27 @@ def gradients(
     for context in range(contexts):
         most, at_stake = np.zeros(candidates), 0.0
         for rival in range(kept):
-            gap, spread = gaps[context, rival], TINY
+            gap, spread, upside = gaps[context, rival], TINY, 0.0
             for draw in range(count):
                 spread += leads[context, rival, draw] ** 2 / count
+                upside += max(leads[context, rival, draw] - gap, 0.0) / count
             at_stake = max(at_stake, _excess(gap, math.sqrt(spread)))
             for place in range(candidates):
-                variance = explained = 0.0  # What endless plays would remove, and what one does.
+                variance = explained = settled = (
+                    0.0  # What endless plays would remove, and what one does.
+                )
                 for signal in range(width):
                     strength = strengths[place, signal]
                     # Among so few draws, of which about half are effective, all correlate a little.
                     square = covariances[context, rival, place, signal] ** 2
                     square = max(square - 2 / count * spread * strength, 0.0)
                     variance, explained = variance + square / strength, explained + square
+                    settled += square / (1 + strength)
                 if explained > TINY:
-                    most[place] = max(most[place], _gain(gap, variance, explained / variance, left))
+                    gain = _gain(gap, variance, explained / variance, left)
+                    if contexts > 1:  # Plays in many contexts may together turn what none would.
+                        gain = max(gain, _CAMPAIGN * upside * settled / spread)
+                    most[place] = max(most[place], gain)
         gains += most
         stake += at_stake
     return gains / contexts, stake / contexts

@@ -37,8 +37,10 @@ def signals(
     cells = np.flatnonzero(model.schema.is_outcome)
     rows = np.nan_to_num(rows)
     try:
-        outcomes = _typical_outcomes(model, thetas, rows, cells, rng)
-        chances = _chances(model, thetas, rows, cells, outcomes)
+        outcomes, chances = _yes_or_no(model, thetas, rows, cells)
+        if chances is None:
+            outcomes = _typical_outcomes(model, thetas, rows, cells, rng)
+            chances = _chances(model, thetas, rows, cells, outcomes)
     except ModelError:
         return None
 
@@ -50,6 +52,30 @@ def signals(
     noise = (1 + _LEAST_NOISE) * total - np.einsum("ikc,ikd->kcd", means, means) / len(thetas)
     variances, axes = np.linalg.eigh(noise)
     return np.einsum("ikc,kcd->ikd", means, axes / np.sqrt(np.maximum(variances, 1e-9))[:, None])
+
+
+def _yes_or_no(
+    model: CompiledModel, thetas: np.ndarray, rows: np.ndarray, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the outcomes 0 and 1, with their chances if no other outcome has any."""
+    outcomes = np.arange(2.0).repeat(len(rows)).reshape(2, -1, 1)
+    if len(cells) > 1 or not _is_discrete(model):
+        return outcomes, None
+    chances = np.exp(np.minimum(_log_likelihoods(model, thetas, rows, cells, outcomes), 0))
+    return outcomes, chances if np.abs(chances.sum(axis=1) - 1).max() < 1e-9 else None
+
+
+def _log_likelihoods(
+    model: CompiledModel,
+    thetas: np.ndarray,
+    rows: np.ndarray,
+    cells: np.ndarray,
+    outcomes: np.ndarray,
+) -> np.ndarray:
+    told, likelihood = np.tile(rows, (len(outcomes), 1)), model.row_likelihood
+    told[:, cells] = outcomes.reshape(len(told), -1)
+    logs = likelihood.for_each(thetas, *(column.of(told).copy() for column in likelihood.columns))
+    return logs.reshape(len(thetas), *outcomes.shape[:2])
 
 
 def _typical_outcomes(
@@ -81,11 +107,8 @@ def _chances(
     outcomes: np.ndarray,
 ) -> np.ndarray:
     """Return each outcome's chance among those of its row, by draw, outcome and row."""
-    told, likelihood = np.tile(rows, (len(outcomes), 1)), model.row_likelihood
-    told[:, cells] = outcomes.reshape(len(told), -1)
-    logs = likelihood.for_each(thetas, *(column.of(told).copy() for column in likelihood.columns))
+    logs = _log_likelihoods(model, thetas, rows, cells, outcomes)
     logs = np.minimum(np.fmax(logs, -1e30, out=logs), 1e30, out=logs).astype(np.float32)
-    logs = logs.reshape(len(thetas), *outcomes.shape[:2])
     highest = logs.max(axis=0)
     logs -= highest
     average = np.exp(logs).mean(axis=0)

@@ -142,6 +142,8 @@ def _play(
         if past is not None:
             past.add(observation)
 
+        if not outcome and hasattr(player, "close_latest"):
+            player.close_latest()
         arrivals = [observation] if outcome else []
         for arrived in arrivals if queue is None else queue.exchange(progress.round, observation):
             started = perf_counter()
