@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def _restored(state: State, log: Log, extra: Mapping[str, Any]) -> State | None:
     if not extra["chain"]:
         return None
     model, plan, *_ = posterior = state.posterior
-    rows, _, _, moment = state.counting.everything(log, extra["now"])
+    rows, moment = attrgetter("rows", "moment")(state.counting.everything(log, extra["now"]))
     known = GrowingRows.empty(model.schema).extended(rows, None)
     chain = saving.restored(extra["chain"], model, plan.sampler, known.table)
     return chain and state._replace(

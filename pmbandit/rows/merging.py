@@ -74,6 +74,7 @@ def _groups(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort((bits ^ (bits >> np.uint64(32))) @ factors, kind="stable")
     bits, is_first = bits[order], np.ones(len(cells), dtype=bool)
     is_first[1:] = (bits[1:] != bits[:-1]).any(axis=1)
-    group = np.empty(len(cells), dtype=np.intp)
+    del bits, cells  # They are as large as the history.
+    group = np.empty(len(order), dtype=np.intp)
     group[order] = is_first.cumsum() - 1
     return order[is_first], group
