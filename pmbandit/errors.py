@@ -35,8 +35,12 @@ class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 
 
+class ConstraintWarning(UserWarning):
+    """No action met the constraints, so the one that is likeliest to be safe was taken."""
+
+
 class ReplayWarning(UserWarning):
-    """A replay has a result, but the log holds too little to support it."""
+    """A replay or an evaluation has a result, but the log holds too little to support it."""
 
 
 class SimulationWarning(UserWarning):

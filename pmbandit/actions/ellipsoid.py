@@ -1,15 +1,13 @@
 """Balls and ellipsoids."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy  # It loads each subpackage at first use.
 
-from pmbandit.actions.base import Choice
-from pmbandit.actions.values import TOLERANCE, as_floats, check_name, outside, read_only, show
-from pmbandit.actions.vector import VectorSet
+from pmbandit.actions.values import TOLERANCE, as_floats, outside, read_only, show
+from pmbandit.actions.vector import VectorSet, read_column
 from pmbandit.errors import DataError
 from pmbandit.optimizers.regions import Ball
 from pmbandit.rows.labels import axes_of, in_order
@@ -22,7 +20,7 @@ class Ellipsoid(VectorSet):
     Parameters
     ----------
     column
-        The name of a column that holds a vector a row.
+        The name of a column that holds a vector a row, or a list of names, one for each entry.
     center
         A vector.
     radius
@@ -36,15 +34,16 @@ class Ellipsoid(VectorSet):
         The matrix that maps the unit ball to the set, less its centre.
     """
 
-    column: str
+    column: str | tuple[str, ...]
     center: np.ndarray
     radius: float
     shape: np.ndarray
     axes: np.ndarray
     _VECTOR_AXES = ("center", 0), ("shape", 0), ("shape", 1)
 
-    def __init__(self, column: str, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
-        terms = axes_of(center, shape)[:1]
+    def __init__(self, column: Any, center: Any, *, radius: float = 1.0, shape: Any = None) -> None:
+        column, named = read_column(column)
+        terms = named or axes_of(center, shape)[:1]
         vars(self).update(_written=terms)
         center = in_order(center, terms, "The center")
         shape = in_order(shape, 2 * terms, "The shape")
@@ -68,36 +67,29 @@ class Ellipsoid(VectorSet):
             raise DataError(
                 "The Ellipsoid's shape matrix must be positive definite, like a covariance."
             ) from None
-        vars(self).update(
-            column=check_name(column), center=center, radius=radius, shape=shape, axes=axes
-        )
+        vars(self).update(column=column, center=center, radius=radius, shape=shape, axes=axes)
+        self._require_size(size)
 
     def __repr__(self) -> str:
         is_ball = np.array_equal(self.shape, np.eye(len(self.center)))
         shape = "" if is_ball else f", shape={show(self.shape)}"
         return f"Ellipsoid({self.column!r}, {show(self.center)}, radius={self.radius}{shape})"
 
-    def locate(self, action: Mapping[str, Any]) -> Choice:
-        """Check an action's distance from the centre, and undo round-off."""
-        point = self._point(action, len(self.center))
+    def _located(self, point: np.ndarray) -> np.ndarray:
         in_ball = scipy.linalg.solve_triangular(self.axes, point - self.center, lower=True)
         reach = np.linalg.norm(in_ball)
         if reach > 1 + TOLERANCE:
             raise outside(self.column, point, f"it is {reach:.7g} radii from the centre")
-        if reach > 1:
-            point = read_only(self.center + (point - self.center) / reach)
-        return Choice({self.column: point}, None)
+        return self.center + (point - self.center) / reach if reach > 1 else point
 
-    def examples(self) -> Mapping[str, np.ndarray]:
-        """Give the centre, and a point near it that is fractional."""
+    def _examples(self) -> np.ndarray:
         step = self.axes[:, 0] / max(1, np.abs(self.axes[:, 0]).max()) / np.pi
-        return {self.column: np.stack([self.center, self.center + step])}
+        return np.stack([self.center, self.center + step])
 
-    def sample(self, rng: np.random.Generator) -> Choice:
-        """Draw a point uniformly."""
+    def _sample(self, rng: np.random.Generator) -> np.ndarray:
         point = rng.standard_normal(len(self.center))
         point *= rng.random() ** (1 / len(point)) / np.linalg.norm(point)
-        return Choice({self.column: read_only(self.center + self.axes @ point)}, None)
+        return self.center + self.axes @ point
 
     def _definition(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("column", "center", "radius", "shape")}

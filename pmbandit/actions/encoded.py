@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions.base import ActionSet, Choice
+from pmbandit.actions.values import TOLERANCE, show
 from pmbandit.errors import DataError
-from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.cells import decode, encode, encode_one
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the action set"
@@ -46,7 +50,66 @@ class EncodedActions:
             )
         return self.set
 
-    def context_row(self, context: Mapping[str, Any], read: Sequence[Column]) -> np.ndarray:
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """The cells that each action of a table fills, by action."""
+        return self.fill(self.encoded, self.blank)[:, self.is_filled]
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """For each row of a table, the position of the first that is the same action."""
+        _, first, group = np.unique(
+            self.cells + 0.0, axis=0, return_index=True, return_inverse=True
+        )
+        return first[group.ravel()]
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Find each whole row's action in a table, forgiving single precision. -1 is not there."""
+        table, given = self.cells, rows[:, self.is_filled]
+        gaps = np.diff(np.sort(table, axis=0), axis=0)
+        sizes = np.abs(table).max(axis=0)
+        is_apart = gaps > 1e-12 * sizes
+        least = np.where(is_apart, gaps, np.inf).min(axis=0, initial=np.inf)
+        tolerances = np.minimum(TOLERANCE * sizes, least / 100) + 1e-12 * (sizes == 0)
+        found, is_known = np.full(len(rows), -1), ~np.isnan(given).any(axis=1)
+        distinct, group = np.unique(given[is_known], axis=0, return_inverse=True)
+        distances, nearest = scipy.spatial.KDTree(table / tolerances).query(
+            distinct / tolerances, p=np.inf
+        )
+        found[is_known] = np.where(distances <= 1, self.firsts[nearest], -1)[group.ravel()]
+        return found
+
+    def position(self, action: Any, what: str) -> int:
+        """Find an action that a user names: by a mapping, by its one value, or else by position."""
+        (name, column), *others = self.columns.items()
+        if not isinstance(action, Mapping | pd.Series):
+            is_place = isinstance(action, int | np.integer) and (others or column.shape)
+            if is_place and 0 <= action < self.count:
+                return self.firsts.item(action)
+            values = action if others and isinstance(action, tuple) else (action,)
+            action = dict(zip(self.columns, values, strict=False))
+        row, action = self.blank.copy(), dict(action)
+        for name in self.columns.keys() & action.keys():
+            row[self.columns[name].cells] = encode_one(self.columns[name], action[name], what)
+        if action.keys() != self.columns.keys() or (found := self.positions(row[None]).item()) < 0:
+            raise DataError(
+                f"The action {show(action)} in {what} is not one of {self.set!r}. Name one of "
+                f"those, with a value for each of {list(self.columns)}."
+            )
+        return found
+
+    def labels(self, feature: str) -> pd.Index:
+        """Name a table's actions by their values and labels, or by position if one is an array."""
+        self.require_table(feature)
+        if any(column.shape for column in self.columns.values()):
+            return pd.RangeIndex(self.count, name="index")
+        rows = self.fill(self.encoded, self.blank)
+        values = {name: decode(column, rows) for name, column in self.columns.items()}
+        return pd.DataFrame(values).set_index(list(values)).index
+
+    def context_row(
+        self, context: Mapping[str, Any], read: Sequence[Column], reader: str = "reward"
+    ) -> np.ndarray:
         """Return a row that holds the context, which must have the rest of the columns `read`."""
         row = self.blank.copy() if context else self.blank
         for name, value in context.items():
@@ -63,7 +126,7 @@ class EncodedActions:
         ]
         if missing:
             raise DataError(
-                f"The reward reads {missing}, which neither the action set nor the context gives. "
+                f"The {reader} reads {missing}, which neither the action set nor the context gives. "
                 f"Add them to the action set, or pass context={{{missing[0]!r}: ...}}."
             )
         return row

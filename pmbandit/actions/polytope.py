@@ -1,20 +1,19 @@
 """Vectors under linear constraints."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import scipy  # It loads each subpackage at first use.
 
-from pmbandit.actions.base import Choice
-from pmbandit.actions.constraints import read_constraints
-from pmbandit.actions.values import TOLERANCE, check_name, outside, read_only
-from pmbandit.actions.vector import VectorSet
+from pmbandit.actions.inequalities import read_constraints
+from pmbandit.actions.values import TOLERANCE, outside, read_only
+from pmbandit.actions.vector import VectorSet, read_column
 from pmbandit.errors import DataError
-from pmbandit.optimizers.geometry import Interior, System, best_vertex, find_interior, is_bounded
+from pmbandit.optimizers.geometry import Interior, System, find_interior, is_bounded
 from pmbandit.optimizers.lattice import search_lattice
+from pmbandit.optimizers.programs import best_vertex, solved
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Rounded
 
@@ -28,7 +27,8 @@ class Polytope(VectorSet):
     Parameters
     ----------
     column
-        The name of a column that holds a vector a row.
+        The name of a column that holds a vector a row, or a list of names, one for each entry.
+        Those names may then be the keys of `bounds`, `integrality` and each row of a matrix.
     A_ub, b_ub, A_eq, b_eq
         The inequalities and the equalities, one a row.
     bounds
@@ -39,7 +39,7 @@ class Polytope(VectorSet):
         Where all are integers, so is the action's dtype.
     """
 
-    column: str
+    column: str | tuple[str, ...]
     A_ub: np.ndarray
     b_ub: np.ndarray
     A_eq: np.ndarray
@@ -51,7 +51,7 @@ class Polytope(VectorSet):
 
     def __init__(
         self,
-        column: str,
+        column: Any,
         *,
         A_ub: Any = None,
         b_ub: Any = None,
@@ -60,9 +60,11 @@ class Polytope(VectorSet):
         bounds: Any = (0, None),
         integrality: Any = None,
     ) -> None:
-        arrays, terms = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality)
-        vars(self).update(arrays, column=check_name(column), _written=terms)
-        result = scipy.optimize.linprog(np.zeros(len(self.bounds)), **self.arguments)
+        column, named = read_column(column)
+        arrays, terms = read_constraints(A_ub, b_ub, A_eq, b_eq, bounds, integrality, named)
+        vars(self).update(arrays, column=column, _written=terms)
+        self._require_size(len(self.bounds))
+        result = solved(np.zeros(len(self.bounds)), self.arguments)
         member = self._snap(result.x) if result.success else None
         if member is None:
             raise DataError(
@@ -103,9 +105,7 @@ class Polytope(VectorSet):
         """The set in well-scaled coordinates, with integrality left out."""
         return find_interior(self.system)
 
-    def locate(self, action: Mapping[str, Any]) -> Choice:
-        """Check an action against every constraint, and undo round-off."""
-        point = self._point(action, len(self.bounds))
+    def _located(self, point: np.ndarray) -> np.ndarray:
         lower, upper = self.bounds.T
         slack = TOLERANCE * self._scale(point)
         faults = {
@@ -122,26 +122,21 @@ class Polytope(VectorSet):
         snapped = self._snap(point)
         if snapped is None:
             raise outside(self.column, point, "it narrowly breaks a constraint")
-        return Choice({self.column: snapped}, None)
+        return snapped
 
-    def examples(self) -> Mapping[str, np.ndarray]:
-        """Give a feasible point and, where no variable is an integer, one from the interior."""
+    def _examples(self) -> np.ndarray:
         if self.integrality.any():
-            return {self.column: self.member[None]}
-        inside = self.sample(np.random.default_rng(0)).action[self.column]
-        return {self.column: np.stack([self.member, inside])}
+            return self.member[None]
+        return np.stack([self.member, self._sample(np.random.default_rng(0))])
 
-    def sample(self, rng: np.random.Generator) -> Choice:
-        """Draw a point by a hit-and-run walk from the centre, which is roughly uniform.
-
-        With integer variables, give a member near that point, which is not uniform.
-        """
+    def _sample(self, rng: np.random.Generator) -> np.ndarray:
+        """Walk from the centre by hit and run. With integers, give a member near the end."""
         interior = self.interior
         steps = min(20 * interior.axes.shape[1], 200)
         point = interior.centre + interior.axes @ interior.walk(1, steps, rng)[0]
         if self.integrality.any():
             point = self._member_near(np.floor(point + rng.random(len(point))), point)
-        return self.locate({self.column: point})
+        return self._located(point.astype(float))
 
     def _definition(self) -> dict[str, Any]:
         bounds = np.where(np.isinf(self.bounds), None, self.bounds)  # type: ignore[call-overload]
@@ -154,21 +149,28 @@ class Polytope(VectorSet):
         return best_vertex(slope, self, rng)
 
     def _slope(self, f: Objective) -> np.ndarray:
-        if not self.integrality.all():
+        if not self.integrality.all() and (
+            isinstance(self.column, str) or not self.integrality.any()
+        ):
             return super()._slope(f)
         size = len(self.member)  # An integer column has no gradient.
         scores = f({self.column: self.member + np.eye(size + 1, size, dtype=int)})
         with np.errstate(invalid="ignore"):
             return scores[:-1] - scores[-1]
 
+    def _columns(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        columns = super()._columns(points)
+        if not isinstance(self.column, str):
+            whole = compress(self.column, self.integrality)
+            columns |= {name: columns[name].round().astype(np.int64) for name in whole}
+        return columns
+
     def _relaxed(self, bounds: np.ndarray) -> "Polytope":
         return Polytope(self.column, **self.arguments | {"bounds": bounds, "integrality": 0})
 
-    def _search_curved(
-        self, f: Objective, rng: np.random.Generator, effort: Effort
-    ) -> dict[str, np.ndarray]:
+    def _search_curved(self, f: Objective, rng: np.random.Generator, effort: Effort) -> np.ndarray:
         if self.integrality.any():
-            return {self.column: search_lattice(f, self, rng, effort)}
+            return search_lattice(f, self, rng, effort)
         return super()._search_curved(f, rng, effort)
 
     def _region(self) -> Rounded:
@@ -178,18 +180,16 @@ class Polytope(VectorSet):
         target = np.where(self.integrality, rounded, point)
         # Each extra variable is at least the distance from the target in one entry.
         size, identity = len(point), np.eye(len(point))
-        result = scipy.optimize.linprog(
-            np.repeat([0, 1], size),
-            A_ub=np.block(
-                [[self.A_ub, 0 * self.A_ub], [identity, -identity], [-identity, -identity]]
-            ),
-            b_ub=np.concatenate([self.b_ub, target, -target]),
-            A_eq=np.hstack([self.A_eq, 0 * self.A_eq]),
-            b_eq=self.b_eq,
-            bounds=[*self.bounds, *[(0, np.inf)] * size],
-            integrality=np.concatenate([self.integrality, np.zeros(size)]),
-            options={"mip_rel_gap": 0.5},
-        )
+        walls = [[self.A_ub, 0 * self.A_ub], [identity, -identity], [-identity, -identity]]
+        program = {
+            "A_ub": np.block(walls),
+            "b_ub": np.concatenate([self.b_ub, target, -target]),
+            "A_eq": np.hstack([self.A_eq, 0 * self.A_eq]),
+            "b_eq": self.b_eq,
+            "bounds": np.array([*self.bounds, *[(0, np.inf)] * size]),
+            "integrality": np.concatenate([self.integrality, np.zeros(size, dtype=bool)]),
+        }
+        result = solved(np.repeat([0.0, 1.0], size), program, mip_rel_gap=0.5)
         return result.x[:size] if result.success else self.member
 
     def _scale(self, point: np.ndarray) -> np.ndarray:

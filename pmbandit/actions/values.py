@@ -62,7 +62,7 @@ def check_keys(action: Any, names: Iterable[str]) -> None:
             raise DataError(f"The action lacks the column {name!r}. Give all of {names}.")
 
 
-def outside(name: str, value: Any, reason: str) -> DataError:
+def outside(name: Any, value: Any, reason: str) -> DataError:
     """Make the error for an answer that is not in its set."""
     return DataError(
         f"The action {name}={show(value)} is outside the action set: {reason}. "

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.optimizers.products import ENUMERATION_LIMIT, LEVEL_LIMIT
+from pmbandit.optimizers.programs import solved
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.scores import best_of
 
@@ -24,7 +25,7 @@ def search_lattice(
     is_pure, factor = polytope.integrality.all(), effort.factor
     points = _assignments(polytope, (ENUMERATION_LIMIT if is_pure else LEVEL_LIMIT) * factor)
     if points is None:
-        starts = [polytope.sample(rng).action[polytope.column] for _ in range(4 * factor)]
+        starts = [polytope._sample(rng) for _ in range(4 * factor)]
         points = np.array([_improve(f, polytope, start, rng, effort) for start in starts])
     elif not is_pure:
         filled = (_fill(f, polytope, point, rng, effort) for point in points)
@@ -42,13 +43,11 @@ def _inequalities(polytope: Polytope) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(maxsize=4)
 def _extents(polytope: Polytope) -> np.ndarray:
     """Give finite bounds for every variable."""
-    from scipy.optimize import linprog
-
     extents = polytope.bounds.copy()
-    relaxed = polytope.arguments | {"integrality": None}
+    relaxed = polytope.arguments | {"integrality": np.zeros(len(extents), dtype=bool)}
     for variable, end in np.argwhere(np.isinf(extents)):
         cost = np.where(np.arange(len(extents)) == variable, 1.0 - 2 * end, 0.0)
-        extents[variable, end] = linprog(cost, **relaxed).x[variable] + 1e-6 * (2 * end - 1)
+        extents[variable, end] = solved(cost, relaxed).x[variable] + 1e-6 * (2 * end - 1)
     whole = polytope.integrality
     extents[whole] = np.column_stack([np.ceil(extents[whole, 0]), np.floor(extents[whole, 1])])
     return extents
@@ -91,7 +90,7 @@ def _fill(
         part = polytope._relaxed(bounds)
     except DataError:
         return None
-    return part._search(f, rng, effort)[0].action[polytope.column]
+    return part._best(f, rng, effort)
 
 
 def _improve(

@@ -131,7 +131,8 @@ def _labelled(schema: Schema, plain: dict[str, Any]) -> dict[str, Any]:
         return plain | {"sets": [_labelled(schema, part) for part in plain["sets"]]}
     if "actions" in plain:
         return plain | {"actions": _labelled(schema, plain["actions"])}
-    names = [plain["column"]] if "column" in plain else [name for name, _ in plain["columns"]]
+    names = plain["column"] if "column" in plain else [name for name, _ in plain["columns"]]
+    names = [names] if isinstance(names, str) else names
     if not any(schema.by_name[name].labels for name in names):
         return plain
     if plain["kind"] != "Box":

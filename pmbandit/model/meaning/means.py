@@ -9,10 +9,11 @@ from pymc.distributions.moments.means import mean
 from pymc.distributions.truncated import TruncatedRV
 from pymc.exceptions import UndefinedMomentException
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import walk
 from pytensor.tensor.random.type import RandomType
 
 from pmbandit.errors import ModelError
-from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads
+from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads, substitute
 from pmbandit.model.meaning.arithmetic import evaluated
 from pmbandit.model.meaning.bounded import censored_mean, tail_of, truncated_mean
 
@@ -55,6 +56,14 @@ def named_reward(model: Any, reward: Any) -> Variable | None:
             f"reward= takes a name or a tensor expression, not {reward!r}. {_ASK_FOR_REWARD}"
         )
     return reward
+
+
+def by_names(model: Any, variable: Variable) -> Variable:
+    """Return an expression of a copy of a model, or of one with the same names, as this one's."""
+    named = model.named_vars
+    found = walk([variable], lambda v: () if v.name in named or not v.owner else v.owner.inputs)
+    others = {v: named[v.name] for v in found if named.get(v.name, v) is not v}
+    return substitute([variable], others)[0] if others else variable
 
 
 def default_reward(model: Any) -> Variable:

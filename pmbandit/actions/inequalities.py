@@ -1,27 +1,38 @@
 """Reading the arguments of `scipy.optimize.linprog`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmbandit.actions.values import as_floats, read_only, show
-from pmbandit.errors import DataError
+from pmbandit.errors import DataError, near_match
 from pmbandit.rows.labels import Axis, axes_of, in_order
 
 
 def read_constraints(
-    A_ub: Any, b_ub: Any, A_eq: Any, b_eq: Any, bounds: Any, integrality: Any
+    A_ub: Any, b_ub: Any, A_eq: Any, b_eq: Any, bounds: Any, integrality: Any, named: list[Axis]
 ) -> tuple[dict[str, np.ndarray], list[Axis]]:
     """Give each argument as a read-only array of its full shape, and the variables' labels."""
+    if named:
+        names = named[0].labels
+        A_ub, A_eq = (_by_name(A, names, f"A_{k}") for A, k in ((A_ub, "ub"), (A_eq, "eq")))
+        if isinstance(bounds, Mapping):
+            bounds = _filled(bounds, names, (0, None), "bounds")
+        if isinstance(integrality, Mapping):
+            integrality = _filled(integrality, names, 0, "integrality")
     firsts = [
         A.iloc[0] if isinstance(A, pd.DataFrame) else A[0]
         for A in (A_ub, A_eq)
         if axes_of(A)[1:] and len(A)
     ]
-    terms = axes_of(
-        *firsts, bounds if np.ndim(getattr(bounds, "values", 0)) == 2 else None, integrality
-    )[:1]
+    terms = (
+        named
+        or axes_of(
+            *firsts, bounds if np.ndim(getattr(bounds, "values", 0)) == 2 else None, integrality
+        )[:1]
+    )
     pairs = {"ub": _read_pair("ub", A_ub, b_ub, terms), "eq": _read_pair("eq", A_eq, b_eq, terms)}
     bounds = _read_bounds(in_order(bounds, terms, "bounds") if axes_of(bounds)[1:] else bounds)
     integrality = in_order(integrality, terms, "integrality")
@@ -36,7 +47,7 @@ def read_constraints(
         sizes["integrality"] = len(integrality)
     if len(set(sizes.values())) > 1:
         raise DataError(f"The Polytope's arguments disagree on the number of variables: {sizes}.")
-    size = next(iter(sizes.values()), 0)
+    size = next(iter(sizes.values()), len(named[0].labels) if named else 0)
     if size == 0:
         raise DataError("The Polytope has no variables. Give A_ub, A_eq, or bounds for each one.")
 
@@ -47,6 +58,22 @@ def read_constraints(
     for kind, pair in pairs.items():
         arrays[f"A_{kind}"], arrays[f"b_{kind}"] = pair or (np.zeros((0, size)), np.zeros(0))
     return {name: read_only(array.copy()) for name, array in arrays.items()}, terms
+
+
+def _by_name(matrix: Any, names: Sequence[str], what: str) -> Any:
+    """A row that is a mapping may leave out the columns that it does not involve."""
+    if not isinstance(matrix, list | tuple):
+        return matrix
+    return [_filled(row, names, 0, what) if isinstance(row, Mapping) else row for row in matrix]
+
+
+def _filled(given: Mapping[str, Any], names: Sequence[str], default: Any, what: str) -> list[Any]:
+    for name in (name for name in given if name not in names):
+        raise DataError(
+            f"{what} names {name!r}, but the Polytope's columns are {list(names)}."
+            + near_match(name, names)
+        )
+    return [given.get(name, default) for name in names]
 
 
 def _read_pair(
