@@ -1,8 +1,8 @@
-"""Replay a hierarchical click model over a log from the Open Bandit Dataset.
+"""Value policies on a log from the Open Bandit Dataset, with a hierarchical click model.
 
-The log (Saito, Aihara, Matsutani and Narita, 2020; github.com/st-tech/zr-obp) shows one of 34
-items at random in each of 10,000 impressions. About one row in 34 counts for a policy, and one
-impression in 200 is clicked, so the finding is that this log cannot rank policies.
+The log (Saito, Aihara, Matsutani and Narita, 2020; github.com/st-tech/zr-obp) shows one of 34 items
+in each of 10,000 impressions, with its propensity. `evaluate` uses every row to value fixed
+policies. `replay` can judge one that learns, but keeps only about one row in 34.
 
     python examples/replay_obd.py path/to/men_random.csv
 
@@ -10,6 +10,7 @@ Without a path, a log of the same shape is simulated.
 """
 
 import argparse
+import csv
 import warnings
 
 import numpy as np
@@ -46,6 +47,13 @@ def simulated_log(rows, rng):
     )
 
 
+def read_log(path, rows):
+    try:
+        return pd.read_csv(path, sep=None, engine="python", nrows=rows)
+    except (OSError, ValueError, csv.Error) as error:
+        raise SystemExit(f"Cannot read {path} as a CSV file in UTF-8: {error}") from None
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("path", nargs="?", help="a CSV file of the dataset")
@@ -56,22 +64,25 @@ def main():
     rows = 1000 if options.quick else options.rows
 
     if options.path:
-        log = pd.read_csv(options.path, nrows=rows)
+        log = read_log(options.path, rows)
     else:
         print("No file was given, so the log is simulated.")
         log = simulated_log(rows, np.random.default_rng([options.seed, 1]))
-    print(f"{len(log):,} impressions, {log['click'].sum()} clicks")
+    fixed = {
+        "uniform": pb.policies.Uniform(),
+        "even items": [(item % 2 == 0) / (ITEMS // 2) for item in range(ITEMS)],
+        "item 0": 0,
+    }
+    arguments = click_model(), {"item_id": range(ITEMS)}, log
+    settings = {"propensity": "propensity_score", "random_seed": options.seed}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", pb.ReplayWarning)
-        result = pb.replay(
-            click_model(),
-            {"item_id": range(ITEMS)},
-            log,
-            propensity="propensity_score",
-            policies={"thompson": "auto", "uniform": pb.policies.Uniform()},
-            random_seed=options.seed,
-        )
-    print(result.round(4))
+        try:
+            values = pb.evaluate(*arguments, policies=fixed, **settings)
+        except pb.DataError as error:
+            raise SystemExit(f"Cannot use {options.path}. {error}") from None
+        replayed = pb.replay(*arguments, policies={"thompson": "auto"}, **settings)
+    print(f"{len(log):,} impressions\n{values.round(4).to_string()}\n\n{replayed.round(4)}")
     for warning in caught:
         print(warning.message)
 

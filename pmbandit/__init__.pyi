@@ -19,6 +19,7 @@ from .actions import (
 from .bandit import Bandit as Bandit
 from .decision import Decision as Decision
 from .errors import (
+    ConstraintWarning as ConstraintWarning,
     DataError as DataError,
     DataWarning as DataWarning,
     ModelError as ModelError,
@@ -33,6 +34,7 @@ from .evaluation.calibrate import calibrate as calibrate
 from .evaluation.environments.instances import hard_environment as hard_environment
 from .evaluation.environments.labeled import LabeledTable as LabeledTable
 from .evaluation.environments.sources import per_trial as per_trial
+from .evaluation.fixed import evaluate as evaluate
 from .evaluation.replay import replay as replay
 from .evaluation.simulation.feedback import Feedback as Feedback
 from .evaluation.simulation.simulate import simulate as simulate
@@ -45,6 +47,7 @@ from .model.adopt.columns import with_columns as with_columns
 from .plots import plot_regret as plot_regret
 from .reports.summaries import Recommendation as Recommendation
 from .rows.labels import labels as labels
-from .rules.caution import Caution as Caution
+from .rules.safety.caution import Caution as Caution
+from .rules.safety.constraints import Constraint as Constraint
 from .samplers import NUTS as NUTS, SMC as SMC, Refit as Refit
 from .step import thompson_step as thompson_step

@@ -1,22 +1,18 @@
 """Thompson sampling over many rounds."""
 
 import os
-import threading
-import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import reduce, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import reduce
+from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import DataError, DataWarning, SamplerError, SamplerWarning, warn
+from pmbandit.errors import DataError, DataWarning, SamplerError, warn
+from pmbandit.locking import current, give_lock
 from pmbandit.log import calls
 from pmbandit.log.counting import Counting
 from pmbandit.log.deadline import ENOUGH, Deadline, statuses, suspicion
@@ -28,66 +24,31 @@ from pmbandit.log.stores.columns import read_fill
 from pmbandit.log.stores.memory import MemoryStore
 from pmbandit.log.stores.shared import SharedStore
 from pmbandit.model import compile_model
-from pmbandit.model.meaning.means import named_reward
-from pmbandit.model.results import inference_data
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, read_clock, require_cells, require_count
+from pmbandit.options import read_clock
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
-from pmbandit.reports.decisions import decision_sheet, decision_table, recalled, regret_of
-from pmbandit.reports.summaries import Recommendation, Report, compiled_quantity
+from pmbandit.reports.methods import Reporting
 from pmbandit.resuming import UNFIT, checkpointed, reopened, warmed
 from pmbandit.rows.batches import read_contexts, read_outcomes
-from pmbandit.rows.reader import to_frame
 from pmbandit.rows.sheet import Sheet
 from pmbandit.rules.agent import Agent
-from pmbandit.rules.caution import Caution
 from pmbandit.rules.outlook import Batch, Outlook
+from pmbandit.rules.safety.caution import Caution
+from pmbandit.rules.safety.constraints import Constraint, read_constraints
+from pmbandit.rules.safety.distinct import Taken
 from pmbandit.samplers.drift.ages import read_span
-from pmbandit.samplers.pool import USES, Pool
+from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, generator, seed_sequence
 from pmbandit.state import State
 from pmbandit.tuples import packed
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-_REPORT_WORTH = 0.9
-"""The least share of a report's draws that are effective."""
 _INSPECTED = 20_000
 """So many of the latest decisions are searched for signs of biased reporting."""
 
-_bandits: "weakref.WeakSet[Bandit]" = weakref.WeakSet()
 
-
-def _unlock_all() -> None:
-    """A thread that was in a call does not exist in a forked child, and has committed nothing."""
-    for bandit in _bandits:
-        bandit._lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_all)
-
-
-def _current(method: Method) -> Method:
-    """Run one call at a time, on the latest log."""
-
-    @wraps(method)
-    def call(self: "Bandit", *arguments: Any, **options: Any) -> Any:
-        with self._lock:
-            try:
-                if self._store.is_shared:
-                    self._state = self._state._replace(log=self._store.read(self._state.log))
-                return method(self, *arguments, **options)
-            except BaseException:
-                self._rng.bit_generator.state = self._state.random
-                raise
-
-    return cast(Method, call)
-
-
-class Bandit:
+class Bandit(Reporting):
     """A Thompson sampling agent for a PyMC model, whose sampler stays warm between rounds.
 
     A call that raises leaves the bandit as it was. The model is read once, here, and never changed.
@@ -131,15 +92,22 @@ class Bandit:
         Or else halve a row's weight with each such number of later rows, or such a duration.
     clock
         A function that returns the time as a ``datetime`` with a time zone. It dates every event.
+    constraints
+        A list of `Constraint`. Only the actions that keep them all are chosen or recommended.
     caution
         A `Caution`, or its slack alone: choose only among the actions of a table whose lower
         credible bound is within that slack of the best such bound.
+    floor
+        The least chance of each allowed action of a table: one number, a list, or a mapping such as
+        ``{"control": 0.1}``.
     propensities
-        Whether each decision among a table of actions logs its chance of having been made. A
-        number says from how many further runs of the rule to estimate it.
+        Whether each decision among a table of actions logs every action's chance, as it does by
+        default with a floor. A number says from how many further runs of the rule to estimate them.
     random_seed
         An int, a SeedSequence, a Generator (which is advanced) or None.
     """
+
+    _lock: Any
 
     def __init__(
         self,
@@ -157,14 +125,22 @@ class Bandit:
         window: int | str | timedelta | None = None,
         half_life: float | str | timedelta | None = None,
         clock: Callable[[], datetime] | None = None,
+        constraints: Constraint | Sequence[Constraint] | None = None,
         caution: float | Caution | None = None,
-        propensities: bool | int = False,
+        floor: Any = None,
+        propensities: bool | int | None = None,
         random_seed: RandomSeed = None,
     ) -> None:
-        self._lock = threading.RLock()
-        _bandits.add(self)
+        give_lock(self)
         self._model = model = compile_model(model, reward)
-        self._agent = Agent(rule, optimizer, caution, propensities)
+        self._agent = Agent(
+            rule,
+            optimizer,
+            constraints=read_constraints(constraints, model),
+            caution=caution,
+            floor=floor,
+            propensities=floor is not None if propensities is None else propensities,
+        )
         self._problems = Problems(model, actions)
         if self._problems.default:
             self._agent.check(self._problems.default)
@@ -183,7 +159,7 @@ class Bandit:
         if database is not None:
             self._store = store = SharedStore(model, database)
             state = reopened(
-                State.of(blank.posterior.without_rows(), counting), store, events, filled
+                State.of(blank.posterior.without_rows(), counting), store, events, filled, now
             )
             self._branch(2, state.log.decisions + state.log.updates)  # Each restart has its own.
             self._state = warmed(
@@ -191,7 +167,7 @@ class Bandit:
             )
             self._checkpoint(now)
 
-    @_current
+    @current
     def ask(self, context: Any = None, *, actions: Any = None, pending: bool = True) -> Decision:
         """Choose by the rule: by default, draw θ and take the action that is best under it.
 
@@ -206,9 +182,9 @@ class Bandit:
         """
         return self._decide([self._problems(context, actions)], pending)[0]
 
-    @_current
+    @current
     def ask_batch(
-        self, contexts: Any, *, actions: Any = None, pending: bool = True
+        self, contexts: Any, *, actions: Any = None, pending: bool = True, distinct: bool = False
     ) -> list[Decision]:
         """Make many decisions, each from a draw of its own. All are logged, or none.
 
@@ -221,12 +197,16 @@ class Bandit:
             An action set for this batch only.
         pending
             As for `ask`.
+        distinct
+            Whether each action must differ from the batch's others, and from pending ones.
         """
         model, encoded = self._model, self._problems.actions(actions)
         contexts = read_contexts(model.schema, contexts, encoded.columns)
-        return self._decide([Problem.of(model, encoded, ReadOnly(c)) for c in contexts], pending)
+        problems = [Problem.of(model, encoded, ReadOnly(context)) for context in contexts]
+        taken = Taken(encoded, self._open_lines()["rows"], len(problems)) if distinct else None
+        return self._decide(problems, pending, taken)
 
-    @_current
+    @current
     def tell(self, decision: Decision | int, outcome: Any) -> None:
         """Report what came of a decision. Decisions may be told in any order.
 
@@ -242,7 +222,7 @@ class Bandit:
         now = self._now()
         self._record(lambda log: [calls.told(self._model, log, decision, outcome, now)], now)
 
-    @_current
+    @current
     def tell_batch(self, decisions: Any, outcomes: Any) -> None:
         """Report many outcomes. If one is refused, none is kept.
 
@@ -256,7 +236,7 @@ class Bandit:
         pairs, now = read_outcomes(self._model.schema, decisions, outcomes), self._now()
         self._record(lambda log: calls.told_in_turn(self._model, log, pairs, now), now)
 
-    @_current
+    @current
     def tell_table(self, table: Any, *, correct: bool = False) -> None:
         """Report what is new in a table of decisions. It is safe to repeat, and kept whole or not.
 
@@ -275,13 +255,13 @@ class Bandit:
         sheet = Sheet.of(model.schema, table)
         self._record(lambda log: told_by_sheet(model, log, sheet, now, correct=correct), now)
 
-    @_current
+    @current
     def retract(self, decision: Decision | int) -> None:
         """Take back all that was told of a decision, which is then pending again."""
         now = self._now()
         self._record(lambda log: [calls.retracted(log, decision, now)], now)
 
-    @_current
+    @current
     def observe(self, rows: Any, *, key: Any = None) -> None:
         """Learn from rows that no pending decision stands for, such as a day's totals.
 
@@ -299,127 +279,6 @@ class Bandit:
         else:
             self._record(lambda log: calls.restated(log, key, read, now), now)
 
-    @_current
-    def recall(self, decision_id: int) -> Decision:
-        """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
-        log = self._state.log
-        number = calls.decision_id(log, decision_id)
-        return recalled(log.schema, number, log.decision(number), self._store.theta(log, number))
-
-    @_current
-    def rewards(
-        self, context: Any = None, *, actions: Any = None, quantity: Any = None, draws: int = 1000
-    ) -> xr.DataArray:
-        """Give draws of each action's expected reward, by ``(draw, action)``. See `summary`."""
-        return self._report(context, actions, quantity, False, draws).rewards()
-
-    @_current
-    def probability_best(
-        self,
-        context: Any = None,
-        *,
-        actions: Any = None,
-        quantity: Any = None,
-        minimize: bool = False,
-        draws: int = 1000,
-    ) -> pd.Series:
-        """Give each action of a table its chance of being the best. See `summary` for arguments."""
-        return self._report(context, actions, quantity, minimize, draws).probability_best()
-
-    @_current
-    def summary(
-        self,
-        context: Any = None,
-        *,
-        actions: Any = None,
-        quantity: Any = None,
-        minimize: bool = False,
-        draws: int = 1000,
-        probability: float = 0.9,
-    ) -> pd.DataFrame:
-        """Describe each action of a table.
-
-        Parameters
-        ----------
-        context, actions
-            As for `ask`.
-        quantity
-            What to describe in place of the reward, in any form that ``reward=`` takes.
-        minimize
-            Whether the best action is the one with the least of it.
-        draws
-            The number of posterior draws.
-        probability
-            The probability of the credible interval.
-
-        Returns
-        -------
-        DataFrame
-            The numbers of a `Recommendation` for each action, and ``last_draw``: the quantity
-            under the latest decision's θ, which shows why that decision left the best mean.
-        """
-        log, last = self._state.log, None
-        if log.decisions:
-            with suppress(DataError):  # The model's variables may have changed since.
-                last = self._model.layout.pack(self._store.theta(log, log.decisions - 1))
-        return self._report(context, actions, quantity, minimize, draws).summary(probability, last)
-
-    @_current
-    def recommend(
-        self,
-        context: Any = None,
-        *,
-        actions: Any = None,
-        quantity: Any = None,
-        minimize: bool = False,
-        draws: int = 1000,
-        probability: float = 0.9,
-    ) -> Recommendation:
-        """Give the action with the best posterior mean, in any set. See `summary` for arguments."""
-        report = self._report(context, actions, quantity, minimize, draws)
-        return report.recommend(probability, self._agent.optimizer, self._report_rng)
-
-    @_current
-    def posterior(self, draws: int = 1000, *, var_names: Collection[str] | None = None) -> Any:
-        """Sample the posterior, in the container that ``pm.sample`` returns.
-
-        Parameters
-        ----------
-        draws
-            The number of draws in each of four chains.
-        var_names
-            The free variables and Deterministics to keep. The default is all of them.
-        """
-        require_count("draws", draws, 1, MOST_DRAWS)
-        require_cells("numbers", draws=draws, parameters=self._model.layout.size)
-        theta, statistics, doubt = self._learnt().posterior.sample(draws, self._report_rng)
-        if doubt:
-            warn(doubt, SamplerWarning)
-        var_names = [var_names] if isinstance(var_names, str) else var_names
-        return inference_data(self._model, self._rows(), theta, statistics, var_names)
-
-    @_current
-    def regret(self, truth: Mapping[str, Any] | None = None, *, draws: int = 200) -> xr.DataArray:
-        """Give each decision's regret against the best action that it could have taken.
-
-        With `truth`, a value for every free variable, the dim is ``round``, the decision's id.
-        Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
-        """
-        require_count("draws", draws, 1, MOST_DRAWS)
-        log, rng = self._state.log, self._report_rng
-        records = [
-            log.decision(n)._replace(rows=log.progress(n).rows) for n in range(log.decisions)
-        ]
-        if truth is None:
-            require_cells("regrets", draws=draws, decisions=log.decisions)
-            thetas = self._thetas(draws)
-        else:
-            thetas = self._model.layout.pack(truth)[None]
-        values = regret_of(self._model, records, thetas, rng, self._agent.optimizer)
-        coords = {"draw": np.arange(len(thetas)), "round": np.arange(len(records))}
-        regret = xr.DataArray(values, coords, ("draw", "round"), name="regret")
-        return regret if truth is None else regret.isel(draw=0, drop=True)
-
     def reseed(self, random_seed: RandomSeed = None) -> None:
         """Draw from new random streams, as each copy of a pickled bandit should."""
         with self._lock:
@@ -435,26 +294,6 @@ class Bandit:
             self._reported = 0.0
 
     @property
-    @_current
-    def history(self) -> pd.DataFrame:
-        """The rows conditioned on, in a form that is valid as ``history=``."""
-        return to_frame(self._model.schema, self._rows())
-
-    @property
-    @_current
-    def decisions(self) -> pd.DataFrame:
-        """Every decision by id, pending ones too. A choice of several rows has a line for each."""
-        names = self._problems.default.set.names if self._problems.default else ()
-        state, now = self._state, self._now()
-        return decision_table(
-            state.log, names, state.counting.waits, now, has_time=self._shows_time
-        )
-
-    def sheet(self) -> pd.DataFrame:
-        """Give `decisions` in a form to save as CSV or Excel, fill in, and pass to `tell_table`."""
-        return decision_sheet(self.decisions)
-
-    @property
     def sampler(self) -> Sampler:
         """The settings of the sampler in use."""
         return self._state.posterior.sampler[0]
@@ -466,11 +305,7 @@ class Bandit:
 
     def __repr__(self) -> str:
         log, actions = self._state.log, self._problems.default
-        lines = log.lines()
-        is_open = np.isin(
-            statuses(lines, self._state.counting.waits, self._now()), ("pending", "partial")
-        )
-        waiting = len(np.unique(lines["id"][is_open]))
+        waiting = len(np.unique(self._open_lines()["id"]))
         return (
             f"Bandit\n"
             f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
@@ -487,17 +322,19 @@ class Bandit:
             return cloudpickle.dumps(vars(self) | {"_lock": None, "_state": state})
 
     def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state), _lock=threading.RLock())
-        _bandits.add(self)
+        vars(self).update(cloudpickle.loads(state))
+        give_lock(self)
 
-    def _decide(self, problems: Sequence[Problem], pending: bool) -> list[Decision]:
+    def _decide(
+        self, problems: Sequence[Problem], pending: bool, taken: Taken | None = None
+    ) -> list[Decision]:
         """Put each problem to the rule, and record the choices."""
         now, store, rng = self._now(), self._store, self._rng
         log, posterior, _, process, counted, counting = self._learnt(now)
         if store.is_shared and process != os.getpid():
             self._branch(3, store.new_stream())
             process = os.getpid()
-        batch = Batch(log.decisions, counted.first_waiting if counting.waits else None)
+        batch = Batch(log.decisions, counted.first_waiting if counting.waits else None, taken)
         after, events, decisions = log, list[Any](), []
         for problem in problems:
             number = after.decisions
@@ -506,8 +343,10 @@ class Bandit:
             after = apply(after, store.held(event))
             events.append(event)
             decisions.append(decision)
+            if taken:
+                taken.add(event.rows)
         if not pending:
-            closing = [Reported("close", decision.id, now) for decision in decisions]
+            closing = [Reported("waive", decision.id, now) for decision in decisions]
             after, events = reduce(apply, closing, after), events + closing
         elif counting.waits and events:
             self._check_defaults(posterior, np.concatenate([event.rows for event in events]))
@@ -536,6 +375,11 @@ class Bandit:
                     warn(message, DataWarning)
         return self._state
 
+    def _open_lines(self) -> np.ndarray:
+        lines = self._state.log.lines()
+        found = statuses(lines, self._state.counting.waits, self._now())
+        return lines[np.isin(found, ("pending", "partial"))]
+
     def _check_defaults(self, posterior: Posterior, rows: np.ndarray) -> None:
         rows = self._state.counting.defaulted(rows)
         if not self._are_defaults_checked:
@@ -558,38 +402,3 @@ class Bandit:
     def _branch(self, *key: int) -> None:
         seed = np.random.SeedSequence(self._seed.entropy, spawn_key=key)
         self._rng.bit_generator.state = generator(seed).bit_generator.state
-
-    def _rows(self) -> np.ndarray:
-        return self._state.rows(self._now())
-
-    def _report(
-        self, context: Any, actions: Any, quantity: Any, minimize: bool, draws: int
-    ) -> Report:
-        require_count("draws", draws, 1, MOST_DRAWS)
-        variable = named_reward(self._model.source, quantity)
-        reward = None if variable is None else compiled_quantity(self._model, variable)
-        problem = self._problems(context, actions, reward)
-        return Report(problem, self._thetas(draws), -1.0 if minimize else 1.0)
-
-    def _thetas(self, draws: int) -> np.ndarray:
-        """Return draws from the reports' own pool, so that looking never changes a decision."""
-        posterior = self._learnt().posterior._replace(pool=self._report_pool)
-        self._reported += draws / USES
-        _, self._report_pool = posterior.pooled(
-            draws, self._report_rng, self._reported, _REPORT_WORTH
-        )
-        return self._report_pool.thetas[self._report_pool.picks(draws, self._report_rng)]
-
-
-class Snapshot(NamedTuple):
-    """What the plots need of a bandit."""
-
-    problems: Problems
-    rows: np.ndarray
-    thetas: np.ndarray
-
-
-@_current
-def snapshot(bandit: Bandit, draws: int, rng: np.random.Generator) -> Snapshot:
-    """Return a bandit's problems, its rows and posterior draws, and leave it as it was."""
-    return Snapshot(bandit._problems, bandit._rows(), bandit._learnt().posterior.thetas(draws, rng))

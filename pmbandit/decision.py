@@ -42,6 +42,8 @@ class Decision:
         The sampler's statistics for this draw, under PyMC's names where it has them.
     propensity
         The chance that this action had of being chosen, if the bandit logs propensities.
+    propensities
+        The same for every row of the table of actions.
     """
 
     id: int
@@ -52,6 +54,7 @@ class Decision:
     value: float
     diagnostics: Mapping[str, Any]
     propensity: float | None = None
+    propensities: np.ndarray | None = None
 
     def __repr__(self) -> str:
         context = f", context={_show(self.context)}" if self.context else ""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError, ModelError
 from pmbandit.model import CompiledModel
+from pmbandit.model.functions.native import compiling
 from pmbandit.model.functions.reward import Reward
+from pmbandit.model.meaning.means import by_names, named_reward
 from pmbandit.options import require_cells
 from pmbandit.rows.columns import read_row
 from pmbandit.rows.reader import to_frame
@@ -40,6 +43,14 @@ class Problem(NamedTuple):
         """Check a context, which must cover what the reward reads besides the action."""
         reward = reward or model.reward
         return cls(model, actions, context, actions.context_row(context, reward.read), reward)
+
+    @classmethod
+    def at(
+        cls, model: CompiledModel, actions: EncodedActions, row: np.ndarray, reward: Reward
+    ) -> "Problem":
+        """Do the same for a context that is already a row."""
+        actions.require_given(row, reward.read, "The reward")
+        return cls(model, actions, {}, row, reward)
 
     def objective(self, theta: np.ndarray) -> "DrawnReward":
         return DrawnReward(self, theta)
@@ -83,16 +94,24 @@ class Problem(NamedTuple):
             actions.scored = thetas, self.row, self.rewards(thetas)
         return actions.scored[2][picks]
 
-    def wins(self, thetas: np.ndarray, sign: float = 1.0) -> np.ndarray:
-        """Count the draws under which each action of the table is best. A tie is split evenly."""
+    def wins(self, thetas: np.ndarray, sign: float = 1.0, shares: Any = None) -> np.ndarray:
+        """Count the draws under which each action of the table is best. A tie is split evenly.
+
+        `shares`, by draw and action, is what a win counts, and -1 where an action cannot win.
+        """
         counts, predictor = np.zeros(self.actions.count), self._predictor()
+        if shares is not None:
+            shares = blocks(np.broadcast_to(shares, (len(thetas), len(counts))), len(counts))
         for block in blocks(thetas, len(counts)):
-            scores = sign * self.rewards(block)
-            is_best = scores == scores.max(axis=1, keepdims=True)
-            if predictor is not self and is_best.sum() > len(block):  # A link may have saturated.
+            scores, worth = sign * self.rewards(block), 1.0 if shares is None else next(shares)
+            scores = scores if shares is None else np.where(worth < 0, -np.inf, scores)
+            is_best = (scores == scores.max(axis=1, keepdims=True)) & (worth >= 0)
+            ties = is_best.sum(axis=1)
+            if predictor is not self and ties.max() > 1:  # A link may have saturated.
                 scores = np.where(is_best, sign * predictor.rewards(block), -np.inf)
                 is_best &= scores == scores.max(axis=1, keepdims=True)
-            counts += (1 / is_best.sum(axis=1)) @ is_best
+                ties = is_best.sum(axis=1)
+            counts += (1 / np.maximum(ties, 1)) @ (is_best if shares is None else is_best * worth)
         return counts
 
     def _predictor(self) -> "Problem":
@@ -169,6 +188,19 @@ class DrawnReward:
 def blocks(thetas: np.ndarray, candidates: int) -> Iterator[np.ndarray]:
     step = max(_BLOCK // max(candidates, 1), 1)
     return (thetas[start : start + step] for start in range(0, len(thetas), step))
+
+
+def quantity_of(model: CompiledModel, quantity: Any) -> Reward:
+    """Compile anything that `reward=` takes. None is the model's own reward."""
+    if not isinstance(quantity, str):
+        named_reward(model.source, quantity)  # It refuses what the cache could not hash.
+    return model.reward if quantity is None else _compiled(model, quantity)
+
+
+@lru_cache(maxsize=64)
+def _compiled(model: CompiledModel, quantity: Any) -> Reward:
+    with compiling():
+        return model.quantity(by_names(model.source, named_reward(model.source, quantity)))
 
 
 def read_actions(model: CompiledModel, actions: Any) -> ActionSet:

@@ -27,12 +27,15 @@ def reopened(
     store: SharedStore,
     history: Sequence[Observed],
     fill: Mapping[str, Any],
+    now: float,
 ) -> State:
     """Return a blank state with a store's whole log. Its posterior has yet to catch up."""
     saved, extra = store.open(history, fill)
     log = store.read(saved)
     store.require_fit(log, np.vstack([np.empty((0, log.schema.width)), *(e.rows for e in history)]))
-    if extra and log.archive is saved.archive and state.posterior.span is None:
+    state.counting.begin(store.keep_columns())
+    is_past = extra and (extra["now"] <= now or not state.counting.is_timed)
+    if is_past and log.archive is saved.archive and state.posterior.span is None:
         with suppress(*NONSENSE):
             if warm := _restored(state, saved, extra):
                 return warm._replace(log=log)

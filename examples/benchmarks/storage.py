@@ -63,7 +63,7 @@ def write_rows(path, rows, is_distinct):
                 told = json.dumps({"price": [price], "sold": [sold]})
                 yield None, now, "tell", number, told, *[None] * len(rest), token
 
-        file.executemany(f"INSERT INTO events VALUES (?{', ?' * 13})", events())
+        file.executemany(f"INSERT INTO events VALUES (?{', ?' * 14})", events())
 
 
 def compile_model():

@@ -79,22 +79,29 @@ class EncodedActions:
         found[is_known] = np.where(distances <= 1, self.firsts[nearest], -1)[group.ravel()]
         return found
 
-    def position(self, action: Any, what: str) -> int:
-        """Find an action that a user names: by a mapping, by its one value, or else by position."""
-        (name, column), *others = self.columns.items()
+    def row_of(self, action: Any, what: str) -> np.ndarray:
+        """Read an action that a user names, by a mapping or by its values, as a row."""
         if not isinstance(action, Mapping | pd.Series):
-            is_place = isinstance(action, int | np.integer) and (others or column.shape)
-            if is_place and 0 <= action < self.count:
-                return self.firsts.item(action)
-            values = action if others and isinstance(action, tuple) else (action,)
+            values = action if len(self.columns) > 1 and isinstance(action, tuple) else (action,)
             action = dict(zip(self.columns, values, strict=False))
-        row, action = self.blank.copy(), dict(action)
-        for name in self.columns.keys() & action.keys():
-            row[self.columns[name].cells] = encode_one(self.columns[name], action[name], what)
-        if action.keys() != self.columns.keys() or (found := self.positions(row[None]).item()) < 0:
+        if set(action.keys()) != self.columns.keys():
             raise DataError(
-                f"The action {show(action)} in {what} is not one of {self.set!r}. Name one of "
-                f"those, with a value for each of {list(self.columns)}."
+                f"The action {show(dict(action))} in {what} must have a value for each of "
+                f"{list(self.columns)}, and for nothing else."
+            )
+        row = self.blank.copy()
+        for name, column in self.columns.items():
+            row[column.cells] = encode_one(column, action[name], what)
+        return row
+
+    def position(self, action: Any, what: str) -> int:
+        """Find such an action in a table. If one number cannot be an action, it is a position."""
+        is_place = isinstance(action, int | np.integer) and self.is_filled.sum() > 1
+        if is_place and 0 <= action < self.count:
+            return self.firsts.item(action)
+        if (found := self.positions(self.row_of(action, what)[None]).item()) < 0:
+            raise DataError(
+                f"The action {show(action)} in {what} is not in {self.set!r}. Name one that is."
             )
         return found
 
@@ -107,9 +114,7 @@ class EncodedActions:
         values = {name: decode(column, rows) for name, column in self.columns.items()}
         return pd.DataFrame(values).set_index(list(values)).index
 
-    def context_row(
-        self, context: Mapping[str, Any], read: Sequence[Column], reader: str = "reward"
-    ) -> np.ndarray:
+    def context_row(self, context: Mapping[str, Any], read: Sequence[Column]) -> np.ndarray:
         """Return a row that holds the context, which must have the rest of the columns `read`."""
         row = self.blank.copy() if context else self.blank
         for name, value in context.items():
@@ -118,6 +123,10 @@ class EncodedActions:
                 role = "an outcome" if column.is_outcome else "filled by the action set"
                 raise DataError(f"Column {name!r} is {role}. Leave it out of the context.")
             row[column.cells] = encode_one(column, value, "the context")
+        self.require_given(row, read, "The reward")
+        return row
+
+    def require_given(self, row: np.ndarray, read: Sequence[Column], reader: str) -> None:
         missing = [
             part.name
             for column in read
@@ -126,10 +135,9 @@ class EncodedActions:
         ]
         if missing:
             raise DataError(
-                f"The {reader} reads {missing}, which neither the action set nor the context gives. "
+                f"{reader} reads {missing}, which neither the action set nor the context gives. "
                 f"Add them to the action set, or pass context={{{missing[0]!r}: ...}}."
             )
-        return row
 
     def rows(self, choice: Choice, context: np.ndarray) -> np.ndarray:
         """Return the rows that a choice makes, with NaN outcomes. They must not be changed."""

@@ -9,19 +9,19 @@ import pandas as pd
 import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Finite, as_choice
-from pmbandit.errors import DataError, ReplayWarning, warn
+from pmbandit.errors import ReplayWarning, warn
 from pmbandit.evaluation.replay_log import LoggedRounds
 from pmbandit.evaluation.simulation.arguments import read_history, read_policies
-from pmbandit.model import CompiledModel, compile_model
+from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.options import require_rate
 from pmbandit.policies import Observation, Player, Policy, Setting
 from pmbandit.problem import Problems
+from pmbandit.reports.offpolicy.valuation import FEWEST_EVENTS, FEWEST_ROWS, events_among
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
-FEWEST_ROWS = 30
-FEWEST_EVENTS = 10
+_FALSE_ALARM = 1e-3
 
 
 def replay(
@@ -30,7 +30,7 @@ def replay(
     log: Any,
     *,
     propensity: str | float = "propensity",
-    payoff: str | None = None,
+    payoff: Any = None,
     policies: Mapping[str, Policy | Sampler | str] | None = None,
     history: Any = None,
     reward: Any = None,
@@ -56,7 +56,8 @@ def replay(
     propensity
         The log's column with the chance that each logged action had, or one chance for all.
     payoff
-        The log's column with what each round earned. With the default reward, it is the outcome.
+        The log's column with what each round earned, or a function of the log that gives it. With
+        the default reward, it is the outcome.
     probability
         The confidence level of the interval.
 
@@ -64,19 +65,19 @@ def replay(
     -------
     DataFrame
         For each policy: ``value``, its mean payoff; the interval from ``lower`` to ``upper``;
-        ``rows``, the rounds that counted; and ``events``, how many of their payoffs differ from
-        the commonest one, as a click does.
+        ``rows``, the rounds that counted, which is the log's effective size; and ``events``, how
+        many of their payoffs differ from the commonest one, as a click does.
 
     Warns
     -----
     ReplayWarning
-        If too few rows or events count to conclude anything, or an action is never logged.
+        If too few rows or events count to conclude anything, or the log lacks a policy's choices.
     """
     require_rate("probability", probability)
     compiled, named = compile_model(model, reward), read_policies(policies, sampler)
     encoded = Problems(compiled).actions(actions)
     table = encoded.require_table("replay")
-    rounds = LoggedRounds(compiled, encoded, log, propensity, payoff or _default_payoff(compiled))
+    rounds = LoggedRounds(compiled, encoded, log, propensity, payoff)
     coin_seed, policy_seed = seed_sequence(random_seed).spawn(2)
     least = rounds.propensities.min()
     coins = np.random.default_rng(coin_seed).random(len(rounds.payoffs))
@@ -98,15 +99,6 @@ def replay(
     return result
 
 
-def _default_payoff(model: CompiledModel) -> str:
-    if model.given_reward is not None:
-        raise DataError(
-            "With reward=, what a logged round earned cannot be read from its outcome. Add it to "
-            "the log, as in log.assign(revenue=log.price * log.sold), and pass payoff='revenue'."
-        )
-    return model.schema.outcomes[0].name
-
-
 def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[int]) -> np.ndarray:
     """Play the rounds that the coin let through, and return the payoffs of those that count."""
     counted = []
@@ -125,7 +117,7 @@ def _payoffs(player: Player, actions: Finite, rounds: LoggedRounds, tried: list[
 
 def _estimate(payoffs: np.ndarray, probability: float, is_binary: bool) -> dict[str, float]:
     rows = len(payoffs)
-    events = rows - int(np.unique(payoffs, return_counts=True)[1].max(initial=0))
+    events = events_among(payoffs)
     value = payoffs.mean() if rows else math.nan
     lower = upper = math.nan
     if is_binary and rows:  # Clicks are too rare for a Normal approximation.
@@ -145,6 +137,17 @@ def _warn_of_gaps(result: pd.DataFrame, actions: Finite, rounds: LoggedRounds) -
             f"{len(unseen)} of the actions never occur in the log, such as "
             f"{actions.row(unseen[0]).action}. The values leave out the rounds in which a policy "
             "chose one. Offer only the actions that the logging policy could take.",
+            ReplayWarning,
+        )
+    # If every action always had the smallest propensity at least, a round counts that often.
+    count, least = len(rounds.payoffs), rounds.propensities.min()
+    short = result["rows"][scipy.stats.binom.cdf(result["rows"], count, least) < _FALSE_ALARM]
+    if len(short) and not unseen:
+        warn(
+            f"The log does not cover these policies. About {count * least:.0f} rounds should count "
+            f"for each, and these did: {short.to_dict()}. In some rounds their choices had less "
+            "chance than any that was logged, so the values lean to the logging policy's. For more "
+            "overlap, log with a floor=.",
             ReplayWarning,
         )
     thin = result[(result["rows"] < FEWEST_ROWS) | (result["events"] < FEWEST_EVENTS)]

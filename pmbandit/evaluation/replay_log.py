@@ -1,4 +1,4 @@
-"""A checked log of past rounds, as `replay` walks through it."""
+"""A checked log of past rounds, for `replay` and `evaluate`."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.actions.encoded import EncodedActions
+from pmbandit.actions.values import as_floats
 from pmbandit.errors import DataError, near_match
 from pmbandit.model import CompiledModel
+from pmbandit.reports.offpolicy.estimates import Rounds
+from pmbandit.reports.offpolicy.own import payoffs_of
+from pmbandit.reports.offpolicy.valuation import default_payoff
 from pmbandit.rows.cells import decode, encode
-from pmbandit.rows.columns import read_values
+from pmbandit.rows.columns import entries, read_values
 from pmbandit.rows.labels import renamed
-from pmbandit.rows.reader import as_columns
+from pmbandit.rows.reader import as_columns, to_frame
 from pmbandit.rows.schema import Column
 
 _WHERE = "the log"
@@ -28,12 +32,21 @@ class LoggedRounds:
         actions: EncodedActions,
         table: Any,
         propensity: Any,
-        payoff: str,
+        payoff: Any,
+        chances: Any = None,
     ) -> None:
         schema, rows = model.schema, model.rows.read(table, _WHERE)
         if not len(rows):
             raise DataError("The log has no rows. Give a table with one past round a row.")
         given = as_columns(schema, table, _WHERE)
+        payoff = default_payoff(model) if payoff is None else payoff
+        if callable(payoff):
+            frame = to_frame(schema, rows)
+            others = {n: entries(v) for n, v in given.items() if n not in frame and np.ndim(v) == 1}
+            given, payoff = (
+                {**given, "payoff": payoffs_of(frame.assign(**others), payoff)},
+                "payoff",
+            )
         self.payoffs = _numbers(given, payoff, "payoff", len(rows))
         if isinstance(propensity, numbers.Real):
             self.propensities = np.full(len(rows), float(propensity))
@@ -45,12 +58,14 @@ class LoggedRounds:
                 "chance that the logged action had, so it must be above 0 and at most 1."
             )
 
-        offered = actions.fill(actions.encoded, actions.blank)
-        is_action = ~np.isnan(offered[0])
+        is_action = actions.is_filled
         if np.isnan(rows[:, is_action]).any():
             raise DataError(f"Every row of the log needs its action, {list(actions.columns)}.")
-        self.offered, self.logged = _keys(offered[:, is_action]), _keys(rows[:, is_action])
-        """Equal actions have equal keys."""
+        self.offered, self.logged = actions.firsts, actions.positions(rows)
+        """The first position in the table of each of its actions, and of each logged one or -1."""
+        self.rounds = Rounds(
+            rows, self.logged, self.payoffs, self.propensities, self._chances(chances, actions)
+        )
         others = [
             part
             for column in schema.columns
@@ -62,6 +77,28 @@ class LoggedRounds:
         self._outcomes = [column for column in others if column.is_outcome]
         self._values = {column: decode(column, rows).tolist() for column in others}
 
+    def _chances(self, given: Any, actions: EncodedActions) -> np.ndarray | None:
+        if given is None:
+            return None
+        values, places = as_floats(given, "propensities="), actions.firsts
+        if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+            places = np.array([actions.position(label, "propensities=") for label in given])
+        if values.shape != (len(self.logged), len(places)) or (values < 0).any():
+            raise DataError(
+                f"propensities= must have a chance for each of {len(self.logged)} rounds and "
+                f"{len(places)} actions, but has shape {values.shape}, or a negative entry."
+            )
+        found = values @ (places[:, None] == np.arange(actions.count))
+        own = found[np.arange(len(found)), self.logged]
+        for row in np.flatnonzero((self.logged >= 0) & ~np.isclose(own, self.propensities, 0.01))[
+            :1
+        ]:
+            raise DataError(
+                f"In row {row}, propensities= gives the logged action {own[row]:.4g}, and the log "
+                f"{self.propensities[row]:.4g}. Line up their rows, and the actions with the table."
+            )
+        return found
+
     def context(self, row: int) -> dict[str, Any]:
         return self._known(self._contexts, row)
 
@@ -70,11 +107,6 @@ class LoggedRounds:
 
     def _known(self, columns: Sequence[Column], row: int) -> dict[str, Any]:
         return {c.name: self._values[c][row] for c in columns if pd.notna(self._rows[row, c.start])}
-
-
-def _keys(cells: np.ndarray) -> list[str]:
-    # Thirteen digits forgive what a trip through a CSV file does to a float.
-    return [" ".join(f"{cell + 0.0:.13g}" for cell in row) for row in cells.tolist()]
 
 
 def _numbers(given: Mapping[str, Any], name: Any, option: str, length: int) -> np.ndarray:

@@ -63,7 +63,7 @@ class Archive(NamedTuple):
     def progress(self, decision: int) -> Progress:
         lines = self._of(decision)
         status, arrival = STATUSES[lines["status"][0]], int(lines["arrival"][0])
-        rows, told = lines["rows"].copy(), tuple(lines["told"][0].tolist())
+        rows, told = lines["rows"].copy(), tuple(lines["told"].ravel().tolist())
         return Progress(
             decision, status, rows, None if arrival == NONE else arrival, told, -1, None
         )
@@ -99,7 +99,7 @@ def new_lines(kind: np.dtype, ids: Sequence[int], asked: Sequence[Asked]) -> np.
     lines = np.zeros(sum(sizes), kind)
     if not asked:
         return lines
-    rows, _, _, positions, _, values, doubts, propensities, times = zip(*asked, strict=True)
+    rows, _, _, positions, _, values, doubts, propensities, times, _ = zip(*asked, strict=True)
     fields = {"id": ids, "time": times, "value": values, "is_doubtful": doubts}
     for name, each in (fields | {"propensity": np.array(propensities, float)}).items():
         lines[name] = np.repeat(each, sizes)
@@ -127,7 +127,8 @@ def update_lines(lines: np.ndarray, progress: Sequence[Progress]) -> None:
     lines["rows"][places] = np.concatenate(rows)
     lines["status"][places] = np.repeat([*map(STATUSES.index, statuses)], sizes)
     lines["arrival"][places] = np.repeat([NONE if at is None else at for at in arrivals], sizes)
-    lines["told"][places] = np.repeat([times or never for times in told], sizes, axis=0)
+    times = [time for each, size in zip(told, sizes, strict=True) for time in each or never * size]
+    lines["told"][places] = np.reshape(times, (len(places), -1))
 
 
 def observed_lines(kind: np.dtype, batches: Sequence[tuple[int, Observed]]) -> np.ndarray:

@@ -24,14 +24,14 @@ _CELLS = 100_000
 
 
 def asked(
-    problem: Problem, number: int, now: float, selection: tuple[Choice, Draw, float, Any, Any]
+    problem: Problem, number: int, now: float, selection: tuple[Choice, Draw, float, Any, Any, Any]
 ) -> tuple[Asked, Decision]:
     """Return a choice as the log holds it, and as the user gets it."""
     model, actions, context, row, _ = problem
-    choice, (theta, diagnostics, _), value, doubt, chance = selection
+    choice, (theta, diagnostics, _), value, doubt, chance, chances = selection
     action, index = choice
     rows = actions.rows(choice, row)
-    event = packed(Asked, (rows, row, actions.set, index, theta, value, bool(doubt), chance, now))
+    held = rows, row, actions.set, index, theta, value, bool(doubt), chance, now, chances
     decision = object.__new__(Decision)  # A frozen dataclass's own __init__ is three times as slow.
     fields = {
         "id": number,
@@ -42,9 +42,10 @@ def asked(
         "value": value,
         "diagnostics": ReadOnly(diagnostics),
         "propensity": chance,
+        "propensities": chances,
     }
     object.__setattr__(decision, "__dict__", fields)
-    return event, decision
+    return packed(Asked, held), decision
 
 
 def decision_id(log: Log, decision: Any) -> int:
@@ -128,6 +129,6 @@ def _key_text(key: Any) -> str:
     key = pd.Timestamp(key) if isinstance(key, np.datetime64) else key
     if isinstance(key, datetime) and key is not pd.NaT and key.time() == time():
         key = key.date()
-    if not isinstance(key, str | int | np.integer | date) or key is pd.NaT or key == "":
+    if not isinstance(key, str | int | np.integer | date | pd.Period) or key is pd.NaT or key == "":
         raise DataError(f"key must be text, a whole number or a date, not {key!r}.")
     return str(key)

@@ -1,12 +1,12 @@
 """Which rows of a log count at a given time, and what has changed since an earlier one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmbandit.errors import DataWarning, warn
+from pmbandit.errors import DataError, DataWarning, warn
 from pmbandit.log.archive import observed_lines, slots_of
 from pmbandit.log.deadline import read_waits
 from pmbandit.log.events import Observed, Progress
@@ -55,12 +55,22 @@ class Counting:
         self.is_timed = bool(self.waits or (span and span.is_time))
         self.is_plain = not (self.waits or span or is_shared)
         self._warned: set[str] = set()
+        window = span.length if span and span.is_time and not span.is_half_life else math.inf
+        if sum(wait.seconds >= window for wait in self.waits) == len(model.schema.outcomes):
+            raise DataError(
+                "Every outcome would leave the window before its deadline lets it count. Make "
+                "window= longer than the deadline."
+            )
+
+    def begin(self, firsts: Mapping[str, int]) -> None:
+        """Take from a store the first decision that has each outcome that was added to it."""
+        self.waits = tuple(w._replace(first=firsts.get(w.column.name, 0)) for w in self.waits)
 
     def everything(self, log: Log, now: float) -> News:
         lines = log.lines()
         moment = self._moment(log, now, lines["id"], lines["time"])
         observed = [log.observed(), self._keyed(log, log.keyed)]
-        return self._news(moment, observed, lines, self._counted(log, lines, now), None)
+        return self._news(moment, observed, lines, self.counted(log, lines, now), None)
 
     def since(self, before: Moment, log: Log, now: float) -> News | None:
         """Return the rows that have gained outcomes, or None if any has lost or changed one."""
@@ -87,15 +97,21 @@ class Counting:
             return News(nothing, None, Stamps(now, _NO_TIMES, _NO_IDS), moment)
 
         lines = log.lines(sorted(touched))
-        rows = self._counted(log, lines, now)
+        rows = self.counted(log, lines, now)
         earlier = np.full_like(rows, math.nan)
         if known := sorted(number for number in touched if number < old.decisions):
-            was = self._counted(old, old.lines(known), before.now)
+            was = self.counted(old, old.lines(known), before.now)
             earlier[: len(was)] = np.where(self._has_outcome(was)[:, None], was, math.nan)
         if (~np.isnan(earlier) & (earlier != rows)).any():
             return None
         observed = [log.observed(old.updates), self._keyed(log, keys)]
         return self._news(moment, observed, lines, rows, earlier)
+
+    def seed(self, log: Log) -> np.ndarray:
+        """Return the rows that a log began with."""
+        observed = log.observed()
+        rows = self._usable(log, observed["rows"][observed["is_history"]])
+        return rows[self._has_outcome(rows)]
 
     def reported(self, log: Log, since: int) -> np.ndarray:
         """Return the rows with outcomes in a log's latest updates, even if they do not count."""
@@ -149,7 +165,8 @@ class Counting:
                         rows[is_lacking, outcome.span] = math.nan
         return names
 
-    def _counted(self, log: Log, lines: np.ndarray, now: float) -> np.ndarray:
+    def counted(self, log: Log, lines: np.ndarray, now: float) -> np.ndarray:
+        """Return the rows of some decisions' lines, with the outcomes that count."""
         rows = self._usable(log, lines["rows"])
         for wait in self.waits:
             wait.settle(rows, lines, now)

@@ -64,6 +64,8 @@ class Wait(NamedTuple):
     seconds: float
     default: Any
     counts_late: bool
+    first: int = 0
+    """Decisions before this id were made when the log lacked the outcome."""
 
     def is_late(self, lines: np.ndarray) -> np.ndarray:
         told = lines["told"][:, self.place]
@@ -74,7 +76,7 @@ class Wait(NamedTuple):
         cells = rows[:, self.column.span]
         cells[self.is_late(lines)] = math.nan
         cells[np.isnan(cells[:, 0]) & (lines["status"] != _CLOSED)] = self.default
-        cells[lines["time"] + self.seconds > now] = math.nan
+        cells[(lines["time"] + self.seconds > now) | (lines["id"] < self.first)] = math.nan
 
 
 def read_waits(schema: Schema, deadline: Any) -> tuple[Wait, ...]:

@@ -6,6 +6,8 @@ import numpy as np
 
 Status = Literal["pending", "partial", "told", "closed"]
 STATUSES: tuple[Status, ...] = ("pending", "partial", "told", "closed")
+WAIVED = -np.inf
+"""Stands for the time at which a waived outcome was told."""
 
 
 class Asked(NamedTuple):
@@ -21,15 +23,20 @@ class Asked(NamedTuple):
     is_doubtful: bool
     propensity: float | None
     time: float
+    chances: np.ndarray | None = None
+    """Of every row of the table. Like θ, they may be only in a store."""
 
     # As the `Progress` of a decision of which nothing has been reported:
     status, arrival, told, place, previous = "pending", None, None, -1, None  # type: ignore[misc]
 
 
 class Reported(NamedTuple):
-    """News of a decision. A "tell" has its rows as they now stand, with the action really taken."""
+    """News of a decision. A "tell" has its rows as they now stand, with the action really taken.
 
-    kind: Literal["tell", "close", "retract"]
+    A "waive" closes a decision whose outcome will come in totals.
+    """
+
+    kind: Literal["tell", "close", "waive", "retract"]
     decision: int
     time: float
     rows: Any = None
@@ -59,7 +66,7 @@ class Progress(NamedTuple):
     arrival: int | None
     """The place of the update that brought the first outcome."""
     told: tuple[float, ...] | None
-    """When each outcome was first told, or infinity. A retraction leaves it as it is."""
+    """When each outcome of each row was first told, or infinity. A retraction leaves it."""
     place: int
     previous: "Progress | Asked | None"
 

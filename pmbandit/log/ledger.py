@@ -8,7 +8,7 @@ import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.log.archive import Archive, new_lines, observed_lines, places_of, update_lines
-from pmbandit.log.events import Asked, Event, Keyed, Observed, Progress, Status
+from pmbandit.log.events import WAIVED, Asked, Event, Keyed, Observed, Progress, Status
 from pmbandit.rows.schema import Schema
 from pmbandit.tuples import packed
 
@@ -116,12 +116,13 @@ class Log(NamedTuple):
     def archived(self) -> "Log":
         """Return the same log with every event in its archive, and so without any θ."""
         lines, asked = self.lines(), self.asked[: self.decisions - self.archive.decisions]
-        sets = {actions: number for number, actions in enumerate(self.archive.sets)}
+        sets = [*self.archive.sets]  # One set may stand in it twice, and must keep both places.
+        sets += dict.fromkeys(each.actions for each in asked).keys() - sets
         if asked:
-            numbers = [sets.setdefault(each.actions, len(sets)) for each in asked]
-            sizes = [len(each.rows) for each in asked]
+            places = {actions: place for place, actions in enumerate(sets)}
+            numbers, sizes = [places[each.actions] for each in asked], [len(e.rows) for e in asked]
             lines["set"][len(self.archive.lines) :] = np.repeat(numbers, sizes)
-        archive = Archive(self.decisions, self.updates, lines, self.observed(), [*sets])
+        archive = Archive(self.decisions, self.updates, lines, self.observed(), sets)
         return self._replace(asked=[], updated=[], newest={}, archive=archive)
 
 
@@ -149,6 +150,12 @@ def apply(log: Log, event: Event) -> Log:
         arrival = None if status == "pending" else updates if arrival is None else arrival
     elif kind == "close":
         status, rows = "closed", before.rows
+    elif kind == "waive":
+        status, rows, told = (
+            "closed",
+            before.rows,
+            (WAIVED,) * (len(before.rows) * len(schema.outcomes)),
+        )
     else:
         status, rows, arrival = "pending", log.decision(decision).rows, None
     if len(rows) != len(before.rows):
@@ -164,10 +171,10 @@ def apply(log: Log, event: Event) -> Log:
 def _standing(schema: Schema, rows: np.ndarray, told: Any, time: float) -> tuple[Status, Any]:
     """Return the status of a decision with these rows, and when each outcome was first told."""
     if told is None and not math.isnan(rows.item(rows.argmax())):  # argmax stops at the first NaN.
-        return "told", (time,) * len(schema.outcomes)
+        return "told", (time,) * (len(rows) * len(schema.outcomes))
     is_known = ~np.isnan(rows[:, schema.outcome_starts])
     has_any = is_known.any(axis=0).tolist()
-    pairs = zip(told or [math.inf] * len(has_any), has_any, strict=True)
+    pairs = zip(told or [math.inf] * is_known.size, is_known.ravel().tolist(), strict=True)
     told = tuple(min(first, time) if has_come else first for first, has_come in pairs)
     if all(has_any) and is_known.any(axis=1).all():
         return "told", told

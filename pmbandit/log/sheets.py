@@ -105,12 +105,13 @@ def _require_order(schema: Schema, log: Log, lines: np.ndarray, given: np.ndarra
 
 
 def _is_close(schema: Schema, given: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Allow for the 15 digits of a workbook, and for the 9 that a spreadsheet saves as CSV."""
+    """Allow for the 9 to 11 characters in which a spreadsheet saves a number as CSV."""
     is_real = np.repeat(
         [not c.is_integer for c in schema.columns], [c.width for c in schema.columns]
     )
     sizes = np.abs(held) * is_real
-    return np.abs(given - held) <= np.maximum(1e-11 * sizes, np.minimum(5e-9 * sizes, 1e-6))
+    allowed = [5.1e-10 * sizes, np.minimum(5e-9 * sizes, 1e-6), np.minimum(5.1e-6 * sizes, 5.1e-10)]
+    return np.abs(given - held) <= np.max(allowed, axis=0)
 
 
 def _cell(schema: Schema, cell: int, *rows: np.ndarray) -> tuple[Any, ...]:

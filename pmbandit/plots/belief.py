@@ -1,19 +1,22 @@
 """Draw the posterior over f_θ."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 from matplotlib.axes import Axes
 
-from pmbandit.bandit import Bandit, snapshot
+from pmbandit.bandit import Bandit
 from pmbandit.errors import DataError
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
+from pmbandit.reports.methods import snapshot
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 BELIEF_COLOR = "tab:green"
+MOST_DENSITIES = 20
 
 
 def plot_posterior(
@@ -22,6 +25,8 @@ def plot_posterior(
     ax: Axes | None = None,
     actions: Any = None,
     context: Any = None,
+    quantity: Any = None,
+    kind: Literal["interval", "density"] = "interval",
     truth: Mapping[str, Any] | None = None,
     outcome: str | None = None,
     draws: int = 1000,
@@ -42,11 +47,15 @@ def plot_posterior(
         A table of actions or a Box of one number. The default is the bandit's own set.
     context
         A value for every other column that the reward reads.
+    quantity
+        What to show in place of the reward, in any form that ``reward=`` takes.
+    kind
+        Intervals along the actions, or for a few actions a density each.
     truth
         A value for every free variable, whose reward is drawn in black.
     outcome
         An outcome column on the reward's scale, to draw as dots. Without it, ticks mark the
-        actions played. Rows from every context are shown.
+        actions played. Only rows from this context are shown.
     draws, probability
         How many posterior draws to take, and the central share of them to shade at each action.
     random_seed
@@ -57,19 +66,54 @@ def plot_posterior(
             f"Expected a Bandit, but got {type(bandit).__name__}. Build one with "
             "Bandit(model, actions, history)."
         )
+    if kind not in ("interval", "density"):
+        raise DataError(f"kind must be 'interval' or 'density', not {kind!r}.")
     rng = np.random.default_rng(seed_sequence(random_seed))
     seen = snapshot(bandit, require_count("draws", draws, 2), rng)
     if actions is None and seen.problems.default is None:
         raise DataError("The bandit has no action set of its own. Pass actions=.")
-    axis = ActionAxis(seen.problems, actions, context)
+    axis = ActionAxis(seen.problems, actions, context, quantity)
     true = None if truth is None else axis.rewards(seen.problems.model.layout.pack(truth))
     belief = belief_data(seen, axis, outcome=outcome, probability=probability)
 
+    name = quantity if isinstance(quantity, str) else getattr(quantity, "name", None)
+    label = "expected reward" if quantity is None else plain(name or "quantity")
+    if kind == "density" and len(axis.x) > MOST_DENSITIES:
+        raise DataError(
+            f"Densities suit {MOST_DENSITIES} actions at most, not {len(axis.x)}. Pass some of them "
+            "as actions=."
+        )
+
     ax = axes_or_new(ax)
-    draw_belief(ax, axis, belief, true)
-    ax.set_ylabel("expected reward")
+    if kind == "density":
+        _draw_densities(ax, axis, axis.rewards(seen.thetas), true)
+        ax.set(xlabel=label, ylabel="posterior density")
+    else:
+        draw_belief(ax, axis, belief, true)
+        ax.set_ylabel(label)
     ax.legend()
     return ax
+
+
+def _draw_densities(ax: Axes, axis: ActionAxis, draws: np.ndarray, true: np.ndarray | None) -> None:
+    """A kernel estimate, reflected at the draws' ends so that a rate stays between 0 and 1."""
+    for place, values in enumerate(draws.T):
+        values, style = values[np.isfinite(values)], dict[str, Any](color=f"C{place}")
+        label = plain(axis.name_of(place))
+        if len(values) and np.ptp(values) > 1e-12 * np.abs(values).max():
+            low, high = values.min(), values.max()
+            x, kernel = (
+                np.linspace(*np.quantile(values, [0.001, 0.999]), 200),
+                scipy.stats.gaussian_kde(values),
+            )
+            heights = kernel(x) + kernel(2 * low - x) + kernel(2 * high - x)
+            ax.plot(x, heights, "-" if place < 10 else "--", label=label, **style)
+            ax.fill_between(x, heights, alpha=0.15, linewidth=0, **style)
+        elif len(values):
+            ax.axvline(values[0], label=label, **style)
+        if true is not None:
+            ax.axvline(true[place], linestyle=":", **style)
+    ax.set_ylim(bottom=0)
 
 
 def draw_belief(ax: Axes, axis: ActionAxis, belief: BeliefData, true: np.ndarray | None) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import ActionSet, Finite
-from pmbandit.bandit import Snapshot
+from pmbandit.actions.values import TOLERANCE
 from pmbandit.errors import DataError
 from pmbandit.options import require_rate
-from pmbandit.problem import Problems
+from pmbandit.problem import Problems, quantity_of
+from pmbandit.reports.methods import Snapshot
+from pmbandit.reports.page.wording import action_name
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
@@ -21,9 +23,13 @@ class ActionAxis:
     A single column is laid out by value, and any other table by the position of its rows.
     """
 
-    def __init__(self, problems: Problems, actions: Any, context: Any) -> None:
+    def __init__(
+        self, problems: Problems, actions: Any, context: Any, quantity: Any = None
+    ) -> None:
         grid = _grid(problems.actions(actions).set)
-        self._problem = Problems(problems.model, grid)(context)
+        self._problem = Problems(problems.model, grid)(
+            context, None, quantity_of(problems.model, quantity)
+        )
         first, *others = self._problem.actions.columns.values()
         self._column = None if others or first.width > 1 else first
         values = self._problem.actions.encoded[first.name]
@@ -40,14 +46,17 @@ class ActionAxis:
         return rewards.reshape(*theta.shape[:-1], -1)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
-        """Return where each row's action lies on the axis, or NaN if it is not in the table."""
+        """Return where each row lies on the axis, or NaN if it has another action or context."""
+        problem = self._problem
+        cells = ~np.isnan(problem.row)
+        is_here = np.isclose(rows[:, cells], problem.row[cells], TOLERANCE, 0).all(axis=1)
         if self._column:
-            return rows[:, self._column.start]
-        actions = self._problem.actions
-        spans = np.r_[tuple(column.span for column in actions.columns.values())]
-        table = actions.fill(actions.encoded, self._problem.row)[:, spans].tolist()
-        known = {tuple(row): place for place, row in enumerate(table)}
-        return np.array([known.get(tuple(row), np.nan) for row in rows[:, spans].tolist()])
+            return np.where(is_here, rows[:, self._column.start], np.nan)
+        places = problem.actions.positions(rows)
+        return np.where(is_here & (places >= 0), places, np.nan)
+
+    def name_of(self, place: int) -> str:
+        return action_name(self._problem.actions, self._order[place])
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +91,10 @@ def belief_data(
     median, lower, upper = np.quantile(
         rewards, [0.5, tail, 1 - tail], axis=0, method="inverted_cdf"
     )
-    return BeliefData(median, lower, upper, probability, axis.places(rows), outcomes)
+    places = axis.places(rows)
+    is_shown = ~np.isnan(places)
+    shown = None if outcomes is None else outcomes[is_shown]
+    return BeliefData(median, lower, upper, probability, places[is_shown], shown)
 
 
 def _grid(actions: ActionSet) -> Finite:

@@ -28,6 +28,7 @@ def plot_round(
     ax: Sequence[Axes] | np.ndarray | None = None,
     context: Any = None,
     reward: Any = None,
+    rule: Any = None,
     sampler: str | Sampler = "auto",
     truth: Mapping[str, Any] | None = None,
     respond: Callable[[Decision], Any] | None = None,
@@ -42,6 +43,8 @@ def plot_round(
     ----------
     model, actions, history, context, reward, sampler, random_seed
         As in `thompson_step`. The actions are a table, or a Box of one number.
+    rule
+        As for `Bandit`. Thompson sampling shows its one draw, and other rules several.
     ax
         Four axes to draw on. The default is a new figure.
     truth
@@ -60,7 +63,9 @@ def plot_round(
     if ax is not None and np.size(np.asarray(ax)) != len(STEPS):
         raise DataError("ax must be four axes, one for each step, as from plt.subplots(1, 4).")
     rng = np.random.default_rng(seed_sequence(random_seed))
-    bandit = Bandit(model, actions, history, reward=reward, sampler=sampler, random_seed=rng)
+    bandit = Bandit(
+        model, actions, history, reward=reward, rule=rule, sampler=sampler, random_seed=rng
+    )
     story = play(bandit, 1, rng, context, truth, respond, outcome, draws, probability)
     is_new = ax is None
     if ax is None:
@@ -87,6 +92,7 @@ def animate_rounds(
     ax: Axes | None = None,
     context: Any = None,
     reward: Any = None,
+    rule: Any = None,
     sampler: str | Sampler = "auto",
     truth: Mapping[str, Any] | None = None,
     respond: Callable[[Decision], Any] | None = None,
@@ -106,7 +112,9 @@ def animate_rounds(
         Write it with ``.save("rounds.gif", writer="pillow")``, or show ``.to_jshtml()``.
     """
     rng = np.random.default_rng(seed_sequence(random_seed))
-    bandit = Bandit(model, actions, history, reward=reward, sampler=sampler, random_seed=rng)
+    bandit = Bandit(
+        model, actions, history, reward=reward, rule=rule, sampler=sampler, random_seed=rng
+    )
     story = play(bandit, rounds, rng, context, truth, respond, outcome, draws, probability)
     panel = axes_or_new(ax)
     _draw_step(panel, story, rounds - 1, 2)
@@ -131,8 +139,11 @@ def animate_rounds(
 def _draw_step(ax: Axes, story: Story, number: int, step: int) -> None:
     one, name = story.rounds[number], STEPS[step]
     draw_belief(ax, story.axis, one.after if name == "update" else one.before, story.true)
-    if name in ("draw", "choice"):
+    if name in ("draw", "choice") and story.follows_draw:
         draw_function(ax, story.axis, one.drawn, color="tab:blue", label="drawn function")
+    if name == "draw" and not story.follows_draw:
+        for values in one.others:
+            draw_function(ax, story.axis, values, color="tab:blue", alpha=0.3, linewidth=0.8)
     if name == "choice":
         ax.axvline(one.chosen, color="tab:red", linestyle="--", label="choice")
     if name in ("choice", "update") and one.outcome is not None:

@@ -1,4 +1,4 @@
-"""Play rounds of Thompson sampling, and keep what each step looked like."""
+"""Play rounds, and keep what each step looked like."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import Choice
-from pmbandit.bandit import Bandit, snapshot
+from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
+from pmbandit.reports.methods import snapshot
 from pmbandit.rows.cells import decode
+from pmbandit.rules import Thompson
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class RoundData:
     chosen: float
     outcome: float | None
     after: BeliefData
+    others: np.ndarray
+    """A few more draws, for a rule that weighs many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class Story:
     axis: ActionAxis
     true: np.ndarray | None
     rounds: list[RoundData]
+    follows_draw: bool
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -78,7 +83,7 @@ def play(
 
     played, before = [], belief_data(seen, axis, outcome=outcome, probability=probability)
     for _ in range(rounds):
-        decision = bandit.ask(context)
+        decision, others = bandit.ask(context), axis.rewards(rng.choice(seen.thetas, 8))
         rows = seen.problems(context).rows(Choice(dict(decision.action), decision.index))
         bandit.tell(decision, respond(decision) if respond else simulated(rows))
         seen = snapshot(bandit, draws, rng)
@@ -86,6 +91,11 @@ def play(
         is_new = len(after.played) > len(before.played)
         newest = after.outcomes[-1] if is_new and after.outcomes is not None else None
         drawn = axis.rewards(model.layout.pack(decision.theta))
-        played.append(RoundData(before, drawn, axis.places(rows)[0], newest, after))
+        played.append(RoundData(before, drawn, axis.places(rows)[0], newest, after, others))
         before = after
-    return Story(axis, None if theta is None else axis.rewards(theta), played)
+    return Story(
+        axis,
+        None if theta is None else axis.rewards(theta),
+        played,
+        isinstance(bandit._agent.rule, Thompson),
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbandit.actions import ActionSet
 from pmbandit.optimizers import Optimizer
+from pmbandit.rules.safety.constraints import Constraint
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +28,8 @@ class Setting:
     truth
         The trial's θ, for oracles and for bounds that assume a known norm. It is empty unless the
         environment is a model. A policy that reads it is not a fair competitor.
+    constraints
+        Those given to `simulate`.
     """
 
     model: Any
@@ -34,6 +37,7 @@ class Setting:
     horizon: int
     optimizer: Optimizer | None
     truth: Mapping[str, Any]
+    constraints: tuple[Constraint, ...] = ()
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"A Setting has no {name!r}. Wrap a rule in pb.policies.WithRule.")

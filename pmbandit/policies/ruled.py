@@ -25,8 +25,10 @@ from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 from pmbandit.rules.agent import Agent
-from pmbandit.rules.caution import Caution
 from pmbandit.rules.outlook import Batch
+from pmbandit.rules.safety.caution import Caution
+from pmbandit.rules.safety.constraints import Constraint
+from pmbandit.rules.safety.limits import Limits
 from pmbandit.samplers.drift.ages import read_span
 from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
@@ -64,7 +66,9 @@ class RulePolicy(ModelPolicy):
     window: int | str | timedelta | None = None
     half_life: float | str | timedelta | None = None
     interval: str | timedelta | None = None
+    constraints: Constraint | Sequence[Constraint] | None = None
     caution: float | Caution | None = None
+    floor: Any = None
     propensities: bool | int = False
 
     def __post_init__(self) -> None:
@@ -77,7 +81,7 @@ class RulePolicy(ModelPolicy):
         state = State.of(
             Posterior.of(model, self.sampler, span), Counting(model, self.deadline, span)
         )
-        agent = self._agent(setting.optimizer, setting.horizon)
+        agent = self._agent(setting)
         return AgentPlayer(agent, state, setting, self._seconds(), rng)
 
     def _seconds(self) -> float:
@@ -92,9 +96,18 @@ class RulePolicy(ModelPolicy):
             )
         return 1.0
 
-    def _agent(self, optimizer: Optimizer | None, horizon: int | None = None) -> Agent:
-        optimizer = self.optimizer or optimizer
-        return Agent(self._rule(), optimizer, self.caution, self.propensities, horizon)
+    def _agent(self, setting: Setting | None) -> Agent:
+        return Agent(
+            self._rule(),
+            self.optimizer or (setting.optimizer if setting else None),
+            constraints=setting.constraints
+            if setting and self.constraints is None
+            else self.constraints,
+            caution=self.caution,
+            floor=self.floor,
+            propensities=self.propensities,
+            horizon=setting.horizon if setting else None,
+        )
 
     def _rule(self) -> Any:
         return rules.Thompson()
@@ -106,8 +119,10 @@ class WithRule(RulePolicy):
 
     Parameters
     ----------
-    rule, sampler, deadline, window, half_life, caution, propensities
+    rule, sampler, deadline, window, half_life, caution, floor, propensities
         As for `Bandit`.
+    constraints
+        The default is the simulation's, and ``[]`` ignores them.
     interval
         The time from one round to the next, such as ``"10min"``, where those options need a clock.
     model, reward, optimizer
@@ -161,6 +176,7 @@ class AgentPlayer:
         self.doubts: list[str] = []
         self.propensities: list[float] = []
         self._agent, self._reader, self._rng = agent, RoundReader(state.posterior.model), rng
+        self._is_checked = False
         self._interval, self._round, self._pending = interval, 0, dict[int, tuple[int, Any]]()
         """From the id of each awaited action to its decision's, and the action."""
         history = calls.observed("history", self._reader.history(setting.history), 0.0)
@@ -176,6 +192,9 @@ class AgentPlayer:
             None,
             None,
         )
+        if not self._is_checked:
+            self._agent.check(problem.actions)
+            self._is_checked = True
         if state := self._state:
             log, now = state.log, number * self._interval
             if state.counting.is_timed:
@@ -184,7 +203,7 @@ class AgentPlayer:
         self._posterior, made = self._agent.decide(
             self._posterior, problem, number, self._rng, log, batch
         )
-        choice, _, value, doubt, propensity = made
+        choice, _, value, doubt, propensity, _ = made
         self._round += 1
         if state:
             rows = problem.rows(choice)
@@ -238,4 +257,8 @@ class AgentPlayer:
         _, pool = posterior._replace(pool=self._advice).pooled(_ADVICE_DRAWS, rng, self._round)
         self._advice, picks = pool, pool.picks(_ADVICE_DRAWS, None)
         mean = Score(lambda rows: problem.picked_rewards(pool.thetas, picks, rows).mean(axis=0))
+        if constraints := self._agent.constraints:
+            return Limits(problem, constraints, pool.thetas[picks]).best(
+                mean, rng, self._agent.optimizer
+            )
         return maximize(mean, actions, rng, self._agent.optimizer)[0]

@@ -17,6 +17,9 @@ class Uniform:
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
         return _UniformPlayer(rng)
 
+    def _as_fixed(self, actions: Any) -> np.ndarray:
+        return np.full(len(actions), 1 / len(actions))
+
 
 @dataclass(frozen=True)
 class _UniformPlayer:

@@ -68,7 +68,9 @@ def decision_sheet(decisions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(sheet)
 
 
-def recalled(schema: Schema, number: int, record: Asked, theta: Mapping[str, Any]) -> Decision:
+def recalled(
+    schema: Schema, number: int, record: Asked, theta: Mapping[str, Any], chances: Any
+) -> Decision:
     """Return a decision as tables show it, with labels. The log keeps no diagnostics."""
     action = {
         name: _values(schema.by_name[name], record.rows)
@@ -91,6 +93,7 @@ def recalled(schema: Schema, number: int, record: Asked, theta: Mapping[str, Any
         record.value,
         ReadOnly(),
         record.propensity,
+        chances,
     )
 
 

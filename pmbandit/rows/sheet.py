@@ -75,7 +75,7 @@ class Sheet(NamedTuple):
         barred = _OWN_NAMES if names else {key}
         names |= {header: header for header in given if header in known.keys() - barred}
         outcomes = [header for header, name in names.items() if known[name].is_outcome]
-        if not outcomes:
+        if not outcomes and (not names or len(given) > len(names) + 1):
             name = schema.outcomes[0].name
             raise DataError(
                 f"The sheet has no column {name!r} or 'outcome_{name}', nor another outcome. Add "

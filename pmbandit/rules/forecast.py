@@ -12,6 +12,7 @@ from pmbandit.optimizers.protocol import Optimizer
 from pmbandit.optimizers.scores import Score
 from pmbandit.problem import Problem
 from pmbandit.rules.past import Arrivals, contexts_seen
+from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.signals import signals
 
 LARGEST_TABLE = 256
@@ -80,13 +81,17 @@ class Forecast:
         arrivals: Arrivals,
         optimizer: Optimizer | None,
         memo: Memo,
+        limits: Limits | None,
     ) -> None:
         self._problem, self._thetas, self._picks = problem, thetas, picks
         self._arrivals, self._optimizer, self._memo = arrivals, optimizer, memo
         actions = problem.actions
         is_listed = actions.set.is_table and actions.count <= LARGEST_TABLE
         key = "candidates", actions.set, problem.row.tobytes()
-        found = memo.get(thetas, key, self._listed if is_listed else self._searched)
+        if limits:  # They change with every row and draw.
+            found = self._searched(np.random.default_rng(arrivals.log.decisions), limits)
+        else:
+            found = memo.get(thetas, key, self._listed if is_listed else self._searched)
         self.candidates, self._rows, self._starts = found
         self.rewards = self._narrowed(self._rewards_of(self._rows[None])[:, 0])
 
@@ -133,13 +138,19 @@ class Forecast:
         rows = actions.fill(actions.encoded, self._problem.row)
         return _Candidates([*range(len(rows))], rows, np.arange(len(rows)))
 
-    def _searched(self, rng: np.random.Generator) -> _Candidates:
+    def _searched(self, rng: np.random.Generator, limits: Limits | None = None) -> _Candidates:
         problem, thetas, actions = self._problem, self._thetas, self._problem.actions.set
         some = thetas[rng.permutation(len(thetas))[:_AVERAGED]]
         objectives: list[Any] = [Score(lambda columns: problem.rewards(some, columns).mean(axis=0))]
         objectives += map(problem.objective, some[:_MAXIMIZERS])
-        choices: list[Choice] = [maximize(f, actions, rng, self._optimizer)[0] for f in objectives]
-        choices += [actions.sample(rng) for _ in range(_RANDOM_ACTIONS)]
+        choices: list[Choice] = [
+            limits.best(f, rng, self._optimizer)
+            if limits
+            else maximize(f, actions, rng, self._optimizer)[0]
+            for f in objectives
+        ]
+        samples = [actions.sample(rng) for _ in range(_RANDOM_ACTIONS)]
+        choices += filter(limits.allows, samples) if limits else samples
         pairs = [(choice, problem.rows(choice)) for choice in choices]
         distinct = {frozenset(map(bytes, rows)): (choice, rows) for choice, rows in pairs}.values()
         answers = [choice.index if actions.is_table else choice.action for choice, _ in distinct]

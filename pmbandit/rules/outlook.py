@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.actions import maximize
+from pmbandit.actions import Choice, as_choice, maximize
 from pmbandit.decision import ReadOnly
 from pmbandit.log.ledger import Log
 from pmbandit.optimizers.protocol import Objective
@@ -15,20 +15,27 @@ from pmbandit.posterior import Posterior
 from pmbandit.problem import DrawnReward, Problem
 from pmbandit.rules.forecast import Forecast
 from pmbandit.rules.past import Arrivals
+from pmbandit.rules.safety.distinct import Taken
+from pmbandit.rules.safety.limits import Limits
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Draw
+
+_TRIES = 100
 
 
 class Batch:
     """What the decisions of one call share."""
 
-    __slots__ = ("first", "first_waiting", "forecast", "prepared")
+    __slots__ = ("first", "first_waiting", "forecast", "prepared", "taken")
 
-    def __init__(self, first: int, first_waiting: int | None = None) -> None:
+    def __init__(
+        self, first: int, first_waiting: int | None = None, taken: Taken | None = None
+    ) -> None:
         self.first, self.first_waiting = first, first_waiting
         """The ids of its first decision and, under a deadline, of the first that is waiting."""
         self.prepared: dict[Any, Any] = {}
-        """By pool and context, what caution kept and how often the rule chose each action."""
+        """By pool and context, what is allowed and how often the rule chose each action."""
+        self.taken = taken
         self.forecast: tuple[Any, Any] = None, None
 
 
@@ -38,7 +45,7 @@ class Outlook:
     Attributes
     ----------
     actions
-        The action set: for a table, a `Finite`. Under caution, the part that it allows.
+        The action set: for a table, a `Finite`. Of a table, only the part that is allowed.
     context
         A mapping from column to value.
     """
@@ -46,6 +53,7 @@ class Outlook:
     __slots__ = (
         *("actions", "context", "_posterior", "_problem", "_round", "_rng", "_agent", "_log"),
         *("_batch", "_draw", "_doubt", "_found", "_stand_ins", "_has_told_round", "_picked"),
+        *("_limits", "_held"),
     )
 
     def __init__(
@@ -65,6 +73,9 @@ class Outlook:
         self._draw: Draw | None = None
         self._doubt: str | None = None
         self._stand_ins: Iterator[np.ndarray] | None = None
+        self._limits: Limits | None = None
+        self._held: np.ndarray | None = None
+        """The θ that constraints were judged under, which the next `draw` gives."""
         self._found: tuple[Any, Any, Any, float] = None, None, None, 0.0
         """The latest answer of `maximize`, the same as a choice, the θ behind it and its score."""
 
@@ -101,16 +112,21 @@ class Outlook:
     def forecast(self, draws: int) -> Forecast:
         """Return draws of what some candidates pay, and of what playing each would show."""
         problem, agent, pool = self._problem, self._agent, self._pool(draws)
-        key, batch = (self.round, draws, id(pool.thetas)), self._batch
+        key, batch = (self.round, draws, id(pool.thetas), problem.actions), self._batch
         if batch.forecast[0] != key:  # Propensities run a rule many times.
             log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
             arrivals = Arrivals.of(log, problem, batch.first, batch.first_waiting)
-            made = Forecast(problem, pool.thetas, picks, arrivals, agent.optimizer, agent.memo)
+            made = Forecast(
+                problem, pool.thetas, picks, arrivals, agent.optimizer, agent.memo, self._limits
+            )
             batch.forecast = key, made
         return batch.forecast[1]
 
     def draw(self) -> Objective:
         """Return f_θ for a fresh draw of θ, as a function of candidates' columns."""
+        if self._held is not None:
+            theta, self._held = self._held, None
+            return self._problem.objective(theta)
         if self._stand_ins:
             return self._problem.objective(next(self._stand_ins))
         self._posterior, self._draw = self._posterior.drawn(self._rng)
@@ -118,17 +134,37 @@ class Outlook:
         return DrawnReward(self._problem, self._draw.theta)
 
     def maximize(self, f: Callable[[Mapping[str, Any]], np.ndarray]) -> Any:
-        """Return the action that is best by `f`, which scores a batch of candidates' columns."""
+        """Return the best allowed action by `f`, which scores a batch of candidates' columns."""
         objective: Any = f if type(f) is DrawnReward else Score(f)
-        choice, value = maximize(objective, self.actions, self._rng, self._agent.optimizer)
+        if self._limits is None:
+            choice, value = maximize(objective, self.actions, self._rng, self._agent.optimizer)
+        else:
+            choice = self._limits.best(objective, self._rng, self._agent.optimizer)
+            value = self.actions._score(objective, choice)
         answer = choice.index if self.actions.is_table else ReadOnly(choice.action)
         self._found = answer, choice, getattr(objective, "theta", None), value
         return answer
 
     def random_action(self, rng: np.random.Generator) -> Any:
-        """Return an action drawn at random, in a form that a rule may return."""
-        action, index = self.actions.sample(rng)
-        return index if self.actions.is_table else action
+        """Return an allowed action drawn at random, in a form that a rule may return."""
+        for _ in range(_TRIES):
+            choice = self.actions.sample(rng)
+            if self._limits is None or self._limits.allows(choice):
+                return choice.index if self.actions.is_table else choice.action
+        return self.maximize(lambda candidates: rng.random(len(candidates[self.actions.names[0]])))
+
+    def _choice(self) -> Choice:
+        """Run the rule."""
+        self._picked, self._found = 0, (None, None, None, 0.0)
+        answer = self._agent.rule(self, self._rng)
+        found, choice, _, _ = self._found
+        is_found = choice is not None and answer is found
+        return choice if is_found else as_choice(answer, self.actions, "rule")
+
+    def _hold(self) -> np.ndarray:
+        self.draw()
+        self._held = theta = self._draw.theta  # type: ignore[union-attr]
+        return theta
 
     def _pool(self, draws: int) -> Pool:
         require_count("draws", draws, 1, MOST_DRAWS)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.log.events import WAIVED
 from pmbandit.log.ledger import Log
 from pmbandit.problem import Problem
 
@@ -41,7 +42,9 @@ class Arrivals(NamedTuple):
         awaited = max(told[-1] + 1 if told else batch - first - _PATIENCE, 0)
         pending, arrived, lost = [], Counter[bytes](), Counter[bytes]()
         for place, each in enumerate(progress):
-            if first_waiting is None:
+            if each.told and each.told[0] == WAIVED:
+                is_lost = is_awaited = False
+            elif first_waiting is None:
                 is_lost = each.arrival is None
                 is_awaited = place >= awaited and each.status == "pending"
             else:  # Under a deadline, silence is an outcome too.

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import pmbandit as pb
-from tests.log.helpers import ARMS, SHARED, arms, shop, weights
+from tests.log.helpers import ARMS, FORMAT_1, SHARED, Clock, arms, shop, sql, weights
 from tests.models import counts
 
 pytestmark = SHARED
@@ -84,3 +84,28 @@ def test_a_label_that_the_log_began_with_is_required(storage):
     arms(storage).observe(counts(C=(1, 0)))
     with pytest.raises(pb.StorageError, match=r"'C'.*Keep every label"):
         arms(storage, labels="AB")
+
+
+def test_a_new_outcomes_deadline_gives_older_decisions_no_default(storage):
+    clock, deadline = Clock(), pb.Deadline("7D", {"returned": 0})
+    opened(storage, clock=clock).ask_batch(5)
+    options = {"has_returns": True, "deadline": deadline, "clock": clock}
+    bandit = opened(storage, fill={"returned": None}, **options)
+    bandit.tell(0, {"returned": 1})
+    bandit.ask_batch(2, actions=["B"])
+    clock.advance(7)
+    assert weights(bandit) == weights(opened(storage, **options)) == [{}, {(1, 0): 2}]
+
+
+def test_a_refused_opening_stores_no_fill(storage):
+    begun(storage)
+    with pytest.raises(pb.DataError, match="other rows"):
+        opened(storage, has_phone=True, fill={"on_phone": 1}, history=counts(B=(1, 0)))
+    assert not opened(storage, has_phone=True, fill={"on_phone": 0}).history["on_phone"].any()
+
+
+def test_a_fill_for_an_outcome_that_the_log_has_invents_nothing(storage):
+    pb.copy_log(FORMAT_1, storage)
+    columns = sql(storage, "SELECT columns FROM log")
+    assert arms(storage, fill={"sold": 0}).decisions.equals(arms(FORMAT_1).decisions)
+    assert sql(storage, "SELECT columns FROM log") == columns

@@ -121,3 +121,23 @@ def test_an_edit_by_hand_wins_over_the_checkpoint(storage):
     assert weights(arms(storage)) == [{(0, 1): 14, (0, 0): 26, (2, 1): 1}]
     with pytest.raises(pb.StorageError, match="edited"):
         old.ask()
+
+
+def test_decisions_keep_their_own_action_sets_through_many_restarts(storage):
+    for actions in (None, None, None, {"arm": ["A"]}, None):
+        arms(storage).ask_batch(30, actions=actions)
+    bandit, truth = arms(storage), {"p": [0.1, 0.2, 0.9]}
+    bandit.tell(100, 1)
+    regret = bandit.regret(truth)
+    assert not regret[90:120].any()
+    sql(storage, "DELETE FROM checkpoints")
+    assert regret.equals(arms(storage).regret(truth))
+
+
+def test_a_look_with_a_future_clock_leaves_no_trace(storage):
+    future, deadline = Clock(), pb.Deadline("7D", {"sold": 0})
+    arms(storage, clock=Clock()).ask_batch(40)
+    future.advance(30)
+    sql(storage, "DELETE FROM checkpoints")
+    assert len(arms(storage, clock=future, deadline=deadline).history) == 40
+    assert arms(storage, clock=Clock(), deadline=deadline).history.empty

@@ -137,6 +137,8 @@ def test_outcomes_that_are_told_in_order_raise_no_alarm(outcomes):
         (lambda: {"deadline": pb.Deadline("7D", {"arm": 0})}, "only the outcomes"),
         (lambda: {"deadline": [WEEK, WEEK]}, "at most once"),
         (lambda: {"deadline": pb.Deadline("7D", {"sold": 0}, late="drop")}, "'ignore' or"),
+        (lambda: {"deadline": WEEK, "window": "3D"}, "longer than the deadline"),
+        (lambda: {"deadline": pb.Deadline("1,5D", {"sold": 0})}, "7D"),
         (lambda: {"clock": datetime.now}, "zone"),
         (lambda: {"clock": datetime(2030, 1, 1)}, "function"),
     ],
@@ -165,3 +167,13 @@ def test_a_simulation_shows_the_bias_and_its_cure():
     assert deadline < 0.03 < 0.1 < plain
     with pytest.raises(pb.DataError, match="interval="):
         pb.policies.Thompson(deadline=WEEK)
+
+
+def test_each_row_of_a_slate_is_late_or_not_by_itself():
+    clock = Clock()
+    bandit = pb.Bandit(beta_arms(), pb.TopK(ARMS, 2), deadline=WEEK, clock=clock)
+    bandit.ask()
+    bandit.tell_table({"id": [0], "slot": [0], "sold": [1]})
+    clock.advance(8)
+    bandit.tell_table({"id": [0], "slot": [1], "sold": [1]})
+    assert bandit.history["sold"].tolist() == [1, 0]

@@ -123,3 +123,19 @@ def test_a_bad_sheet_is_refused_whole(sheet, message):
     with pytest.raises(pb.DataError, match=message):
         bandit.tell_table(sheet)
     assert set(bandit.decisions["status"]) == {"pending"}
+
+
+@pytest.mark.parametrize("scale", [1e-6, 2e-4, 0.02, 3.0, 35_000.0, 2e8])
+def test_a_number_that_a_spreadsheet_has_rounded_is_no_change(scale):
+    def saved(value):
+        text = f"{value:.{max(10 - len(str(int(value))), 0)}f}"
+        return float(text if value >= 1e-4 else f"{value:.5e}")
+
+    heats = scale * np.random.default_rng(1).uniform(1, 2, 6)
+    bandit = pb.Bandit(oven(), random_seed=1)
+    for heat in heats:
+        bandit.ask(actions={"heat": [heat]})
+    bandit.tell_table({"id": range(6), "heat": [*map(saved, heats)]})
+    assert "suggested_heat" not in bandit.decisions
+    bandit.tell_table({"id": [0], "heat": [heats[0] * 1.0001]})
+    assert "suggested_heat" in bandit.decisions

@@ -62,3 +62,9 @@ def test_people_who_will_come_in_totals_are_not_left_pending(storage):
     bandit.ask_batch(3, pending=False), bandit.ask(pending=False)
     assert bandit.decisions["status"].tolist() == ["closed"] * 4
     assert bandit.history.empty
+
+
+def test_an_action_whose_outcomes_come_in_totals_is_still_worth_exploring():
+    bandit = arms(None, counts(A=(60, 40)), rule=pb.rules.Lookahead(horizon=1000))
+    bandit.ask_batch(200, actions=["B"], pending=False)
+    assert bandit.ask(actions=["A", "B"]).action == {"arm": "B"}

@@ -12,6 +12,8 @@ from pmbandit.optimizers import Objective
 from pmbandit.optimizers.scores import Score, one_row
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
+from pmbandit.rules.safety.constraints import Constraints
+from pmbandit.rules.safety.limits import Limits
 
 Played = tuple[ActionSet, Mapping[str, Any], Choice]
 Outcomes = Mapping[str, np.ndarray]
@@ -53,6 +55,10 @@ class ModelEnvironment:
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         return self._reader.problem(actions, context).objective(self._theta)
+
+    def limits(self, actions: ActionSet, context: Any, constraints: Constraints) -> Limits:
+        """Return what truly keeps some constraints."""
+        return Limits(self._reader.problem(actions, context), constraints, self._theta[None])
 
     def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         actions, context, choice = played

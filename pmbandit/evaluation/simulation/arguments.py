@@ -12,10 +12,12 @@ from pmbandit.model.adopt.formula import is_formula_model
 from pmbandit.model.graphs import compat
 from pmbandit.options import require_count
 from pmbandit.policies import Policy, Thompson, WithRule
+from pmbandit.policies.ruled import RulePolicy
 from pmbandit.rows.columns import MOST_ROWS, listed
 from pmbandit.rows.reader import as_columns, to_frame
 from pmbandit.rules import TopTwo
 from pmbandit.rules.outlook import ShippedRule
+from pmbandit.rules.safety.constraints import Constraints, read_constraints
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -71,6 +73,21 @@ def read_simple_regret(wanted: Any, policies: Mapping[str, Policy]) -> bool:
         raise DataError(f"simple_regret must be True, False or None, not {wanted!r}.")
     is_sought = any(isinstance(getattr(p, "rule", None), TopTwo) for p in policies.values())
     return is_sought if wanted is None else wanted
+
+
+def read_judged(constraints: Any, policies: Mapping[str, Policy], environment: Any) -> Constraints:
+    """Only a model knows the true value of a constraint's quantity."""
+    if not isinstance(environment, CompiledModel):
+        if constraints:
+            raise DataError(
+                "constraints= needs a model as the environment, to judge them by. Give them to a "
+                "policy instead, as in pb.policies.Thompson(constraints=...)."
+            )
+        return ()
+    if constraints is None:
+        own = (policy.constraints for policy in policies.values() if isinstance(policy, RulePolicy))
+        constraints = [*dict.fromkeys(each for some in own for each in read_constraints(some))]
+    return read_constraints(constraints, environment)
 
 
 def read_environment(environment: Any, model: CompiledModel, reward: Any) -> Any:

@@ -31,7 +31,9 @@ def expected_bytes(scenario: Scenario) -> int:
     if isinstance(scenario.contexts, ContextTable):
         contexts = sum(np.size(values[0]) for values in scenario.contexts.columns.values())
     widths = {"actions": 1 + actions, "contexts": contexts, "outcomes": 1 + outcomes}
-    numbers = 1 + scenario.simple_regret + sum(widths[group] for group in record)
+    numbers = (
+        1 + scenario.simple_regret + bool(scenario.judged) + sum(widths[group] for group in record)
+    )
     return 8 * numbers * scenario.horizon * len(scenario.policies)
 
 

@@ -20,6 +20,7 @@ from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.policies import Policy
+from pmbandit.rules.safety.constraints import Constraints
 
 
 class Stream(IntEnum):
@@ -47,6 +48,10 @@ class Scenario:
     history: Mapping[str, Any]
     policies: Mapping[str, Policy]
     optimizer: Optimizer | None
+    constraints: Constraints
+    """Those that policies inherit."""
+    judged: Constraints
+    """Those whose violations are recorded."""
     feedback: Feedback | None
     horizon: int
     trials: Sequence[int]

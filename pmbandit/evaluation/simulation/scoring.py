@@ -11,6 +11,8 @@ from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.simulation.scenario import Stream, Streams
 from pmbandit.optimizers import Objective, Optimizer
+from pmbandit.optimizers.protocol import THOROUGH
+from pmbandit.rules.safety.constraints import Constraints
 
 _BLOCK = 256
 """How many outcomes of one action are drawn at once where nothing changes between rounds."""
@@ -28,11 +30,14 @@ class RegretMeter:
         environment: Environment,
         streams: Streams,
         optimizer: Optimizer | None,
+        constraints: Constraints,
         *,
         is_steady: bool,
     ) -> None:
         self._environment, self._streams, self._optimizer = environment, streams, optimizer
-        self._is_steady = is_steady
+        self._is_steady, self._constraints = is_steady, constraints
+        self.violations: list[bool] = []
+        self._limits: Any = None
         self._outcome_rng, self._search_rng = streams(Stream.OUTCOMES), streams(Stream.SEARCH)
         self._stacks: dict[Any, Iterator[dict[str, Any]]] = {}
         self._scores: np.ndarray | None = None
@@ -47,15 +52,19 @@ class RegretMeter:
         if best is None or not self._is_steady:
             best = self._best = self._search(actions, context)
         earned = self.reward_of(actions, choice)
+        if self._limits:
+            self.violations.append(not self._limits.allows(choice))
+        if not (self._limits and self.violations[-1]):  # The search may have missed it.
+            best = max(best, earned)
         if self._is_steady and self._scores is not None:
             if choice.index not in self._stacks:
                 self._stacks[choice.index] = self._stack(actions, context, choice)
             return best, earned, next(self._stacks[choice.index])
         drawn = self._environment.outcomes((actions, context, choice), 1, self._outcome_rng)
         if not actions.several:
-            return max(best, earned), earned, next(_one_by_one(drawn, 1))
+            return best, earned, next(_one_by_one(drawn, 1))
         revealed = {name: values for name, values in drawn.items() if not _missing(values).all()}
-        return max(best, earned), earned, revealed
+        return best, earned, revealed
 
     def reward_of(self, actions: ActionSet, choice: Choice) -> float:
         """Return the expected reward of a choice in the round that was last measured."""
@@ -65,11 +74,13 @@ class RegretMeter:
 
     def _search(self, actions: ActionSet, context: Mapping[str, Any]) -> float:
         f = self._f = self._environment.objective(actions, context)
-        if actions.is_table:
-            self._scores = f(actions.examples())
+        self._scores = f(actions.examples()) if actions.is_table else None
+        if self._constraints:
+            self._limits = self._environment.limits(actions, context, self._constraints)  # type: ignore[attr-defined]
+            best = actions._score(f, self._limits.nearest(f, self._search_rng, None, THOROUGH))
+        elif self._scores is not None:
             best = float(self._scores.max())
         else:
-            self._scores = None
             best = best_value(f, actions, self._search_rng, self._optimizer)
         if not math.isfinite(best):
             raise DataError(

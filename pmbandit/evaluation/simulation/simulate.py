@@ -10,6 +10,7 @@ from pmbandit.evaluation.environments.sources import as_contexts, as_offers
 from pmbandit.evaluation.simulation.arguments import (
     read_environment,
     read_history,
+    read_judged,
     read_policies,
     read_record,
     read_seed,
@@ -27,6 +28,7 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.options import require_count
 from pmbandit.policies import Policy
+from pmbandit.rules.safety.constraints import Constraint, read_constraints
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed
 
@@ -44,6 +46,7 @@ def simulate(
     reward: Any = None,
     sampler: str | Sampler = "auto",
     optimizer: Optimizer | None = None,
+    constraints: Constraint | Sequence[Constraint] | None = None,
     environment: Any = None,
     feedback: Feedback | None = None,
     record: Collection[str] = GROUPS,
@@ -76,6 +79,9 @@ def simulate(
         from the model given `history`, and the regret is Bayesian.
     contexts
         A table to draw rows from, a function ``(rng, history)``, or `per_trial` of either.
+    constraints
+        As for `Bandit`. Policies made of rules keep them, unless they have their own. Regret is
+        against the best action that truly keeps them. The default is all those of the policies.
     environment
         What gives rewards and outcomes, if not `model`: another model, a `LabeledTable`, or a
         function ``(columns, rng)`` that returns the expected rewards and the outcomes of a batch
@@ -99,7 +105,7 @@ def simulate(
         ``regret`` has dims ``(policy, trial, round)``: the best expected reward on offer less that
         of the choice, which is ``reward``. So have ``index``, ``action_*``, ``context_*`` and
         ``outcome_*``; a choice of several rows adds the dim ``slot``. ``truth_*`` is by trial.
-        ``simple_regret``, if recorded, is like ``regret``.
+        ``simple_regret`` and, with constraints, ``violation`` are like ``regret``.
         ``seconds`` (a decision), ``doubtful_draws`` and ``error`` are by policy and trial.
 
     Warns
@@ -115,13 +121,16 @@ def simulate(
     if not isinstance(feedback, Feedback | None):
         raise DataError(f"feedback must be a Feedback, as in Feedback(delay=5), not {feedback!r}.")
     compiled, named = compile_model(model, reward), read_policies(policies, sampler)
+    environment = read_environment(environment, compiled, reward)
     scenario = Scenario(
+        constraints=read_constraints(constraints),
+        judged=read_judged(constraints, named, environment),
         trials=read_trials(trials),
         policies=named,
         record=read_record(record),
         simple_regret=read_simple_regret(simple_regret, named),
         model=compiled,
-        environment=read_environment(environment, compiled, reward),
+        environment=environment,
         truth=truth,
         history=read_history(compiled, history),
         optimizer=optimizer,

@@ -26,7 +26,8 @@ def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFram
         ``ms_per_decision`` is the median over trials, which leaves compiling out.
         ``doubtful_draws`` is a total. ``trials`` counts those that finished, on which every other
         figure rests, and ``failed`` the rest. Where it was recorded, ``simple_regret`` is the last
-        round's, with its standard error ``simple_se``.
+        round's, with its standard error ``simple_se``. With constraints, ``violations`` is the
+        share of rounds that broke one, with its standard error ``violations_se``.
     """
     if not isinstance(result, xr.Dataset) or "regret" not in result or "round" not in result.dims:
         raise DataError("summarize takes the Dataset that simulate returns, with its dim 'round'.")
@@ -46,17 +47,20 @@ def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFram
         )
     differences = totals.sub(totals[baseline], axis=0)
     worst_trial = totals.fillna(-np.inf).idxmax().astype("Int64").where(totals.count() > 0)
-    simple = {}
+    further = {}
     if "simple_regret" in result:
         last = by_trial(result["simple_regret"].isel(round=-1))
-        simple = {"simple_regret": last.mean(), "simple_se": last.sem()}
+        further = {"simple_regret": last.mean(), "simple_se": last.sem()}
+    if "violation" in result:
+        shares = by_trial(result["violation"].mean("round"))
+        further |= {"violations": shares.mean(), "violations_se": shares.sem()}
     return pd.DataFrame(
         {
             "regret": totals.mean(),
             "se": totals.sem(),
             "difference": differences.mean(),
             "difference_se": differences.sem(),
-            **simple,
+            **further,
             "q95": totals.quantile(0.95),
             "worst": totals.max(),
             "worst_trial": worst_trial,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.actions import as_choice
-from pmbandit.errors import SamplerWarning
+from pmbandit.errors import ConstraintWarning, SamplerWarning
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.environments.labeled import TableEnvironment
 from pmbandit.evaluation.environments.sources import ContextTable, as_contexts, as_offers, for_trial
@@ -63,6 +63,7 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SamplerWarning)  # They are counted, and given once.
+        warnings.simplefilter("ignore", ConstraintWarning)  # What came of them is recorded.
         try:
             environment, doubt = scenario.draw_environment(streams(Stream.TRUTH))
         except Exception as error:
@@ -93,7 +94,9 @@ def _play(
     is_changing = callable(offers)
     past = Past(scenario.model.schema) if is_changing or callable(contexts) else None
     is_steady = contexts is None and not is_changing
-    meter = RegretMeter(environment, streams, scenario.optimizer, is_steady=is_steady)
+    meter = RegretMeter(
+        environment, streams, scenario.optimizer, scenario.judged, is_steady=is_steady
+    )
     queue = (
         FeedbackQueue(scenario.feedback, streams(Stream.FEEDBACK)) if scenario.feedback else None
     )
@@ -103,6 +106,7 @@ def _play(
         horizon=scenario.horizon,
         optimizer=scenario.optimizer,
         truth=environment.truth,
+        constraints=scenario.constraints,
     )
 
     started = perf_counter()
@@ -155,6 +159,8 @@ def _play(
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
     if propensities := getattr(player, "propensities", None):
         rounds["propensity"] = np.array(propensities)
+    if scenario.judged:
+        rounds["violation"] = np.array(meter.violations)
     if adviser:
         rounds["simple_regret"] = np.array(simple_regret)
     doubts = tuple(getattr(player, "doubts", ()))

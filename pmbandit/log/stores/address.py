@@ -55,6 +55,6 @@ def copy_log(source: str | os.PathLike[str], destination: str | os.PathLike[str]
         for table, width in (("streams", 2), ("action_sets", 3)):
             new.insert(table, old.execute(f"SELECT * FROM {table}").fetchall(), width)
         for start in range(0, length, _CHUNK):
-            new.append(old.lines(start, start + _CHUNK, with_theta=True), start)
+            new.append(old.lines(start, start + _CHUNK, is_whole=True), start)
 
     origin.run(lambda old: target.run(lambda new: copy(old, new), write=True, create=True))

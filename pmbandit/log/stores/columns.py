@@ -52,7 +52,11 @@ def describe(schema: Schema) -> dict[str, Any]:
 
 
 def reconciled(
-    database: Database, stored: Mapping[str, Any], schema: Schema, fill: Mapping[str, Any]
+    database: Database,
+    stored: Mapping[str, Any],
+    schema: Schema,
+    fill: Mapping[str, Any],
+    decisions: int,
 ) -> dict[str, Any]:
     """Return a log's description with the model's new columns, or refuse the model."""
     found = dict(stored)
@@ -79,8 +83,13 @@ def reconciled(
             )
         found[name] = dict(theirs or ours)
         found[name] |= {"parts": ours["parts"], "shape": ours["shape"]} if added else {}
-        if filled := known | {part: fill[part] for part in names if part in fill}:
+        # An old column may be filled for workers that have dropped it, but format 1 leaves unknown
+        # values out in the same way, and an outcome that they do not tell is just unknown.
+        open_parts = names if theirs and "first" in theirs and not ours["outcome"] else added
+        if filled := known | {part: fill[part] for part in open_parts if part in fill}:
             found[name]["fill"] = filled
+        if not theirs and ours["outcome"] and fill[names[0]] is None:
+            found[name]["since"] = decisions
     return found
 
 

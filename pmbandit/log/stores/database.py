@@ -26,7 +26,8 @@ TABLES = (
     """CREATE TABLE events (
         number {whole} PRIMARY KEY, time {real} NOT NULL, kind TEXT NOT NULL, decision {whole},
         data TEXT, context TEXT, action_set {whole} REFERENCES action_sets, position TEXT,
-        value {real}, doubtful INTEGER, propensity {real}, theta TEXT, key TEXT, token TEXT)""",
+        value {real}, doubtful INTEGER, propensity {real}, theta TEXT,
+        chances TEXT, key TEXT, token TEXT)""",
     "CREATE UNIQUE INDEX asks ON events (decision) WHERE kind = 'ask'",
     CHECKPOINTS,
 )
@@ -48,6 +49,7 @@ class Line(NamedTuple):
     doubtful: Any = None
     propensity: float | None = None
     theta: str | None = None
+    chances: str | None = None
     key: str | None = None
     token: str | None = None
     """Random, and the same for all the events of one commit."""
@@ -92,6 +94,9 @@ class Transaction(ABC):
         query = "SELECT (SELECT identity FROM log), (SELECT coalesce(max(number), 0) FROM events)"
         return self.execute(query).fetchone()
 
+    def decisions(self) -> int:
+        return self.scalar("SELECT coalesce(max(decision) + 1, 0) FROM events WHERE kind = 'ask'")
+
     def columns(self) -> Any:
         return json.loads(self.scalar("SELECT columns FROM log"))
 
@@ -103,8 +108,11 @@ class Transaction(ABC):
         query = f"SELECT time, {self._field('token')} FROM events WHERE number = ?"
         return [*(self.execute(query, number).fetchone() or ())]
 
-    def lines(self, after: int, until: int, *, with_theta: bool = False) -> list[Line]:
-        names = (name if with_theta or name != "theta" else "NULL" for name in Line._fields)
+    def lines(self, after: int, until: int, *, is_whole: bool = False) -> list[Line]:
+        names = (
+            name if is_whole or name not in ("theta", "chances") else "NULL"
+            for name in Line._fields
+        )
         query = f"SELECT {', '.join(map(self._field, names))} FROM events"
         query += " WHERE number > ? AND number <= ? ORDER BY number"
         return list(map(Line._make, self.execute(query, after, until)))
@@ -115,6 +123,11 @@ class Transaction(ABC):
 
     def theta(self, decision: int) -> str:
         return self.scalar("SELECT theta FROM events WHERE kind = 'ask' AND decision = ?", decision)
+
+    def chances(self, ids: range) -> list[str | None]:
+        query = f"SELECT {self._field('chances')} FROM events WHERE kind = 'ask'"
+        query += " AND decision >= ? AND decision < ? ORDER BY decision"
+        return [text for (text,) in self.execute(query, ids.start, ids.stop)]
 
     def action_set(self, number: int) -> str:
         return self.scalar("SELECT definition FROM action_sets WHERE id = ?", number)
@@ -151,7 +164,7 @@ class Transaction(ABC):
         return number
 
     def _field(self, name: str) -> str:
-        return "NULL" if self.format == 1 and name in ("key", "token") else name
+        return "NULL" if self.format == 1 and name in ("chances", "key", "token") else name
 
 
 class Database(ABC):

@@ -70,6 +70,7 @@ class Lines:
                 codec.dumps(
                     {n: codec.write_variable(v, self._labels[n]) for n, v in theta.items()}
                 ),
+                None if event.chances is None else codec.dumps(event.chances.tolist()),
                 token=token,
             )
             number += 1
@@ -116,7 +117,7 @@ class Lines:
 
     def _event(self, line: Line, log: Log, file: Transaction, parsed: Mapping[Any, Any]) -> Event:
         time, kind = float(line.time), line.kind
-        if kind in ("close", "retract"):
+        if kind in ("close", "waive", "retract"):
             return Reported(kind, decision_id(log, line.decision), time)
         rows, is_whole = parsed[line.data, kind]
         if kind in ("history", "observe", "extend"):

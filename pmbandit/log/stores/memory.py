@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from pmbandit.log.events import Event
 from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
@@ -41,6 +43,10 @@ class MemoryStore:
     def theta(self, log: Log, decision: int) -> Mapping[str, Any]:
         """Return a decision's θ by name."""
         return self.model.layout.values(log.decision(decision).theta)  # type: ignore[arg-type]
+
+    def chances(self, log: Log, ids: range) -> list[np.ndarray | None]:
+        """Return for some decisions the chance of each row of their tables, where it was logged."""
+        return [log.decision(number).chances for number in ids]
 
     def new_stream(self) -> int:
         """Return a number that no process, past or present, has had from this store."""

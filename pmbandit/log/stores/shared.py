@@ -1,6 +1,7 @@
 """A log's events in a database, which other processes may be writing too."""
 
 import hashlib
+import json
 import math
 import os
 import time
@@ -38,6 +39,8 @@ class SharedStore(MemoryStore):
         self._identity: str | None = None
         self._format, self._name = 0, ""
         self._columns: Mapping[str, Any] = {}
+        self._fill: Mapping[str, Any] = {}
+        self._has_new_columns = False
         self._furthest: tuple[int, list[Any]] = 0, []
         """The number and the stamp of the latest event that was read or written."""
         self._unconfirmed: dict[bytes | None, tuple[int, list[Any]]] = {}
@@ -57,19 +60,11 @@ class SharedStore(MemoryStore):
                 file.create(columns.describe(schema))
                 file.append(self._lines.written(empty, history, 0, os.urandom(8).hex(), file), 0)
 
-        def described(file: Transaction, _: int, *, write: bool = False) -> tuple[Any, Any]:
-            stored = file.columns()
-            wanted = columns.reconciled(database, stored, schema, fill)
-            if write:
-                file.set_columns(wanted)
-            return stored, wanted
-
         if database.is_blank():
             database.run(create, write=True, create=True)
-        stored, self._columns = self._run(described)
-        if stored != self._columns:
-            with suppress(StorageError):  # A read-only log is filled for this bandit alone.
-                _, self._columns = self._run(partial(described, write=True), write=True)
+        self._fill = fill
+        stored, self._columns = self._run(self._described)
+        self._has_new_columns = stored != self._columns
         self._lines.fill = columns.fill_row(schema, self._columns)
         self._name = checkpoint.name_for(schema, self._lines.fill)
         return self._run(self._opened) or (empty, None)
@@ -92,6 +87,24 @@ class SharedStore(MemoryStore):
                     "and history= only seeds a new log. Pass history=[], and add new rows with "
                     "observe()."
                 )
+
+    def keep_columns(self) -> dict[str, int]:
+        """Store the new columns of a model that fits. Return the first id of each late outcome."""
+
+        def write(file: Transaction, length: int) -> None:
+            _, self._columns = self._described(file, length)
+            file.set_columns(self._columns)
+
+        if self._has_new_columns:
+            with suppress(StorageError):  # A read-only log is filled for this bandit alone.
+                self._run(write, write=True)
+        return {name: each["since"] for name, each in self._columns.items() if "since" in each}
+
+    def _described(self, file: Transaction, _: int) -> tuple[Any, Any]:
+        stored, schema = file.columns(), self.model.schema
+        return stored, columns.reconciled(
+            self.database, stored, schema, self._fill, file.decisions()
+        )
 
     def read(self, log: Log) -> Log:
         def chunk(file: Transaction, length: int) -> tuple[Log, int]:
@@ -140,10 +153,16 @@ class SharedStore(MemoryStore):
         return is_confirmed
 
     def held(self, event: Event) -> Event:
-        return event._replace(theta=None) if isinstance(event, Asked) else event
+        return event._replace(theta=None, chances=None) if isinstance(event, Asked) else event
 
     def theta(self, log: Log, decision: int) -> Mapping[str, Any]:
         return self._run(lambda file, _: self._lines.theta(file.theta(decision)))
+
+    def chances(self, log: Log, ids: range) -> list[np.ndarray | None]:
+        def read(file: Transaction, _: int) -> list[np.ndarray | None]:
+            return [text and np.array(json.loads(text), float) for text in file.chances(ids)]
+
+        return self._run(read)
 
     def new_stream(self) -> int:
         return self._run(lambda file, _: file.add_stream(time.time()), write=True)

@@ -29,8 +29,7 @@ _TRIGGERS = [
 ]
 """An edit by hand voids all that was worked out from the events, in the file or in a worker."""
 _FROM_FORMAT_1 = (
-    "ALTER TABLE events ADD COLUMN key TEXT",
-    "ALTER TABLE events ADD COLUMN token TEXT",
+    *(f"ALTER TABLE events ADD COLUMN {name} TEXT" for name in ("chances", "key", "token")),
     database.CHECKPOINTS,
 )
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)

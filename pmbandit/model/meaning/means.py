@@ -58,7 +58,7 @@ def named_reward(model: Any, reward: Any) -> Variable | None:
     return reward
 
 
-def by_names(model: Any, variable: Variable) -> Variable:
+def by_names(model: Any, variable: Any) -> Variable:
     """Return an expression of a copy of a model, or of one with the same names, as this one's."""
     named = model.named_vars
     found = walk([variable], lambda v: () if v.name in named or not v.owner else v.owner.inputs)

@@ -2,15 +2,12 @@
 
 import numbers
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError
 from pmbandit.options import MOST_DRAWS, require_count, require_rate
-from pmbandit.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -51,17 +48,6 @@ def as_caution(value: Any) -> Caution | None:
     return value if value is None or isinstance(value, Caution) else Caution(value)
 
 
-def narrowed(caution: Caution, problem: Problem, rewards: np.ndarray) -> tuple[Problem, np.ndarray]:
-    """Return the cautious part of a table, and where its actions lie in the whole."""
+def lower_bounds(caution: Caution, rewards: np.ndarray) -> np.ndarray:
     # Interpolating would turn a reward of -inf into NaN.
-    bounds = np.quantile(rewards, caution.quantile, axis=0, method="inverted_cdf")
-    is_kept = bounds >= bounds.max() - caution.slack
-    if not is_kept.all():
-        problem = problem._replace(actions=_part(problem.actions, is_kept.tobytes()))
-    return problem, np.flatnonzero(is_kept)
-
-
-@lru_cache(maxsize=64)
-def _part(actions: EncodedActions, mask: bytes) -> EncodedActions:
-    kept = actions.require_table("caution=").take(np.frombuffer(mask, bool))
-    return EncodedActions(actions.schema, kept)
+    return np.quantile(rewards, caution.quantile, axis=0, method="inverted_cdf")

@@ -1,0 +1,1 @@
+"""What a fixed policy would earn, from rounds that another policy played."""

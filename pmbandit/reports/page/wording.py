@@ -1,0 +1,55 @@
+"""Numbers and actions as a manager reads them."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions.encoded import EncodedActions
+from pmbandit.rows.cells import decode
+
+
+def number(value: Any, digits: int = 3) -> str:
+    if not math.isfinite(value) or (value and not 1e-6 < abs(value) < 1e15):
+        return f"{value:.{digits}g}".replace("-", "−")
+    places = max(digits - 1 - math.floor(math.log10(abs(value) or 1)), 0)
+    text = f"{value + 0.0:,.{places}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def signed(value: float) -> str:
+    return ("+" if value > 0 else "") + number(value, 2)
+
+
+def change(share: float) -> str:
+    return f"{signed(100 * share)}%"
+
+
+def chance(value: float) -> str:
+    """Draws cannot show certainty."""
+    return "over 99%" if value > 0.99 else "under 1%" if value < 0.01 else f"{value:.0%}"
+
+
+def day(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
+
+
+def shown(value: Any) -> str:
+    if np.ndim(value):
+        cells = np.ravel(value)
+        return f"({', '.join(map(shown, cells[:6]))}{', …' * (len(cells) > 6)})"
+    return number(value, 4) if isinstance(value, float) else str(value)
+
+
+def action_name(actions: EncodedActions, position: int) -> str:
+    row = actions.fill({name: v[[position]] for name, v in actions.encoded.items()}, actions.blank)
+    values = ((name, decode(column, row)[0]) for name, column in actions.columns.items())
+    return ", ".join(v if isinstance(v, str) else f"{name} {shown(v)}" for name, v in values)
+
+
+FILTERS = {
+    **{each.__name__: each for each in (number, signed, change, chance, day)},
+    "share": "{:.0%}".format,
+    "counted": "{:,}".format,
+}

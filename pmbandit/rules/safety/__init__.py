@@ -1,0 +1,1 @@
+"""What narrows or overrides a rule's choice: constraints, caution, floors and distinctness."""

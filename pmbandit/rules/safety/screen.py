@@ -1,0 +1,57 @@
+"""Which actions of a table a rule may choose among."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pmbandit.actions.encoded import EncodedActions
+from pmbandit.problem import Problem
+from pmbandit.rules.safety.constraints import holding
+from pmbandit.rules.safety.limits import Limits
+
+
+class Screen:
+    """Distinctness comes first, then the constraints, and then caution among what is left.
+
+    `bounds` are caution's lower credible bounds.
+    """
+
+    def __init__(self, limits: Limits, bounds: np.ndarray | None, slack: float) -> None:
+        self._limits, self._bounds, self._slack = limits, bounds, slack
+        actions, constraints = limits.problem.actions, limits.constraints
+        self.drawn = [each for each in constraints if each.probability is None]
+        self._is_free = limits.taken.is_free() if limits.taken else np.ones(actions.count, bool)
+        sure = limits._replace(constraints=tuple(c for c in constraints if c not in self.drawn))
+        self._is_allowed = self._is_free & (sure.shortfalls(actions.examples) == 0)
+
+    def masks(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Say what is kept under each θ, and whether nothing qualified. One row may serve all."""
+        masks = self._is_allowed[None]
+        if self.drawn:
+            masks = masks & holding(self.drawn, self._limits.problem, thetas)
+        is_empty = ~masks.any(axis=1)
+        if is_empty.any():
+            masks = np.where(is_empty[:, None], self._is_safest, masks)
+        if self._bounds is not None:
+            best = np.where(masks, self._bounds, -np.inf).max(axis=1, keepdims=True)
+            masks = masks & (self._bounds >= best - self._slack)
+        return masks, is_empty
+
+    @cached_property
+    def _is_safest(self) -> np.ndarray:
+        limits = self._limits
+        safety = np.where(self._is_free, limits.safety(limits.problem.actions.examples), -np.inf)
+        return safety == safety.max()
+
+
+def narrowed(problem: Problem, mask: np.ndarray) -> Problem:
+    if mask.all():
+        return problem
+    return problem._replace(actions=_part(problem.actions, mask.tobytes()))
+
+
+@lru_cache(maxsize=64)
+def _part(actions: EncodedActions, mask: bytes) -> EncodedActions:
+    table: Any = actions.set
+    return EncodedActions(actions.schema, table.take(np.frombuffer(mask, bool)))
