@@ -41,7 +41,7 @@ class Follower:
         self.chances, self.rng = chances, rng
 
     def choose(self, actions, context):
-        return self.rng.choice(5, p=self.chances[context["segment"]])
+        return self.rng.choice(5, p=self.chances[int(context["segment"])])
 
     def learn(self, observation):
         pass
@@ -60,7 +60,7 @@ def one_run(segments, is_wrong, rounds, seed):
         "middling arm": np.eye(5)[[2] * segments],
     }
     found = bandit.evaluate(
-        {n: lambda context, t=t: t[context["segment"]] for n, t in tables.items()}
+        {n: lambda context, t=t: t[int(context["segment"])] for n, t in tables.items()}
     )
     log = bandit.history.assign(propensity=bandit.decisions["propensity"].to_numpy())
     players = {n: lambda _, rng, t=t: Follower(t, rng) for n, t in tables.items()}

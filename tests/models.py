@@ -132,3 +132,14 @@ def probes():
             "value", pm.Data("pays", np.zeros(0)) * mean - pm.Data("cost", np.zeros(0))
         )
     return model
+
+
+@cache
+def slopes():
+    """The reward grows with x and z. The harm is w (x + 2 z), and w is Normal(1, 0.1)."""
+    with pm.Model() as model:
+        x, z, y = (pm.Data(name, np.zeros(0)) for name in "xzy")
+        pm.Deterministic("gain", pm.LogNormal("scale") * pm.math.sqrt(x * z))
+        harm = pm.Deterministic("harm", pm.Normal("w", 1, 0.1) * (x + 2 * z))
+        pm.Normal("seen", harm, 1, observed=y)
+    return model

@@ -80,7 +80,7 @@ def plot_posterior(
     label = "expected reward" if quantity is None else plain(name or "quantity")
     if kind == "density" and len(axis.x) > MOST_DENSITIES:
         raise DataError(
-            f"Densities suit {MOST_DENSITIES} actions at most, not {len(axis.x)}. Pass some of them "
+            f"Densities suit {MOST_DENSITIES} actions at most, not {len(axis.x)}. Pass fewer "
             "as actions=."
         )
 

@@ -27,9 +27,11 @@ class Averages(NamedTuple):
     shares: np.ndarray
     """Of the contexts in which each action is the best by its mean."""
     sign: float
+    among_allowed: bool
 
     @classmethod
-    def of(cls, report: Report, rows: np.ndarray) -> "Averages":
+    def of(cls, report: Report, rows: np.ndarray, *, among_allowed: bool = False) -> "Averages":
+        """With `among_allowed`, an action that is ruled out is no rival, even if it may be safe."""
         problem, thetas, sign = report.problem, report.thetas, report.sign
         actions, model = problem.actions, problem.model
         read = [problem.reward, *(quantity_bounded(model, each) for each in report.constraints)]
@@ -45,11 +47,11 @@ class Averages(NamedTuple):
             scores, safe = sign * here.problem.rewards(thetas), here.is_safe()
             order[-1], allowed = here.advice(scores)
             values += weight * scores[:, order]
-            losses += weight * here.losses(scores, safe)[order]
+            losses += weight * here.losses(scores, safe & allowed if among_allowed else safe)[order]
             is_safe &= safe[:, order]
             is_allowed &= allowed[order]
             shares[order[-1]] += weight
-        return cls(sign * values, losses, is_safe, is_allowed, shares, sign)
+        return cls(sign * values, losses, is_safe, is_allowed, shares, sign, among_allowed)
 
     def table(self, baseline: int, probability: float) -> pd.DataFrame:
         tail = (1 - require_rate("probability", probability)) / 2
@@ -58,8 +60,9 @@ class Averages(NamedTuple):
             lifts = np.where(values == base, 0, values - base)
             ratios = lifts / base if (base > 0).all() else lifts * np.nan
         ends = np.quantile([lifts, ratios], [tail, 1 - tail], axis=1, method="inverted_cdf")
-        scores = np.where(self.is_safe, self.sign * values, -np.inf)[:, :-1]
-        is_best = (scores == scores.max(axis=1, keepdims=True)) & self.is_safe[:, :-1]
+        is_rival = (self.is_safe & (self.is_allowed | (not self.among_allowed)))[:, :-1]
+        scores = np.where(is_rival, self.sign * values[:, :-1], -np.inf)
+        is_best = (scores == scores.max(axis=1, keepdims=True)) & is_rival
         chances = np.mean(is_best / np.maximum(is_best.sum(axis=1, keepdims=True), 1), axis=0)
         columns = {
             "mean": values.mean(axis=0),

@@ -48,6 +48,8 @@ def estimates(
     shares /= shares.sum()
     value, used = shares @ scores, shares * weights
     lower, upper = _interval(value, shares * (scores - value), probability)
+    if np.isin(rounds.payoffs, (0, 1)).all():
+        lower, upper = np.clip([lower, upper], 0, 1)
     is_shown = bool(used.any())
     return {
         "value": value,

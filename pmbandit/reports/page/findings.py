@@ -20,7 +20,7 @@ from pmbandit.state import State
 SURE, SMALL_LOSS = 0.95, 0.05
 """To stop, a choice must be this likely to be the best, or risk only this share of its lift."""
 _MOST_SHOWN, _MOST_SEGMENTS, _MOST_CONTEXTS = 8, 12, 500
-_SEARCHED_CONTEXTS, _SEARCHED_DRAWS, _RIVALS, _TRIED = 4, 400, 24, 60
+_SEARCHED_CONTEXTS, _RIVALS, _TRIED = 4, 24, 60
 
 
 class Sources(NamedTuple):
@@ -59,7 +59,8 @@ class Findings:
         is_given = baseline is not None and self.is_table
         self.baseline = self.actions.position(baseline, "baseline") if is_given else 0
         self.report = replace(report, problem=report.problem._replace(actions=self.actions))
-        self.averages = Averages.of(self.report, self.rows)
+        # A table's ruled-out actions get no more rows, so to wait would not settle them.
+        self.averages = Averages.of(self.report, self.rows, among_allowed=self.is_table)
         self.table = self.averages.table(self.baseline, 0.9)
         self._is_listed = self.actions.firsts == np.arange(self.actions.count)
         self._is_listed[self.actions.count - rivals :] = False
@@ -135,7 +136,9 @@ class Findings:
         )
         found = []
         for name, share in names.value_counts(normalize=True).head(_MOST_SEGMENTS).items():
-            averages = Averages.of(self.report, self.rows[names == name])
+            averages = Averages.of(
+                self.report, self.rows[names == name], among_allowed=self.is_table
+            )
             leader = self._leader(averages)
             line = averages.table(self.baseline, 0.9).iloc[leader]
             own = {"segment": name, "share": share, "name": self.name(leader)}
@@ -179,14 +182,13 @@ class Findings:
         """Return the baseline, the best in common contexts, some tried, and lastly rivals."""
         report, _, _, baseline, _, _, optimizer, rng = self.sources
         offered, (contexts, group) = self.offered, distinct(self.rows, self.cells)
-        report = replace(
-            report, thetas=report.thetas[rng.permutation(len(report.thetas))[:_SEARCHED_DRAWS]]
-        )
         common = contexts[np.argsort(-np.bincount(group))[:_SEARCHED_CONTEXTS]]
         best = [
             offered.rows(report.within(row).best(optimizer, rng), offered.blank) for row in common
         ]
-        singles = (replace(report, thetas=theta[None]) for theta in report.thetas[:_RIVALS])
+        singles = (
+            replace(report, thetas=theta[None]) for theta in rng.choice(report.thetas, _RIVALS)
+        )
         rivals = [
             offered.rows(
                 one.within(contexts[rng.choice(group)]).best(optimizer, rng), offered.blank

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from pmbandit.errors import SamplerWarning
+from pmbandit.log.archive import NONE
 from pmbandit.log.deadline import statuses, suspicion
 from pmbandit.reports.page.findings import Findings
 
 _WORDS = {
-    "told": "with an outcome",
-    "partial": "with some of their outcomes",
-    "pending": "still waiting",
-    "expired": "past their deadline with nothing reported",
-    "late": "reported after their deadline",
-    "closed": "closed",
+    "pending": "are waiting for an outcome",
+    "partial": "are waiting for a further one",
+    "expired": "took a deadline's default",
+    "late": "had one reported after its deadline",
+    "closed": "are closed",
 }
 _MANY_DOUBTS = 0.05
 
@@ -25,8 +25,9 @@ def health(found: Findings, warned: Mapping[str, type[Warning]]) -> list[tuple[b
     state, lines = found.sources.state, found.lines
     lines = lines[np.unique(lines["id"], return_index=True)[1]]
     counts = Counter(statuses(lines, state.counting.waits, found.sources.now).tolist())
-    parts = ", ".join(f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name])
-    checks = [(True, f"There are {len(lines):,} decisions: {parts}.")] * bool(len(lines))
+    parts = [f"{np.sum(lines['arrival'] != NONE):,} had an outcome reported"]
+    parts += [f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name]]
+    checks = [(True, f"Of {len(lines):,} decisions, {', '.join(parts)}.")] * bool(len(lines))
     if found.outcomes:
         checks.append((True, f"The figures rest on {found.outcomes:,} rows of outcomes."))
     else:
