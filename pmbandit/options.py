@@ -54,8 +54,8 @@ def require_number(
 
 def require_duration(name: str, value: Any) -> float:
     """Return in seconds a positive duration, which must have a unit."""
-    has_unit = isinstance(value, str) and re.search(r"[a-zA-Z:]", value)
-    has_unit = has_unit and not re.search(r"\d,\d", value)  # pandas reads "1,5D" as 15 days.
+    text = value if isinstance(value, str) else ""
+    has_unit = re.search(r"[a-zA-Z:]", text) and not re.search(r"\d,\d", text)  # "1,5D" gives 15.
     if has_unit or isinstance(value, timedelta | np.timedelta64):
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
             if (seconds := pd.Timedelta(value).total_seconds()) > 0:  # It warns of "7d".

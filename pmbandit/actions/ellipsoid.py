@@ -34,7 +34,7 @@ class Ellipsoid(VectorSet):
         The matrix that maps the unit ball to the set, less its centre.
     """
 
-    column: str | tuple[str, ...]
+    column: Any
     center: np.ndarray
     radius: float
     shape: np.ndarray

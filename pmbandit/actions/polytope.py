@@ -39,7 +39,7 @@ class Polytope(VectorSet):
         Where all are integers, so is the action's dtype.
     """
 
-    column: str | tuple[str, ...]
+    column: Any
     A_ub: np.ndarray
     b_ub: np.ndarray
     A_eq: np.ndarray

@@ -42,9 +42,9 @@ class LoggedRounds:
         payoff = default_payoff(model) if payoff is None else payoff
         if callable(payoff):
             frame = to_frame(schema, rows)
-            others = {n: entries(v) for n, v in given.items() if n not in frame and np.ndim(v) == 1}
+            extra = {n: entries(v) for n, v in given.items() if n not in frame and np.ndim(v) == 1}
             given, payoff = (
-                {**given, "payoff": payoffs_of(frame.assign(**others), payoff)},
+                {**given, "payoff": payoffs_of(frame.assign(**extra), payoff)},
                 "payoff",
             )
         self.payoffs = _numbers(given, payoff, "payoff", len(rows))

@@ -102,10 +102,8 @@ def _draw_densities(ax: Axes, axis: ActionAxis, draws: np.ndarray, true: np.ndar
         label = plain(axis.name_of(place))
         if len(values) and np.ptp(values) > 1e-12 * np.abs(values).max():
             low, high = values.min(), values.max()
-            x, kernel = (
-                np.linspace(*np.quantile(values, [0.001, 0.999]), 200),
-                scipy.stats.gaussian_kde(values),
-            )
+            first, last = np.quantile(values, [0.001, 0.999])
+            x, kernel = np.linspace(first, last, 200), scipy.stats.gaussian_kde(values)
             heights = kernel(x) + kernel(2 * low - x) + kernel(2 * high - x)
             ax.plot(x, heights, "-" if place < 10 else "--", label=label, **style)
             ax.fill_between(x, heights, alpha=0.15, linewidth=0, **style)

@@ -130,6 +130,7 @@ class Report:
             numbers["probability_safe"] = float(self.is_safe(rows).all(axis=1).mean())
             if not self._limits.allows(choice):
                 warn_unsafe(self.constraints)
+        loss: Any
         if self.constraints and actions.is_table:
             loss = self.losses(self.sign * problem.rewards(thetas), self.is_safe())[index]
         else:

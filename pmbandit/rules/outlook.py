@@ -158,8 +158,9 @@ class Outlook:
         self._picked, self._found = 0, (None, None, None, 0.0)
         answer = self._agent.rule(self, self._rng)
         found, choice, _, _ = self._found
-        is_found = choice is not None and answer is found
-        return choice if is_found else as_choice(answer, self.actions, "rule")
+        if choice is not None and answer is found:
+            return choice
+        return as_choice(answer, self.actions, "rule")
 
     def _hold(self) -> np.ndarray:
         self.draw()

@@ -114,7 +114,7 @@ def test_a_reward_needs_its_payoff_and_prices_survive_a_csv_file(tmp_path):
     log.assign(revenue=log.price * log.sold).to_csv(tmp_path / "log.csv", float_format="%.15g")
     arguments = (ZOO["pricing"]().model, {"price": prices}, pd.read_csv(tmp_path / "log.csv"))
     options = {"reward": "revenue", "propensity": 0.25, "policies": UNIFORM, "random_seed": 1}
-    with pytest.raises(pb.DataError, match="payoff='revenue'"):
+    with pytest.raises(pb.DataError, match="Pass payoff="):
         pb.replay(*arguments, **options)
     line = pb.replay(*arguments, payoff="revenue", probability=0.999, **options).iloc[0]
     assert line["lower"] < 5.25 < line["upper"]

@@ -53,7 +53,7 @@ def test_a_table_of_vectors_is_laid_out_by_position():
     table = np.eye(10)[:4]
     history = {"x": [table[2], np.ones(10)], "y": [1.5, 0.0]}
     ax = pb.plots.plot_posterior(pb.Bandit(models.linear(), {"x": table}, history), outcome="y")
-    np.testing.assert_array_equal(line(ax, "outcomes"), [[2, np.nan], [1.5, 0]])
+    np.testing.assert_array_equal(line(ax, "outcomes"), [[2], [1.5]])
 
 
 def test_a_slice_follows_its_context():
@@ -130,3 +130,35 @@ def test_bad_input_is_refused_before_a_figure_is_made():
         with pytest.raises(pb.DataError, match=message):
             call()
     assert not plt.get_fignums()
+
+
+def test_densities_are_the_closed_forms_of_any_quantity():
+    model, history = models.beta_arms(), models.counts(A=(3, 9), C=(30, 10))
+    bandit = pb.Bandit(model, [*"ABC"], history, random_seed=0)
+    options = {"kind": "density", "quantity": 1 - model["p"][model["arm"]], "draws": 4000}
+    ax = pb.plots.plot_posterior(bandit, random_seed=0, **options)
+    for label, exact in {
+        "A": stats.beta(10, 4),
+        "B": stats.beta(1, 1),
+        "C": stats.beta(11, 31),
+    }.items():
+        x, heights = line(ax, label)
+        assert np.abs(heights - exact.pdf(x)).mean() < 0.06 * heights.max()
+    with pytest.raises(pb.DataError, match="Densities suit"):
+        pb.plots.plot_posterior(pricing(pb.Bandit), kind="density")
+
+
+def test_a_slice_shows_only_the_rows_that_lie_on_it():
+    history = {"x": [0.1, 0.2, 0.3], "z": np.float32([0.3, 0.9, 0.3]), "y": [1.0, 2.0, 3.0]}
+    bandit = pb.Bandit(models.slopes(), pb.Box(x=(0, 1), z=(0, 1)), history, reward="gain")
+    options = {"actions": pb.Box(x=(0, 1)), "context": {"z": 0.3}, "quantity": "harm"}
+    ax = pb.plots.plot_posterior(bandit, outcome="y", **options)
+    assert line(ax, "outcomes").tolist() == [[0.1, 0.3], [1, 3]]
+    assert ax.get_ylabel() == "harm"
+
+
+def test_a_round_follows_any_rule():
+    panels = pricing(pb.plots.plot_round, rule=lambda outlook, rng: {"price": 7.0}, draws=100)
+    assert line(panels[2], "choice")[0].tolist() == [7, 7]
+    assert "drawn function" not in [each.get_label() for each in panels[2].lines]
+    assert pricing(pb.plots.animate_rounds, rule=pb.rules.Greedy(), rounds=1, draws=100).to_jshtml()

@@ -17,7 +17,7 @@ _KIND = ("outcome", "labelled")
 
 def read_fill(schema: Schema, fill: Any) -> dict[str, Any]:
     """Return `fill=` as a stored value for each column, or each named part of one."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in read_row(schema, fill, "fill").items():
         column, row = schema.find(name, "fill"), np.full((1, schema.width), np.nan)
         row[0, column.cells] = encode_one(column, value, "fill", allow_missing=True)

@@ -81,7 +81,8 @@ class SharedStore(MemoryStore):
         if len(history):
             observed = log.observed()
             seed = observed["rows"][observed["is_history"]]
-            if not np.array_equal(*(t[np.lexsort(t.T)] for t in (history, seed)), equal_nan=True):
+            ours, theirs = (rows[np.lexsort(rows.T)] for rows in (history, seed))
+            if not np.array_equal(ours, theirs, equal_nan=True):
                 raise DataError(
                     f"The log {self.database.name} was started with other rows than this history, "
                     "and history= only seeds a new log. Pass history=[], and add new rows with "
@@ -160,7 +161,7 @@ class SharedStore(MemoryStore):
 
     def chances(self, log: Log, ids: range) -> list[np.ndarray | None]:
         def read(file: Transaction, _: int) -> list[np.ndarray | None]:
-            return [text and np.array(json.loads(text), float) for text in file.chances(ids)]
+            return [np.array(json.loads(t), float) if t else None for t in file.chances(ids)]
 
         return self._run(read)
 

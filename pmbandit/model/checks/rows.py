@@ -37,7 +37,7 @@ class Rows:
         held = {data.name: data.get_value(borrow=True) for data in self._expressions.roles.columns}
         if isinstance(history, str) and history == "model":
             own = self._schema.by_name  # Here numbers are positions beyond doubt.
-            table = {
+            table: Any = {
                 n: np.array(own[n].labels)[v.astype(int)] if own[n].labels else v
                 for n, v in held.items()
             }

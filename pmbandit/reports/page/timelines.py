@@ -156,7 +156,7 @@ def _chart(title: str, series: Sequence[Series], across: str) -> Chart:
     ends = {"left": number(x[0], 4), "right": number(x[-1], 4), "across": across}
     return {
         "title": title,
-        "ticks": [number(t, 5) for t in ticks[::-1].round(12)],
+        "ticks": [number(t, 5) for t in np.round(ticks, 12)[::-1]],
         "series": drawn,
         **ends,
     }
