@@ -5,6 +5,7 @@ if not, and reveals which it was. The data set is at https://doi.org/10.24432/C5
 """
 
 import argparse
+import csv
 
 import numpy as np
 import pandas as pd
@@ -20,16 +21,18 @@ def read_mushrooms(path):
     """Return one-hot features, and whether each mushroom is edible. A header row is optional."""
     try:
         table = (
-            pd.read_csv(path, header=None, dtype=str).dropna(how="all").dropna(how="all", axis=1)
+            pd.read_csv(path, sep=None, engine="python", header=None, dtype=str)
+            .dropna(how="all")
+            .dropna(how="all", axis=1)
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         raise SystemExit(f"Cannot read {path} as a CSV file: {error}") from None
     if table.iloc[0, 0] not in ("e", "p"):
         table = table.iloc[1:]
     if table.shape[1] != 23 or set(table.get(0, ())) != {"e", "p"} or table.isna().any(axis=None):
         raise SystemExit(
-            f"After at most one header line, each line of {path} must have 23 values, separated "
-            "by commas: e or p, and then the 22 features."
+            f"After at most one header line, each line of {path} must have 23 values: "
+            "e or p, and then the 22 features."
         )
     return pd.get_dummies(table.drop(columns=0)).to_numpy(float), (table[0] == "e").to_numpy(int)
 

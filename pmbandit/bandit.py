@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from pmbandit.decision import Decision, ReadOnly
+from pmbandit.decision import Decision
 from pmbandit.errors import DataError, DataWarning, SamplerError, warn
 from pmbandit.locking import current, give_lock
 from pmbandit.log import calls
@@ -25,9 +25,10 @@ from pmbandit.log.stores.memory import MemoryStore
 from pmbandit.log.stores.shared import SharedStore
 from pmbandit.model import compile_model
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import read_clock
+from pmbandit.options import MOST_DRAWS, read_clock, require_count
 from pmbandit.posterior import Posterior
-from pmbandit.problem import Problem, Problems
+from pmbandit.problem import Problem, Problems, posed_once_each
+from pmbandit.progress import tracked
 from pmbandit.reports.methods import Reporting
 from pmbandit.resuming import UNFIT, checkpointed, reopened, warmed
 from pmbandit.rows.batches import read_contexts, read_outcomes
@@ -184,9 +185,15 @@ class Bandit(Reporting):
 
     @current
     def ask_batch(
-        self, contexts: Any, *, actions: Any = None, pending: bool = True, distinct: bool = False
+        self,
+        contexts: Any,
+        *,
+        actions: Any = None,
+        draws: int | None = None,
+        pending: bool = True,
+        distinct: bool = False,
     ) -> list[Decision]:
-        """Make many decisions, each from a draw of its own. All are logged, or none.
+        """Make many decisions, by default each from its own draw. All are logged, or none.
 
         Parameters
         ----------
@@ -195,6 +202,9 @@ class Bandit(Reporting):
             model does not have are ignored.
         actions
             An action set for this batch only.
+        draws
+            Share this many draws among the decisions, which is far quicker for a large batch. Each
+            takes one of them at random, and has no diagnostics.
         pending
             As for `ask`.
         distinct
@@ -202,9 +212,9 @@ class Bandit(Reporting):
         """
         model, encoded = self._model, self._problems.actions(actions)
         contexts = read_contexts(model.schema, contexts, encoded.columns)
-        problems = [Problem.of(model, encoded, ReadOnly(context)) for context in contexts]
+        problems = posed_once_each(model, encoded, contexts)
         taken = Taken(encoded, self._open_lines()["rows"], len(problems)) if distinct else None
-        return self._decide(problems, pending, taken)
+        return self._decide(problems, pending, taken, draws)
 
     @current
     def tell(self, decision: Decision | int, outcome: Any) -> None:
@@ -326,7 +336,11 @@ class Bandit(Reporting):
         give_lock(self)
 
     def _decide(
-        self, problems: Sequence[Problem], pending: bool, taken: Taken | None = None
+        self,
+        problems: Sequence[Problem],
+        pending: bool,
+        taken: Taken | None = None,
+        draws: int | None = None,
     ) -> list[Decision]:
         """Put each problem to the rule, and record the choices."""
         now, store, rng = self._now(), self._store, self._rng
@@ -336,7 +350,12 @@ class Bandit(Reporting):
             process = os.getpid()
         batch = Batch(log.decisions, counted.first_waiting if counting.waits else None, taken)
         after, events, decisions = log, list[Any](), []
-        for problem in problems:
+        if draws is not None:
+            posterior, pool = posterior._replace(pool=None).pooled(
+                require_count("draws", draws, 1, MOST_DRAWS), rng, log.decisions
+            )
+            batch.shared = pool._replace(thetas=pool.thetas[:draws])
+        for problem in tracked(problems, "Decisions") if len(problems) > 1 else problems:
             number = after.decisions
             posterior, selection = self._agent.decide(posterior, problem, number, rng, after, batch)
             event, decision = calls.asked(problem, number, now, selection)

@@ -1,7 +1,7 @@
 """A round's actions and context, and f on them under one θ or many."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -160,12 +160,14 @@ class DrawnReward:
         return scores
 
     def gradient(self, columns: Mapping[str, Any], /) -> dict[str, np.ndarray]:
+        """If `theta` is a matrix of draws, give the mean of their gradients."""
         _, actions, _, _, reward = problem = self._problem
         encoded = actions.encode(columns)
         moving = tuple(c for c in actions.inputs if c in reward.read and not c.is_integer)
         found = {n: 0 * v for n, v in encoded.items() if not actions.columns[n].is_integer}
         if moving:
-            gradients = reward.gradient_function(moving)(self.theta, *problem._arrays(encoded))
+            function = reward.gradient_function if self.theta.ndim == 1 else reward.mean_gradient
+            gradients = function(moving)(self.theta, *problem._arrays(encoded))
             for column, gradient in zip(moving, gradients, strict=True):
                 if column.name in encoded:
                     found[column.name] = gradient
@@ -188,6 +190,21 @@ class DrawnReward:
 def blocks(thetas: np.ndarray, candidates: int) -> Iterator[np.ndarray]:
     step = max(_BLOCK // max(candidates, 1), 1)
     return (thetas[start : start + step] for start in range(0, len(thetas), step))
+
+
+def posed_once_each(
+    model: CompiledModel, actions: EncodedActions, contexts: Iterable[Mapping[str, Any]]
+) -> list[Problem]:
+    """Return a problem for each context. Equal ones of plain values share theirs."""
+    known: dict[Any, Problem] = {}
+    found = []
+    for place, context in enumerate(contexts):
+        kinds = (*map(type, context.values()),)
+        key = (*context.items(), kinds) if {*kinds} <= {str, int, float, bool} else place
+        if key not in known:
+            known[key] = Problem.of(model, actions, ReadOnly(context))
+        found.append(known[key])
+    return found
 
 
 def quantity_of(model: CompiledModel, quantity: Any) -> Reward:

@@ -1,10 +1,12 @@
 """Every script under examples/ runs with --quick, as a user would start it."""
 
+import importlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -47,3 +49,43 @@ def test_a_doubtful_draw_fails_its_example(tmp_path):
     source = "import warnings, pmbandit; print(warnings.warn('In doubt', pmbandit.SamplerWarning))"
     with pytest.raises(AssertionError, match="SamplerWarning: In doubt"):
         run_example([sys.executable, "-c", source], tmp_path)
+
+
+@pytest.fixture
+def examples(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return importlib.import_module
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_the_examples_read_any_separator(examples, tmp_path, separator):
+    path = tmp_path / "saved.csv"
+    path.write_text("".join(separator.join(kind + "x" * 22) + "\n" for kind in "Cepe"))
+    assert examples("mushroom").read_mushrooms(path)[1].tolist() == [1, 0, 1]
+    path.write_text("item_id,click\n3,1\n".replace(",", separator))
+    assert examples("replay_obd").read_log(path, 9).to_dict("list") == {
+        "item_id": [3],
+        "click": [1],
+    }
+    with pytest.raises(SystemExit, match="Cannot read"):
+        examples("replay_obd").read_log(tmp_path / "absent.csv", 9)
+
+
+@pytest.mark.slow
+def test_the_campaign_finds_each_segments_best_safe_line(examples, tmp_path):
+    campaign = examples("email_campaign")
+    bandit = campaign.run(tmp_path / "run.db", 28, 400, seed=2)
+    found = {part: bandit.recommend({"segment": part}).action["line"] for part in campaign.BEST}
+    shares = bandit.decisions["action_line"].value_counts(normalize=True)
+    assert (
+        found == campaign.BEST and shares["LAST CHANCE!!!"] < 0.05 < 0.1 < shares[campaign.CONTROL]
+    )
+
+
+@pytest.mark.slow
+def test_the_lab_finds_a_recipe_near_the_best_safe_one(examples, tmp_path):
+    lab = examples("lab_batches")
+    produced, log_impurity = lab.curves(
+        **lab.run(tmp_path, 4, seed=2).recommend().action, **lab.TRUTH
+    )
+    assert produced > lab.best_safe_yield() - 2 and np.exp(log_impurity) < 1.03 * lab.LIMIT

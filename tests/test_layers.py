@@ -31,7 +31,7 @@ LAYERS = [
     {"samplers", "actions"},
     {"model", "optimizers"},
     {"rows"},
-    {"decision", "seeds", "tuples", "priors", "theory"},
+    {"decision", "seeds", "tuples", "progress", "kernel", "priors", "theory"},
     {"options"},
     {"errors"},
 ]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from pmbandit.errors import DataError
+from pmbandit.kernel import kernel
 from pmbandit.optimizers.protocol import Objective
 
 Positions = list[int] | np.ndarray
@@ -99,7 +99,7 @@ def _highest(scores: np.ndarray) -> Positions:
     return np.flatnonzero(scores == scores[best]) if is_tied else [best]
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _last_highest(scores: np.ndarray) -> tuple[int, bool]:
     """Find the maximum and any tie in one call, where NumPy takes three."""
     best, highest, is_tied = 0, scores[0], False

@@ -2,8 +2,9 @@
 
 import math
 
-import numba
 import numpy as np
+
+from pmbandit.kernel import kernel
 
 
 class Gaussian:
@@ -34,7 +35,7 @@ def ridge(size: int, regularization: float) -> Gaussian:
     return Gaussian(np.zeros(size), np.eye(size) / math.sqrt(regularization), 1.0)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _update(
     mean: np.ndarray, factor: np.ndarray, noise: float, features: np.ndarray, payoff: float
 ) -> float:
@@ -50,7 +51,7 @@ def _update(
     return math.log(variance / noise)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _upper_bounds(
     mean: np.ndarray, factor: np.ndarray, features: np.ndarray, width: float
 ) -> np.ndarray:

@@ -17,8 +17,8 @@ from pmbandit.problem import Problem, blocks
 from pmbandit.rules.safety.constraints import Constraints, holding
 from pmbandit.rules.safety.limits import Limits, warn_unsafe
 
-_GUARDED_SEARCHES = 100
-"""Within constraints each search is slow, so the expected loss rests on so many draws."""
+_SEARCHES = 40
+"""Under so many draws is a set that is not a table searched, for the expected loss."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,8 @@ class Report:
         return np.asarray(total) * (self.sign / len(self.thetas))
 
     def gradient(self, columns: Mapping[str, Any], /) -> Mapping[str, np.ndarray]:
-        found = [self.problem.objective(theta).gradient(columns) for theta in self.thetas]
-        return {name: self.sign * np.mean([g[name] for g in found], axis=0) for name in found[0]}
+        found = self.problem.objective(np.ascontiguousarray(self.thetas)).gradient(columns)
+        return {name: self.sign * values for name, values in found.items()}
 
     @property
     def predictor(self) -> "Report":
@@ -130,13 +130,10 @@ class Report:
             numbers["probability_safe"] = float(self.is_safe(rows).all(axis=1).mean())
             if not self._limits.allows(choice):
                 warn_unsafe(self.constraints)
-        loss: Any
-        if self.constraints and actions.is_table:
-            loss = self.losses(self.sign * problem.rewards(thetas), self.is_safe())[index]
+        if actions.is_table:
+            loss = self._table_loss(scores)
         else:
-            some = rng.permutation(len(thetas))[: _GUARDED_SEARCHES if self.constraints else None]
-            best = np.array([self._most(thetas[[draw]], optimizer, rng) for draw in some])
-            loss = np.where(best > scores[some], best - scores[some], 0).mean()
+            loss = self._searched_loss(scores, optimizer, rng)
         chance = float(self._chances()[index]) if actions.is_table else None
         return Recommendation(
             ReadOnly(action), index, probability_best=chance, expected_loss=float(loss), **numbers
@@ -151,7 +148,7 @@ class Report:
     def losses(self, scores: np.ndarray, is_safe: np.ndarray) -> np.ndarray:
         """Return by how much each action falls short of the best safe one, on average."""
         best = scores.max(axis=1, keepdims=True, where=is_safe, initial=-np.inf)
-        return np.subtract(best, scores, np.zeros(scores.shape), where=best > scores).mean(axis=0)
+        return _shortfall(best, scores).mean(axis=0)
 
     def advice(self, scores: np.ndarray) -> tuple[int, np.ndarray]:
         """Do as `best` does for a table with these scores, and say which actions are allowed."""
@@ -165,14 +162,42 @@ class Report:
     def _limits(self) -> Limits:
         return Limits(self.problem, self.constraints, self.thetas)
 
-    def _most(self, theta: np.ndarray, optimizer: Any, rng: np.random.Generator) -> float:
-        """Return the best safe score under one θ, which has a leading axis."""
-        one, actions = replace(self, thetas=theta), self.problem.actions.set
+    def _table_loss(self, scores: np.ndarray) -> float:
+        parts = (replace(self, thetas=t) for t in blocks(self.thetas, self.problem.actions.count))
+        best = np.concatenate(
+            [
+                (self.sign * self.problem.rewards(part.thetas)).max(
+                    1, where=part.is_safe(), initial=-np.inf
+                )
+                for part in parts
+            ]
+        )
+        return _shortfall(best, scores).mean()
+
+    def _searched_loss(self, scores: np.ndarray, optimizer: Any, rng: np.random.Generator) -> float:
+        """Search under a few draws only, and try what they find under every draw.
+
+        What such rivals miss shows under the searched draws, each without its own answer.
+        """
+        searched, rivals = rng.permutation(len(self.thetas))[:_SEARCHES], []
+        for draw in searched:
+            choice = self._best_under(self.thetas[[draw]], optimizer, rng)
+            rows = choice.action if self.problem.actions.set.several else one_row(choice.action)
+            values = self.sign * self.problem.rewards(self.thetas, rows).sum(axis=1)
+            is_safe = self.is_safe(rows).all(axis=1) if self.constraints else True
+            rivals.append(_shortfall(np.where(is_safe, values, -np.inf), scores))
+        losses = np.array(rivals)
+        own = losses[:, searched].max(axis=0)
+        losses[np.arange(len(searched)), searched] = 0
+        return losses.max(axis=0).mean() + np.mean(own - losses[:, searched].max(axis=0))
+
+    def _best_under(self, theta: np.ndarray, optimizer: Any, rng: np.random.Generator) -> Choice:
+        """Search under one θ, which has a leading axis."""
+        one = replace(self, thetas=theta)
         f: Any = one if self.sign < 0 else self.problem.objective(theta[0])
-        if not self.constraints:
-            return maximize(f, actions, rng, optimizer=optimizer)[1]
-        choice = one._limits.nearest(f, rng, optimizer)
-        return actions._score(f, choice) if one._limits.allows(choice) else -np.inf
+        if self.constraints:
+            return one._limits.nearest(f, rng, optimizer)
+        return maximize(f, self.problem.actions.set, rng, optimizer=optimizer)[0]
 
     def _chances(self) -> np.ndarray:
         shares = np.where(self.is_safe(), 1, -1) if self.constraints else None
@@ -182,3 +207,8 @@ class Report:
         tail, values = (1 - require_rate("probability", probability)) / 2, self.sign * scores
         lower, upper = np.quantile(values, [tail, 1 - tail], axis=0, method="inverted_cdf")
         return {"mean": values.mean(axis=0), "lower": lower, "upper": upper}
+
+
+def _shortfall(best: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Either may be -inf."""
+    return np.subtract(best, scores, np.zeros(scores.shape), where=best > scores)

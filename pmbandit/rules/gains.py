@@ -6,7 +6,8 @@ These are Numba kernels: in NumPy their many small steps cost four Thompson roun
 import math
 
 import numpy as np
-from numba import njit
+
+from pmbandit.kernel import kernel
 
 TINY = 1e-300
 _RIVALS = 6
@@ -20,7 +21,7 @@ _CHANCE_SKEW, _MOST_SKEW = 0.3, 2.0
 _CAMPAIGN = 0.3
 """The part of a play's share in all that could be learnt that is put down to its credit."""
 
-_kernel = njit(cache=True, fastmath={"reassoc", "contract"})
+_kernel = kernel(fastmath={"reassoc", "contract"})
 
 
 @_kernel

@@ -57,7 +57,9 @@ def from_table(agent: Agent, outlook: Outlook) -> tuple[Choice, float | None, np
         warn_unsafe(agent.constraints)
 
     floors, chances = floors * mask, None
-    if others is not None:
+    if agent.is_plain and outlook._batch.shared:  # Its own draw is among the others.
+        chances = others
+    elif others is not None:
         # Counting this run too makes it one of many, from which it was picked at random.
         own = np.bincount([position], minlength=len(mask)) * (1 - floors.sum()) + floors
         if agent.is_plain:
@@ -86,7 +88,11 @@ def _prepared(agent: Agent, outlook: Outlook) -> tuple[Screen, np.ndarray, np.nd
     """Return what equal contexts of a batch share, with the choices of many other runs."""
     problem, batch, caution = outlook._problem, outlook._batch, agent.caution
     draws = max(
-        [agent.repeats, caution.draws if caution else 0, *(c.draws for c in agent.constraints)]
+        [
+            0 if batch.shared else agent.repeats,
+            caution.draws if caution else 0,
+            *(c.draws for c in agent.constraints),
+        ]
     )
     pool: Any = draws and outlook._pool(draws)
     key = pool and pool.born, problem.row.tobytes(), batch.taken and len(batch.taken.rows)
@@ -99,9 +105,14 @@ def _prepared(agent: Agent, outlook: Outlook) -> tuple[Screen, np.ndarray, np.nd
         has_floor = agent.floor is not None
         floors = floors_of(agent.floor, problem.actions) if has_floor else np.zeros(1)
     if agent.repeats and others is None:
-        thetas = pool.thetas[pool.picks(agent.repeats, outlook._rng)]
+        if batch.shared:
+            thetas = batch.shared.thetas
+            thetas = thetas if agent.is_plain else outlook._rng.choice(thetas, agent.repeats)
+        else:
+            thetas = pool.thetas[pool.picks(agent.repeats, outlook._rng)]
         if agent.is_plain:
             others = _shares(problem, thetas, screen.masks(thetas)[0], floors)
+            others = read_only(others / others.sum()) if batch.shared else others
         else:
             others = _counts(agent, outlook, thetas, screen, floors)
     if len(batch.prepared) < _MOST_SHARED:

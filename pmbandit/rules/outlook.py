@@ -26,7 +26,7 @@ _TRIES = 100
 class Batch:
     """What the decisions of one call share."""
 
-    __slots__ = ("first", "first_waiting", "forecast", "prepared", "taken")
+    __slots__ = ("first", "first_waiting", "forecast", "prepared", "shared", "taken")
 
     def __init__(
         self, first: int, first_waiting: int | None = None, taken: Taken | None = None
@@ -36,6 +36,8 @@ class Batch:
         self.prepared: dict[Any, Any] = {}
         """By pool and context, what is allowed and how often the rule chose each action."""
         self.taken = taken
+        self.shared: Pool | None = None
+        """The draws that stand in for fresh ones, if the batch shares some."""
         self.forecast: tuple[Any, Any] = None, None
 
 
@@ -129,7 +131,11 @@ class Outlook:
             return self._problem.objective(theta)
         if self._stand_ins:
             return self._problem.objective(next(self._stand_ins))
-        self._posterior, self._draw = self._posterior.drawn(self._rng)
+        if shared := self._batch.shared:
+            theta = shared.thetas[int(self._rng.random() * len(shared.thetas))]
+            self._draw = Draw(theta, {}, shared.doubt)
+        else:
+            self._posterior, self._draw = self._posterior.drawn(self._rng)
         self._doubt = self._doubt or self._draw.doubt
         return DrawnReward(self._problem, self._draw.theta)
 

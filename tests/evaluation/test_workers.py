@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 import pmbandit as pb
 from tests.evaluation.helpers import FEATURES, UNIFORM, Spy, arms, run
-from tests.models import linear
+from tests.models import beta_arms, linear
 
 
 class Fragile(Spy):
@@ -134,3 +134,20 @@ def test_a_dask_cluster_gives_the_results_of_one_core():
         shared, processes = comparison(None)
         assert processes <= set(client.run(os.getpid).values())
     xr.testing.assert_identical(alone, shared)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_backend_that_cannot_stream_its_results_gives_the_same_ones():
+    options = {"horizon": 5, "trials": 2, "random_seed": 1, "progressbar": False}
+    alone = pb.simulate(beta_arms(), [*"ABC"], cores=1, **options)
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        assert pb.simulate(beta_arms(), [*"ABC"], **options)["regret"].equals(alone["regret"])
+
+
+def test_the_memory_guard_heeds_a_containers_limit(tmp_path, monkeypatch):
+    (tmp_path / "none").write_text("max\n"), (tmp_path / "some").write_text("1000\n")
+    paths = [tmp_path / name for name in ("absent", "none", "some")]
+    monkeypatch.setattr("pmbandit.evaluation.simulation.dataset._LIMITS", paths)
+    with pytest.raises(pb.DataError, match="free memory"):
+        pb.simulate(beta_arms(), [*"ABC"], horizon=5)

@@ -4,12 +4,13 @@ import pickle
 from functools import cache
 
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given, settings, strategies as st
 from scipy import stats
 
 import pmbandit as pb
-from pmbandit.rules import InformationDirected, Lookahead, TopTwo
+from pmbandit.rules import InformationDirected, Lookahead, TopTwo, gains
 from pmbandit.rules.information import _least_ratio
 from tests.models import beta_arms, contextual, counts, probes
 from tests.statistics import assert_shares, chances_of_being_best
@@ -103,11 +104,11 @@ def test_no_mixture_has_a_smaller_information_ratio(pairs):
         def random(self):
             return self
 
-    regrets, gains = np.transpose(pairs)
-    picks = [_least_ratio(regrets, gains, Quantile(u)) for u in np.arange(0.5, 200) / 200]
+    regrets, learnt = np.transpose(pairs)
+    picks = [_least_ratio(regrets, learnt, Quantile(u)) for u in np.arange(0.5, 200) / 200]
     others = np.random.default_rng(0).dirichlet(np.full(len(pairs), 0.3), 2000)
-    least = np.min((others @ regrets) ** 2 / (others @ gains))
-    assert regrets[picks].mean() ** 2 / gains[picks].mean() <= 1.1 * least
+    least = np.min((others @ regrets) ** 2 / (others @ learnt))
+    assert regrets[picks].mean() ** 2 / learnt[picks].mean() <= 1.1 * least
 
 
 def test_top_two_and_its_propensities_follow_russos_formula():
@@ -187,3 +188,35 @@ def test_a_replay_values_the_rule_above_the_logs_own_policy(rule):
 def test_a_bad_option_is_named(make, message):
     with pytest.raises(pb.DataError, match=message):
         make()
+
+
+@pytest.mark.slow
+def test_lookahead_bites_again_after_two_poisonous_bites(monkeypatch):
+    with pm.Model() as model:
+        logit = pm.Data("x", np.zeros((0, 88))) @ pm.Normal("weights", shape=88)
+        pm.Bernoulli("is_edible", logit_p=logit, observed=pm.Data("edible", np.zeros(0, dtype=int)))
+        pm.Deterministic("value", pm.Data("eat", np.zeros(0)) * (20 * pm.math.sigmoid(logit) - 15))
+    levels = np.random.default_rng(1).choice(4, (32, 22), p=[0.65, 0.2, 0.1, 0.05])
+    features = np.eye(4)[levels].reshape(32, -1)
+
+    def bites():
+        options = {"reward": "value", "rule": Lookahead(horizon=2000), "random_seed": 1}
+        history = {"x": features[:2], "edible": [0, 0]}
+        bandit = pb.Bandit(model, {"eat": [0, 1]}, history, **options)
+        for x in features[2:20]:
+            bandit.tell(bandit.ask({"x": x}, actions={"eat": [0]}), {})
+        return bandit.ask_batch({"x": features[20:]})
+
+    assert any(decision.index for decision in bites())
+    monkeypatch.setattr("pmbandit.rules.lookahead.gradients", gains.gradients.py_func)
+    monkeypatch.setattr(gains, "_CAMPAIGN", 0.0)
+    assert not any(decision.index for decision in bites())
+
+
+def test_a_long_upper_tail_raises_the_index():
+    normal = stats.norm.ppf(np.arange(0.5, 200) / 200)
+    rewards = stats.zscore(np.column_stack([normal, np.exp(0.3 * normal), -np.exp(0.3 * normal)]))
+    signals = rewards[..., None].copy()
+    plain, skewed, short = gains.bonuses(rewards, signals, gains.strengths_of(signals), 500.0)
+    exact = (np.exp(0.3 * plain) - np.exp(0.045)) / stats.lognorm(0.3).std()
+    assert short == pytest.approx(plain) and plain + 0.3 < skewed < exact

@@ -233,3 +233,32 @@ def test_a_distinct_batch_leaves_a_corner_and_keeps_the_limit():
 def test_bad_guardrails_are_refused(call, message):
     with warnings.catch_warnings(action="error"), pytest.raises(pb.PMBanditError, match=message):
         call()
+
+
+@pytest.mark.parametrize("rule", [None, lambda outlook, rng: outlook.maximize(outlook.draw())])
+def test_a_batch_that_shares_its_draws_keeps_the_oracles_shares(rule, tmp_path):
+    options = {"constraints": pb.Constraint(rate(), upper=0.6), "floor": 0.1, "rule": rule}
+    bandit = arms(storage=tmp_path / "run.db", **options)
+    made = bandit.ask_batch(3000, draws=1000)
+    assert 800 < len({each.theta["p"].tobytes() for each in made}) <= 1000
+    assert made[0].propensities == pytest.approx(drawn_oracle(0.6, 0.1), abs=0.05)
+    assert_shares([each.index for each in made], made[0].propensities, slack=0.03 * bool(rule))
+    last = arms(storage=tmp_path / "run.db").recall(2999)
+    assert last.theta["p"].tolist() == made[-1].theta["p"].tolist()
+    assert last.propensities.tolist() == made[-1].propensities.tolist()
+
+
+def test_a_slow_batch_shows_progress_and_can_be_interrupted(monkeypatch, capsys):
+    def rule(outlook, rng):
+        if outlook.round == 5:
+            raise KeyboardInterrupt
+        return 0
+
+    monkeypatch.setattr("pmbandit.progress._PATIENCE", -1)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    bandit = arms(rule=rule)
+    with pytest.raises(KeyboardInterrupt):
+        bandit.ask_batch(9)
+    assert bandit.decisions.empty and "Decisions" in capsys.readouterr().err
+    assert [each.id for each in bandit.ask_batch(4)] == [0, 1, 2, 3]

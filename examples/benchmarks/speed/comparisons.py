@@ -12,6 +12,7 @@ from functools import partial
 from time import perf_counter
 
 import numpy as np
+import pandas as pd
 import players
 import problems
 import psutil
@@ -98,6 +99,38 @@ def box(size, rng):
     interleaved(*pair, 10)
     for _ in range(size.repeats):
         yield "a decision on a Box / on 100 prices", *interleaved(*pair, size.rounds(1000))
+
+
+def recommendation(size, rng):
+    model, points = problems.hill(), rng.uniform(0, 1, (20, 3))
+    history = {"x": points, "y": rng.normal(-((points - 0.4) ** 2).sum(axis=1), 0.3)}
+    bandit = pb.Bandit(model, pb.Box(x=(np.zeros(3), 1)), history, random_seed=1)
+    bandit.ask(), bandit.recommend()
+    for _ in range(size.repeats):
+        yield (
+            "recommend on a three-dimensional Box / ask",
+            seconds(bandit.recommend),
+            seconds(bandit.ask, 20),
+        )
+
+
+def mailing(size, rng):
+    """The single asks are timed on a tenth of the recipients."""
+    model, lines, count = problems.mailing(), {"line": range(4)}, size.rounds(50_000)
+    people = pd.DataFrame({"segment": rng.integers(6, size=count)})
+    history = people[:5000].assign(line=rng.integers(4, size=len(people[:5000])))
+    history["opened"] = rng.random(len(history)) < 0.2
+    for _ in range(min(size.repeats, 3)):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            stored, single = (
+                pb.Bandit(model, lines, history, storage=path, propensities=True, random_seed=rng)
+                for path in (f"{folder}/run.db", None)
+            )
+            contexts = iter(people.to_dict("records"))
+            single.ask(next(contexts))
+            theirs = count * seconds(lambda s=single, c=contexts: s.ask(next(c)), count // 10)
+            ours = seconds(partial(stored.ask_batch, people, draws=1000))
+        yield f"{count:,} recipients, 1,000 draws, stored / single asks", ours, theirs
 
 
 RULES = [pb.rules.Greedy(), pb.rules.BayesUCB(), pb.rules.TopTwo()]
@@ -190,6 +223,8 @@ ALONE = {
     "simulate": simulation,
     "step": step,
     "box": box,
+    "recommend": recommendation,
+    "mailing": mailing,
     "rules": rules,
     "long-linear": partial(long_run, "linear"),
     "long-logistic": partial(long_run, "logistic"),

@@ -95,3 +95,23 @@ def signed_contexts():
         theta = pm.Normal("theta", 0, 1, shape=10)
         pm.Normal("reward", arm * (x @ theta), 1, observed=pm.Data("y", np.zeros(0)))
     return model
+
+
+def hill():
+    with pm.Model() as model:
+        x, y = pm.Data("x", np.zeros((0, 3))), pm.Data("y", np.zeros(0))
+        peak, fall = pm.Normal("peak", 0.5, 0.3, shape=3), pm.LogNormal("fall", 0, 0.5, shape=3)
+        pm.Normal("height", -(fall * (x - peak) ** 2).sum(axis=1), 0.3, observed=y)
+    return model
+
+
+def mailing():
+    """Four subject lines in six segments, partly pooled: 31 parameters."""
+    with pm.Model() as model:
+        line, segment, opened = (
+            pm.Data(n, np.zeros(0, int)) for n in ("line", "segment", "opened")
+        )
+        effects = pm.HalfNormal("spread", 0.5) * pm.Normal("offset", shape=(4, 6))
+        logit = pm.Normal("base", -1.5, 1, shape=6)[segment] + effects[line, segment]
+        pm.Bernoulli("open", logit_p=logit, observed=opened)
+    return model

@@ -1,6 +1,8 @@
 """Gather trials into the Dataset that `simulate` returns, if it fits in memory."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from pmbandit.evaluation.simulation.trial import Trial
 from pmbandit.model import CompiledModel
 
 _OUR_DIMS = ("policy", "trial", "round", "slot")
+_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _BYTES_A_LOGGED_ROUND = 500
 """A running trial holds each round as Python objects."""
 
@@ -41,10 +44,19 @@ def bytes_of(trial: Trial) -> int:
     return sum(array.nbytes for run in trial.runs for array in run.rounds.values())
 
 
+def free_memory() -> int:
+    """Return what the machine has free, or what a container's limit leaves this process if less."""
+    free = psutil.virtual_memory().available
+    for path in _LIMITS:
+        with suppress(OSError, ValueError):  # Without a limit it says "max".
+            free = min(free, int(path.read_text()) - psutil.Process().memory_info().rss)
+    return max(free, 0)
+
+
 def require_room(scenario: Scenario, bytes_a_trial: int) -> None:
     """Refuse a result that needs over half the free memory, since gathering copies it."""
     needed = bytes_a_trial * len(scenario.trials) + _BYTES_A_LOGGED_ROUND * scenario.horizon
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if 2 * needed > free:
         less = "Pass record=[] to keep only the regret, or run" if scenario.record else "Run"
         raise DataError(

@@ -51,9 +51,11 @@ def _started(scenario: Scenario, cores: int | None) -> Iterator[Iterator[Trial]]
         yield (_play_alone(scenario, number) for number in scenario.trials)
         return
     packed = cloudpickle.dumps(scenario)
-    trials = joblib.Parallel(jobs, return_as="generator_unordered")(
-        joblib.delayed(_play_packed)(packed, number) for number in scenario.trials
-    )
+    tasks = (joblib.delayed(_play_packed)(packed, number) for number in scenario.trials)
+    if not joblib.parallel.get_active_backend()[0].supports_return_generator:
+        yield iter(joblib.Parallel(jobs)(tasks))
+        return
+    trials = joblib.Parallel(jobs, return_as="generator_unordered")(tasks)
     try:
         yield trials
     finally:

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,20 @@ class Lines:
     def written(
         self, log: Log, events: Sequence[Event], first_id: int, token: str, file: Transaction
     ) -> Iterator[Line]:
-        schema, number, stored = log.schema, first_id, set[ActionSet]()
+        number, stored, texts = first_id, set[ActionSet](), dict[Any, str]()
+        write_rows, write_theta = partial(codec.write_rows, log.schema), self._theta_text
+
+        def once(write: Callable[[Any], str], values: Any) -> str | None:
+            """A large batch repeats its rows, draws and chances."""
+            if (
+                values is not None
+                and (key := (write, values.dtype, values.shape, values.tobytes())) not in texts
+            ):
+                texts[key] = write(values)
+            return None if values is None else texts[key]
+
         for event in events:
-            data = None if event.rows is None else codec.write_rows(schema, event.rows)
+            data = once(write_rows, event.rows)
             if isinstance(event, Reported):
                 # A decision of this commit moves up with it, if others have written first.
                 shift = (first_id - log.decisions) * (event.decision >= log.decisions)
@@ -55,25 +66,26 @@ class Lines:
                 stored.add(event.actions)
                 definition = codec.write_actions(self.model.schema, event.actions)
                 self.set_numbers[event.actions] = file.add_action_set(*definition)
-            theta = self.model.layout.values(event.theta)  # type: ignore[arg-type]
             yield Line(
                 event.time,
                 "ask",
                 number,
                 data,
-                codec.write_rows(schema, event.context[None]),
+                once(write_rows, event.context[None]),
                 self.set_numbers[event.actions],
-                codec.dumps(np.asarray(event.position).tolist()),
+                once(_listed, np.asarray(event.position)),
                 float(event.value),
                 int(event.is_doubtful),
                 event.propensity,
-                codec.dumps(
-                    {n: codec.write_variable(v, self._labels[n]) for n, v in theta.items()}
-                ),
-                None if event.chances is None else codec.dumps(event.chances.tolist()),
+                once(write_theta, event.theta),
+                once(_listed, event.chances),
                 token=token,
             )
             number += 1
+
+    def _theta_text(self, theta: np.ndarray) -> str:
+        values = self.model.layout.values(theta).items()
+        return codec.dumps({n: codec.write_variable(v, self._labels[n]) for n, v in values})
 
     def theta(self, text: str) -> Mapping[str, Any]:
         stored = json.loads(text)
@@ -143,6 +155,10 @@ class Lines:
             line.propensity,
             time,
         )
+
+
+def _listed(values: np.ndarray) -> str:
+    return codec.dumps(values.tolist())
 
 
 @lru_cache(4096)

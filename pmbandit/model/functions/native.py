@@ -5,6 +5,7 @@ This file alone uses PyTensor's private Numba cache.
 
 import hashlib
 import inspect
+import pickle
 import sys
 import threading
 import warnings
@@ -23,6 +24,7 @@ from pytensor.graph.basic import Variable
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.tensor import scalar_from_tensor
 
+from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
 from pmbandit.model.graphs.python_ops import watched
 from pmbandit.rows.schema import Schema
@@ -49,6 +51,11 @@ def compiling() -> Iterator[None]:
         # would give other draws in the next process.
         with GRAPH_LOCK, without_c(), pytensor.config.change_flags(numba__fastmath=False):
             yield
+    except (EOFError, pickle.UnpicklingError) as error:
+        raise ModelError(
+            f"PyTensor's cache of compiled code is damaged ({error}). Delete the folder "
+            f"{pytensor.config.base_compiledir}, and try again."
+        ) from error
     finally:
         timer.cancel()
 
@@ -86,6 +93,33 @@ def wrapper(thetas, {columns}):
 def for_each(function: Any, columns: int) -> Callable[..., np.ndarray]:
     """Loop a `compiled` function of θ and some columns over a matrix of θ, in compiled code."""
     source = _FOR_EACH.format(columns=", ".join(f"column_{place}" for place in range(columns)))
+    wrapper, is_cached = _around(function, source)
+    return numba.njit(cache=is_cached)(wrapper)
+
+
+_AVERAGED = """
+def wrapper(thetas, {columns}):
+    found = function(thetas[0], {columns})
+    {zeros}
+    for draw in range(len(thetas)):
+        found = function(thetas[draw], {columns})
+        {sums}
+    return {totals}
+"""
+
+
+def averaged(function: Any, columns: int, outputs: int) -> Callable[..., Any]:
+    """Average each output of such a function over a matrix of θ, in compiled code."""
+
+    def each(text: str) -> str:
+        return "".join(text.format(place) for place in range(outputs))
+
+    source = _AVERAGED.format(
+        columns=", ".join(f"column_{place}" for place in range(columns)),
+        zeros=each("total_{0} = zeros(found[{0}].shape); "),
+        sums=each("total_{0} += found[{0}]; "),
+        totals=each("total_{0} / len(thetas), "),
+    )
     wrapper, is_cached = _around(function, source)
     return numba.njit(cache=is_cached)(wrapper)
 
@@ -155,5 +189,5 @@ def _around(function: Any, source: str) -> tuple[Callable[..., Any], bool]:
     # Loading from the cache imports the module that `__name__` gave, so that is part of the key.
     key = graph_key and hashlib.sha256((graph_key + source + __name__).encode()).hexdigest()
     names = {"__name__": __name__, "carray": numba.carray, "doubles_at": _doubles_at}
-    names |= {"function": function, "empty": np.empty}
+    names |= {"function": function, "empty": np.empty, "zeros": np.zeros}
     return compile_numba_function_src(source, "wrapper", names, cache_key=key), key is not None

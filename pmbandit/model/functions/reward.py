@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.model.checks.signs import Signs
 from pmbandit.model.checks.structure import is_affine, strip_links
-from pmbandit.model.functions.native import compiled, compiling, for_each
+from pmbandit.model.functions.native import averaged, compiled, compiling, for_each
 from pmbandit.model.graphs.basic import substitute
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import gradient, without_blas
@@ -41,6 +41,7 @@ class Reward:
         self.columns = self.read or tuple(columns[:1])
         self._predictors: dict[frozenset[Column], Reward] = {}
         self._gradients: dict[tuple[Column, ...], Callable[..., Any]] = {}
+        self._mean_gradients: dict[tuple[Column, ...], Callable[..., Any]] = {}
         self._is_linear: dict[frozenset[Column], bool] = {}
 
     @cached_property
@@ -62,6 +63,13 @@ class Reward:
                 outputs = [gradient(total, inputs[1 + self.columns.index(c)]) for c in columns]
             self._gradients[columns] = compiled(inputs, outputs)
         return self._gradients[columns]
+
+    def mean_gradient(self, columns: tuple[Column, ...]) -> Callable[..., Any]:
+        """Return the same for a matrix of θ, averaged over them."""
+        if columns not in self._mean_gradients:
+            function = self.gradient_function(columns)
+            self._mean_gradients[columns] = averaged(function, len(self.columns), len(columns))
+        return self._mean_gradients[columns]
 
     def predictor(self, actions: Collection[Column]) -> "Reward":
         """Return this reward without the outer links that are increasing in the `actions`."""

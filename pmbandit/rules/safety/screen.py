@@ -27,6 +27,13 @@ class Screen:
 
     def masks(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Say what is kept under each θ, and whether nothing qualified. One row may serve all."""
+        return self._masks(thetas) if self.drawn else self._steady
+
+    @cached_property
+    def _steady(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._masks(None)
+
+    def _masks(self, thetas: Any) -> tuple[np.ndarray, np.ndarray]:
         masks = self._is_allowed[None]
         if self.drawn:
             masks = masks & holding(self.drawn, self._limits.problem, thetas)

@@ -6,6 +6,6 @@ addresses of a `Table`. It adapts nothing but the step size that it returns.
 Inner functions allocate nothing, and `_nrt=False` spares them the counting of references. Kernels
 that run every round fill an array that they are given, since returning one calls back into Python.
 
-Numba's cache notices a change to a kernel's own file only. After editing a file that other
-kernels import, delete `__pycache__` in this folder.
+A change to any file of this folder renews the cache of them all. A kernel elsewhere must call only
+those of its own file or of this folder.
 """

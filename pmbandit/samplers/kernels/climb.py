@@ -8,8 +8,8 @@ coordinates, with a line search that both shortens and lengthens its step.
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import (
     assign,
     continuous_size,
@@ -27,7 +27,7 @@ _NUDGE, _LEAP = 1e-5, 10.0
 """A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _objective(
     function: int, table: np.ndarray, no_rows: np.ndarray, position: np.ndarray, outs: np.ndarray
 ) -> float:
@@ -40,13 +40,13 @@ def _objective(
     return outs[0, LOG_LIKELIHOOD]
 
 
-@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _add(target: np.ndarray, weight: float, source: np.ndarray) -> None:
     for index in range(len(target)):
         target[index] += weight * source[index]
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _steer(
     moves: np.ndarray, changes: np.ndarray, count: int, weights: np.ndarray, direction: np.ndarray
 ) -> None:
@@ -66,7 +66,7 @@ def _steer(
         _add(direction, weights[step % _MEMORY] - dot(change, direction) / dot(move, change), move)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def climb(
     function: int,
     table: np.ndarray,
@@ -130,7 +130,7 @@ def climb(
     return height, calm == 2, evaluations
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _leaps(
     function: int,
     table: np.ndarray,
@@ -149,7 +149,7 @@ def _leaps(
     return leap, other
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def climb_each(
     function: int,
     table: np.ndarray,

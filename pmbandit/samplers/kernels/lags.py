@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from pmbandit.kernel import kernel
 
 _CONSTANT = 1e-20
 
 
-@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _centre(values: np.ndarray) -> tuple[float, float]:
     """Subtract the mean, in place. Return the mean absolute deviation, and the variance."""
     total = sizes = squares = 0.0
@@ -21,7 +22,7 @@ def _centre(values: np.ndarray) -> tuple[float, float]:
     return sizes / len(values), squares / (len(values) - 1)
 
 
-@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _correlate(values: np.ndarray, rows: int, if_constant: float, found: np.ndarray) -> None:
     """Fill `found` for lags of 1, 2, 4, ..., from chains of `rows` values laid end to end."""
     _, variance = _centre(values)
@@ -34,7 +35,7 @@ def _correlate(values: np.ndarray, rows: int, if_constant: float, found: np.ndar
         found[power] = 1 - squares / (2 * pairs * variance) if variance > _CONSTANT else if_constant
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@kernel(error_model="numpy", nogil=True)
 def correlations_at(traces: np.ndarray, continuous: int, lags: int) -> np.ndarray:
     """Return a row for each lag: of every series, then of the distances of all but the first."""
     chains, rows, count = traces.shape

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import assign
 from pmbandit.samplers.kernels.slices import HIGHEST, LOWEST, PARTNER, PRIOR_CENTRE, PRIOR_SCALE
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
@@ -16,12 +16,12 @@ _FREEDOM = 4
 SWITCH_COST = 4 * _NEWTON_STEPS + 1
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _is_in_range(axes: np.ndarray, index: int, position: np.ndarray) -> bool:
     return axes[LOWEST, index] <= position[index] <= axes[HIGHEST, index]
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def redraw(
     function: int,
     table: np.ndarray,
@@ -48,7 +48,7 @@ def redraw(
     return density
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _conditional(
     function: int,
     table: np.ndarray,
@@ -72,13 +72,13 @@ def _conditional(
     return centre, scale
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _log_student(value: float, centre: float, scale: float) -> float:
     squares = ((value - centre) / scale) ** 2
     return -math.log(scale) - 0.5 * (_FREEDOM + 1) * math.log1p(squares / _FREEDOM)
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def switch(
     function: int,
     table: np.ndarray,

@@ -7,8 +7,8 @@ depend on them, as in any Gibbs block.
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import whiten_gradient
 from pmbandit.samplers.kernels.refinement import FORCE, POSITION
 from pmbandit.samplers.kernels.slices import CARRY, SCALE
@@ -21,7 +21,7 @@ _PINNED = 3.0
 """A child whose prior is this many times as wide as its posterior is in no neck, and is held."""
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def move_children(
     function: int,
     table: np.ndarray,

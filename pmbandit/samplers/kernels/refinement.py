@@ -8,8 +8,8 @@ tolerance. The step counts only if the way back would be cut the same, which kee
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import assign, dot, leapfrog
 
 POSITION, MOMENTUM, FORCE = 0, 1, 2
@@ -26,13 +26,13 @@ _TOLERANCE = 2.5
 """How far the energy may range within a step. A Gaussian's steps seldom reach it."""
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def copy_point(target: np.ndarray, source: np.ndarray) -> None:
     for part in range(3):
         assign(target[part], source[part])
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _coarsest(
     function: int,
     table: np.ndarray,
@@ -70,7 +70,7 @@ def _coarsest(
     return density, TOO_STEEP, gradients
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def refined_step(
     function: int,
     table: np.ndarray,

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import dot, whiten_gradient
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate
 
@@ -16,7 +16,7 @@ largest such gain over any latest rows, which is Page's CUSUM, and is to stay wi
 """
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@kernel(error_model="numpy", nogil=True)
 def take_rows(
     function: int,
     change: np.ndarray,

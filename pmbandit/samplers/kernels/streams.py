@@ -7,17 +7,18 @@ Passing a NumPy Generator into Numba costs as much as several gradients, so each
 import math
 
 import numpy as np
-from numba import njit
+
+from pmbandit.kernel import kernel
 
 
-@njit(cache=True)
+@kernel()
 def new_stream(seed: int) -> np.ndarray:
     stream = np.empty(1, np.uint64)
     stream[0] = seed
     return stream
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def uniform(stream: np.ndarray) -> float:
     """Draw from the open interval (0, 1)."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -28,7 +29,7 @@ def uniform(stream: np.ndarray) -> float:
     return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with standard normal draws, by Marsaglia's polar method."""
     filled = 0
@@ -43,13 +44,13 @@ def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
             filled += 2
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def accepts(stream: np.ndarray, log_ratio: float) -> bool:
     """Make a Metropolis decision. A NaN ratio rejects."""
     return math.log(uniform(stream)) < log_ratio
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def student_stretch(stream: np.ndarray, freedom: int) -> float:
     """Draw what turns a normal vector into a Student-t one."""
     squares = 0.0

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import assign, continuous_size, whiten_gradient
 from pmbandit.samplers.kernels.jumps import hop, jump, pick, weigh_components
 from pmbandit.samplers.kernels.levels import SWITCH_COST, redraw, switch
@@ -31,7 +31,7 @@ def new_trace(count: int, size: int) -> np.ndarray:
     return np.empty((count, size + len(STATISTICS)))
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _along_axes(
     function: int,
     table: np.ndarray,
@@ -68,7 +68,7 @@ def _along_axes(
     return density, evaluations
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _trajectory(
     function: int,
     table: np.ndarray,
@@ -112,7 +112,7 @@ def _trajectory(
     return reached, energy, acceptance, evaluations, depth, verdict
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _likeliest_region(
     mixture: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     position: np.ndarray,
@@ -127,7 +127,7 @@ def _likeliest_region(
     return best
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@kernel(error_model="numpy", nogil=True)
 def advance(
     function: int,
     table: np.ndarray,

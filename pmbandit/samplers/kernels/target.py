@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from pmbandit.kernel import kernel
 
 LOG_PRIOR, LOG_LIKELIHOOD, GRADIENT = 0, 1, 2
 """Where each result lies in a density's output."""
@@ -30,7 +32,7 @@ def call(typing_context: Any, function: Any, position: Any, table: Any, out: Any
     return (types.int64(function, position, table, out), generate) if is_contiguous else None
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.ndarray) -> float:
     """Fill `out` and return the log density, which is -inf wherever it is not finite.
 
@@ -48,7 +50,7 @@ def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.nda
     return total
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def evaluate_each(
     function: int, table: np.ndarray, positions: np.ndarray, width: int
 ) -> np.ndarray:
@@ -59,7 +61,7 @@ def evaluate_each(
     return results
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def is_resolved(
     function: int,
     table: np.ndarray,
@@ -82,7 +84,7 @@ def is_resolved(
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def are_resolved(
     function: int, table: np.ndarray, continuous: int, positions: np.ndarray
 ) -> np.ndarray:

@@ -9,8 +9,8 @@ three U-turn checks: over the whole, and over each half extended by one point of
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.integrator import assign, continuous_size, dot
 from pmbandit.samplers.kernels.refinement import (
     BLOCKED,
@@ -30,7 +30,7 @@ _DIVERGENCE = 1000.0
 _FIRST, _LAST, _SUM = 0, 1, 2
 
 
-@njit(cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     """Extend the stretch `later` back over `earlier`, and say whether the result has turned."""
     whole_first = whole_last = left_first = left_last = right_first = right_last = 0.0
@@ -49,21 +49,21 @@ def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     return min(whole_first, whole_last, left_first, left_last, right_first, right_last) <= 0
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _copy_stretch(stretches: np.ndarray, target: int, source: int) -> None:
     for part in range(3):
         for index in range(stretches.shape[2]):
             stretches[target, part, index] = stretches[source, part, index]
 
 
-@njit(cache=True, _nrt=False)
+@kernel(_nrt=False)
 def _start_stretch(stretches: np.ndarray, target: int, momentum: np.ndarray) -> None:
     for part in range(3):
         for index in range(len(momentum)):
             stretches[target, part, index] = momentum[index]
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def transition(
     function: int,
     table: np.ndarray,

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from pmbandit.kernel import kernel
 from pmbandit.samplers.kernels.climb import climb
 from pmbandit.samplers.kernels.target import GRADIENT, evaluate
 
@@ -17,7 +17,7 @@ _LONGEST_LEG, _SHORTEST_LEG = 0.5, 0.005
 """As shares of the way that is left."""
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@kernel(_nrt=False, error_model="numpy")
 def _distance(scales: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -27,7 +27,7 @@ def _distance(scales: np.ndarray, first: np.ndarray, second: np.ndarray) -> floa
     return math.sqrt(total)
 
 
-@njit(cache=True)
+@kernel()
 def _has_valley(
     function: int, table: np.ndarray, start: np.ndarray, goal: np.ndarray, floor: float
 ) -> tuple[bool, int]:
@@ -41,7 +41,7 @@ def _has_valley(
     return False, len(_FRACTIONS)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _has_ridge(
     function: int,
     table: np.ndarray,
@@ -79,7 +79,7 @@ def _has_ridge(
     return False, work
 
 
-@njit(cache=True, error_model="numpy", nogil=True)
+@kernel(error_model="numpy", nogil=True)
 def group_peaks(
     function: int,
     table: np.ndarray,
