@@ -18,6 +18,8 @@ def read_constraints(
     if named:
         names = named[0].labels
         A_ub, A_eq = (_by_name(A, names, f"A_{k}") for A, k in ((A_ub, "ub"), (A_eq, "eq")))
+        if isinstance(bounds, pd.DataFrame) and set(bounds) & set(names):
+            bounds = bounds.to_dict("list")
         if isinstance(bounds, Mapping):
             bounds = _filled(bounds, names, (0, None), "bounds")
         if isinstance(integrality, Mapping):

@@ -96,8 +96,10 @@ class Polytope(VectorSet):
     def system(self) -> System:
         """The constraints, bounds among them, with each row scaled to a largest entry of 1."""
         identity = np.eye(len(self.bounds))
-        rows = np.vstack([self.A_ub, -identity, identity])
-        limits = np.concatenate([self.b_ub, -self.bounds[:, 0], self.bounds[:, 1]])
+        is_fixed = np.equal(*self.bounds.T)  # Its coefficient must not dwarf the others of a row.
+        room = self.b_ub - self.A_ub[:, is_fixed] @ self.bounds[is_fixed, 0]
+        rows = np.vstack([self.A_ub * ~is_fixed, -identity, identity])
+        limits = np.concatenate([room, -self.bounds[:, 0], self.bounds[:, 1]])
         return System(*_scaled(rows, limits), *_scaled(self.A_eq, self.b_eq))
 
     @cached_property

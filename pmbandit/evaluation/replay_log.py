@@ -18,7 +18,7 @@ from pmbandit.rows.cells import decode, encode
 from pmbandit.rows.columns import entries, read_values
 from pmbandit.rows.labels import renamed
 from pmbandit.rows.reader import as_columns, to_frame
-from pmbandit.rows.schema import Column
+from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the log"
 
@@ -35,18 +35,19 @@ class LoggedRounds:
         payoff: Any,
         chances: Any = None,
     ) -> None:
-        schema, rows = model.schema, model.rows.read(table, _WHERE)
+        schema, table = model.schema, _without_roles(table, model.schema)
+        rows = model.rows.read(table, _WHERE)
         if not len(rows):
             raise DataError("The log has no rows. Give a table with one past round a row.")
         given = as_columns(schema, table, _WHERE)
         payoff = default_payoff(model) if payoff is None else payoff
+        extra = {
+            n: entries(v) for n, v in given.items() if n not in schema.by_name and np.iterable(v)
+        }
+        extra = {n: v for n, v in extra.items() if isinstance(n, str) and len(v) == len(rows)}
         if callable(payoff):
-            frame = to_frame(schema, rows)
-            extra = {n: entries(v) for n, v in given.items() if n not in frame and np.ndim(v) == 1}
-            given, payoff = (
-                {**given, "payoff": payoffs_of(frame.assign(**extra), payoff)},
-                "payoff",
-            )
+            frame = to_frame(schema, rows).assign(**extra)
+            given, payoff = {**given, "payoff": payoffs_of(frame, payoff)}, "payoff"
         self.payoffs = _numbers(given, payoff, "payoff", len(rows))
         if isinstance(propensity, numbers.Real):
             self.propensities = np.full(len(rows), float(propensity))
@@ -64,7 +65,12 @@ class LoggedRounds:
         self.offered, self.logged = actions.firsts, actions.positions(rows)
         """The first position in the table of each of its actions, and of each logged one or -1."""
         self.rounds = Rounds(
-            rows, self.logged, self.payoffs, self.propensities, self._chances(chances, actions)
+            rows,
+            self.logged,
+            self.payoffs,
+            self.propensities,
+            self._chances(chances, actions),
+            extra,
         )
         others = [
             part
@@ -107,6 +113,15 @@ class LoggedRounds:
 
     def _known(self, columns: Sequence[Column], row: int) -> dict[str, Any]:
         return {c.name: self._values[c][row] for c in columns if pd.notna(self._rows[row, c.start])}
+
+
+def _without_roles(table: Any, schema: Schema) -> Any:
+    """Take the headers of `Bandit.decisions`, such as action_price, for the model's names."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    names = {f"{role}_{n}": n for role in ("action", "context", "outcome") for n in schema.by_name}
+    names = {old: new for old, new in names.items() if old in table and old not in schema.by_name}
+    return table.drop(columns=[*names.values()], errors="ignore").rename(columns=names)
 
 
 def _numbers(given: Mapping[str, Any], name: Any, option: str, length: int) -> np.ndarray:

@@ -27,11 +27,11 @@ class Averages(NamedTuple):
     shares: np.ndarray
     """Of the contexts in which each action is the best by its mean."""
     sign: float
-    among_allowed: bool
+    is_rival: np.ndarray
 
     @classmethod
     def of(cls, report: Report, rows: np.ndarray, *, among_allowed: bool = False) -> "Averages":
-        """With `among_allowed`, an action that is ruled out is no rival, even if it may be safe."""
+        """With `among_allowed`, an action that is never tried is no rival, even if safe."""
         problem, thetas, sign = report.problem, report.thetas, report.sign
         actions, model = problem.actions, problem.model
         read = [problem.reward, *(quantity_bounded(model, each) for each in report.constraints)]
@@ -41,17 +41,20 @@ class Averages(NamedTuple):
         require_cells("rewards", **sizes)
         values, losses = np.zeros((len(thetas), actions.count + 1)), np.zeros(actions.count + 1)
         is_safe, is_allowed = np.ones(values.shape, bool), np.ones(len(losses), bool)
+        is_rival = is_allowed.copy()
         shares, order = np.zeros(actions.count), np.arange(len(losses))
         for row, weight in zip(contexts, np.bincount(group) / len(rows), strict=True):
             here = report.within(row)
             scores, safe = sign * here.problem.rewards(thetas), here.is_safe()
             order[-1], allowed = here.advice(scores)
+            rivals = here.is_open() if among_allowed else np.ones(actions.count, bool)
+            is_rival &= rivals[order]
             values += weight * scores[:, order]
-            losses += weight * here.losses(scores, safe & allowed if among_allowed else safe)[order]
+            losses += weight * here.losses(scores, safe & rivals)[order]
             is_safe &= safe[:, order]
             is_allowed &= allowed[order]
             shares[order[-1]] += weight
-        return cls(sign * values, losses, is_safe, is_allowed, shares, sign, among_allowed)
+        return cls(sign * values, losses, is_safe, is_allowed, shares, sign, is_rival)
 
     def table(self, baseline: int, probability: float) -> pd.DataFrame:
         tail = (1 - require_rate("probability", probability)) / 2
@@ -60,7 +63,7 @@ class Averages(NamedTuple):
             lifts = np.where(values == base, 0, values - base)
             ratios = lifts / base if (base > 0).all() else lifts * np.nan
         ends = np.quantile([lifts, ratios], [tail, 1 - tail], axis=1, method="inverted_cdf")
-        is_rival = (self.is_safe & (self.is_allowed | (not self.among_allowed)))[:, :-1]
+        is_rival = (self.is_safe & self.is_rival)[:, :-1]
         scores = np.where(is_rival, self.sign * values[:, :-1], -np.inf)
         is_best = (scores == scores.max(axis=1, keepdims=True)) & is_rival
         chances = np.mean(is_best / np.maximum(is_best.sum(axis=1, keepdims=True), 1), axis=0)

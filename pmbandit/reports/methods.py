@@ -317,13 +317,15 @@ class Reporting(ABC):
         report, _ = self._population([{}], actions, None, False, 400)
         table, known = report.problem.actions, self._model.schema.by_name
 
+        answers: dict[bytes, np.ndarray] = {}
+
         def choose(context: Mapping[str, Any]) -> Any:
-            here = report.within(
-                table.context_row({n: v for n, v in context.items() if n in known}, ())
-            )
-            return np.bincount(
-                [here.advice(here.problem.rewards(here.thetas))[0]], minlength=table.count
-            )
+            row = table.context_row({n: v for n, v in context.items() if n in known}, ())
+            if row.tobytes() not in answers:
+                here = report.within(row)
+                best, _ = here.advice(here.problem.rewards(here.thetas))
+                answers[row.tobytes()] = np.bincount([best], minlength=table.count)
+            return answers[row.tobytes()]
 
         return choose
 
@@ -339,6 +341,8 @@ class Reporting(ABC):
                 [reward, *(quantity_bounded(model, c) for c in constraints)], encoded
             )
             rows = recent_contexts(self._state.log, self._rows(), cells, encoded)
+            if np.isnan(rows[:, cells]).any():
+                raise DataError("The log has no contexts yet. Pass a table of them as contexts=.")
         else:
             rows = context_rows(contexts, encoded)
         return self._reporting(

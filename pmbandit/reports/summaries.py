@@ -158,6 +158,13 @@ class Report:
             return int(self._limits.safety(table).argmax()), is_allowed
         return np.flatnonzero(is_allowed).item(scores.mean(axis=0)[is_allowed].argmax()), is_allowed
 
+    def is_open(self) -> np.ndarray:
+        """Say which actions of a table no constraint with a probability rules out."""
+        sure = tuple(each for each in self.constraints if each.probability)
+        return (
+            self._limits._replace(constraints=sure).shortfalls(self.problem.actions.examples) == 0
+        )
+
     @property
     def _limits(self) -> Limits:
         return Limits(self.problem, self.constraints, self.thetas)

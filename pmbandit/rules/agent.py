@@ -106,4 +106,8 @@ class Agent:
         _, best, theta, value = outlook._found
         if choice is not best or theta is not draw.theta:
             value = problem.value(draw.theta, choice)
+        if self.constraints:
+            draw = draw._replace(
+                diagnostics={**draw.diagnostics, "meets_constraints": outlook._is_safe}
+            )
         return outlook._posterior, (choice, draw, value, outlook._doubt, propensity, chances)

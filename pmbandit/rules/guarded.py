@@ -42,7 +42,7 @@ def from_set(agent: Agent, outlook: Outlook) -> Choice:
             ConstraintWarning,
         )
     else:
-        warn_unsafe(agent.constraints)
+        _note_unsafe(agent, outlook)
     return choice
 
 
@@ -54,7 +54,7 @@ def from_table(agent: Agent, outlook: Outlook) -> tuple[Choice, float | None, np
     (mask,), (is_empty,) = screen.masks(np.atleast_2d(theta))
     choice, position = _run(outlook, problem, mask)
     if is_empty:
-        warn_unsafe(agent.constraints)
+        _note_unsafe(agent, outlook)
 
     floors, chances = floors * mask, None
     if agent.is_plain and outlook._batch.shared:  # Its own draw is among the others.
@@ -73,6 +73,11 @@ def from_table(agent: Agent, outlook: Outlook) -> tuple[Choice, float | None, np
         return choice, None, None
     firsts = problem.actions.firsts
     return choice, min(float(chances[firsts == firsts[position]].sum()), 1.0), chances
+
+
+def _note_unsafe(agent: Agent, outlook: Outlook) -> None:
+    outlook._is_safe = False
+    warn_unsafe(agent.constraints)
 
 
 def _limits(agent: Agent, outlook: Outlook) -> Limits:
@@ -125,7 +130,7 @@ def _run(outlook: Outlook, problem: Problem, mask: np.ndarray) -> tuple[Choice, 
     outlook._problem = part = narrowed(problem, mask)
     outlook.actions = part.actions.set
     choice = outlook._choice()
-    outlook._problem, outlook._held = problem, None
+    outlook._problem = problem
     return choice, np.flatnonzero(mask).item(choice.index)  # type: ignore[arg-type]
 
 
@@ -144,17 +149,21 @@ def _counts(
 ) -> np.ndarray:
     """Run the rule as often as there are θ, which stand in for its fresh draws."""
     problem, rng, masks = outlook._problem, outlook._rng, screen.masks(thetas)[0]
-    counts = np.zeros(problem.actions.count)
+    kinds, kind = np.unique(masks, axis=0, return_inverse=True)
+    counts, kind = np.zeros(problem.actions.count), np.broadcast_to(kind.ravel(), len(thetas))
     outlook._stand_ins = (thetas[rng.integers(len(thetas))] for _ in repeat(None))
-    for done, theta in enumerate(thetas):
-        mask = masks[done % len(masks)]
-        outlook._held = theta if screen.drawn else None
-        counts += floors * mask
-        counts[_run(outlook, problem, mask)[1]] += max(1 - (floors * mask).sum(), 0)
-        if not done:  # That run may have renewed the pool.
-            state = repr(rng.bit_generator.state)
-        is_due = done == _FEW_REPEATS and isinstance(agent.rule, ShippedRule) and not screen.drawn
-        if is_due and state == repr(rng.bit_generator.state):
-            break
-    outlook._stand_ins = None
+    for number, mask in enumerate(kinds):
+        own, chosen = thetas[kind == number], []
+        for theta in own:
+            outlook._held = theta if screen.drawn else None
+            chosen.append(_run(outlook, problem, mask)[1])
+            has_drawn = bool(screen.drawn) and outlook._held is None
+            if len(chosen) == 1:  # That run may have renewed the pool.
+                state = repr(rng.bit_generator.state)
+            is_due = len(chosen) == _FEW_REPEATS and isinstance(agent.rule, ShippedRule)
+            if is_due and not has_drawn and state == repr(rng.bit_generator.state):
+                break
+        shares = np.bincount(chosen, minlength=len(counts)) / len(chosen)
+        counts += len(own) * (floors * mask + max(1 - (floors * mask).sum(), 0) * shares)
+    outlook._stand_ins = outlook._held = None
     return counts

@@ -55,7 +55,7 @@ class Outlook:
     __slots__ = (
         *("actions", "context", "_posterior", "_problem", "_round", "_rng", "_agent", "_log"),
         *("_batch", "_draw", "_doubt", "_found", "_stand_ins", "_has_told_round", "_picked"),
-        *("_limits", "_held"),
+        *("_limits", "_held", "_is_safe"),
     )
 
     def __init__(
@@ -71,7 +71,7 @@ class Outlook:
         self.actions, self.context = problem.actions.set, problem.context
         self._agent, self._posterior, self._problem = agent, posterior, problem
         self._round, self._rng, self._log, self._batch = round, rng, log, batch
-        self._has_told_round, self._picked = False, 0
+        self._has_told_round, self._picked, self._is_safe = False, 0, True
         self._draw: Draw | None = None
         self._doubt: str | None = None
         self._stand_ins: Iterator[np.ndarray] | None = None

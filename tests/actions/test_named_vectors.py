@@ -102,3 +102,16 @@ def test_scaling_a_row_changes_nothing(powers, seed, is_whole):
     plain = vertex(slope, A_ub=rows, b_ub=[5] * 3, integrality=int(is_whole))
     scaled = vertex(slope, A_ub=rows * scales[:, None], b_ub=5 * scales, integrality=int(is_whole))
     assert scaled == pytest.approx(plain, abs=1e-7)
+
+
+def test_bounds_may_be_a_frame_with_a_column_for_each_name():
+    bounds = pd.DataFrame({"minutes": [0, 3], "heat": [100, 200]})
+    assert pb.Polytope(NAMES[:2], bounds=bounds).bounds.tolist() == [[100, 200], [0, 3]]
+
+
+@pytest.mark.parametrize("gate", [1e7, 1e9, 1e11])
+def test_a_huge_gate_suits_a_curved_reward_too(gate):
+    bounds = {"heat": (0, 20), "minutes": (0, 9), "stirs": (0, 1)}
+    rows = [{"heat": 1, "stirs": -gate}]
+    actions = pb.Polytope(NAMES, A_ub=rows, b_ub=[0], bounds=bounds, integrality={"stirs": 1})
+    assert best(actions) == pytest.approx({"heat": 8, "minutes": 6, "stirs": 1}, abs=1e-3)

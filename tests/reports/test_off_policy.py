@@ -73,10 +73,6 @@ def played(bandit, batches=10, size=300):
     return bandit
 
 
-def as_log(bandit):
-    return bandit.history.assign(propensity=bandit.decisions["propensity"].to_numpy())
-
-
 def test_every_form_of_policy_gets_its_value(tmp_path):
     bandit = played(arms(tmp_path / "run.db", floor=0.1), size=150)
     policies = {
@@ -85,7 +81,7 @@ def test_every_form_of_policy_gets_its_value(tmp_path):
         "mapping": {"arm": "A"},
         "function": lambda context: "A",
         "chances": [0.5, 0, 0.5],
-        "series": pd.Series({"C": 0.5, "A": 0.5}),
+        "series": {"C": 0.5, "A": 0.5},
         "belief": bandit,
     }
     own = arms(tmp_path / "run.db").evaluate(policies, probability=0.999)
@@ -97,8 +93,8 @@ def test_every_form_of_policy_gets_its_value(tmp_path):
         "propensities": bandit.propensities[[*"CAB"]],
         "probability": 0.999,
     }
-    other = pb.evaluate(beta_arms(), [*"ABC"], as_log(bandit), **options)
-    pd.testing.assert_frame_equal(own, other, atol=0.01)
+    other = pb.evaluate(beta_arms(), [*"ABC"], bandit.decisions, **options)
+    pd.testing.assert_frame_equal(own, other, atol=0.01, rtol=0.01)
 
 
 def test_a_policy_reads_the_context_and_the_payoff_may_be_a_function():
@@ -114,7 +110,7 @@ def test_a_policy_reads_the_context_and_the_payoff_may_be_a_function():
     with pytest.raises(pb.DataError, match="payoff="):
         bandit.evaluate(policies)
     options = {"payoff": lambda rows: 10 * rows["sold"], "probability": 0.999}
-    log = as_log_of_decisions(bandit)
+    log = bandit.decisions
     for found in (
         bandit.evaluate(policies, **options),
         pb.evaluate(segmented(), {"offer": OFFERS}, log, policies=policies, **options),
@@ -123,15 +119,11 @@ def test_a_policy_reads_the_context_and_the_payoff_may_be_a_function():
         assert found["upper"]["contrary"] < found["lower"]["belief"]
 
 
-def as_log_of_decisions(bandit):
-    return bandit.decisions.rename(columns=lambda name: name.rpartition("_")[2])
-
-
 def test_a_log_that_has_settled_is_said_not_to_cover_the_uniform_policy():
     bandit, policies = played(arms(propensities=True)), {"uniform": UNIFORM}
     for value in (pb.replay, pb.evaluate):
         with pytest.warns(pb.ReplayWarning, match="does not cover"):
-            value(beta_arms(), [*"ABC"], as_log(bandit), policies=policies, random_seed=1)
+            value(beta_arms(), [*"ABC"], bandit.decisions, policies=policies, random_seed=1)
     with pytest.warns(pb.ReplayWarning, match="does not cover"):
         found = bandit.evaluate(policies, probability=0.999).loc["uniform"]
     assert found["lower"] < RATES.mean() < found["upper"] < 0.4
@@ -209,3 +201,12 @@ def test_a_log_without_propensities_or_outcomes_is_refused():
     (bandit := arms(floor=0.1)).ask()
     with pytest.raises(pb.DataError, match="counts yet"):
         bandit.evaluate({"uniform": UNIFORM})
+
+
+def test_a_function_may_read_columns_that_the_model_lacks():
+    rng = np.random.default_rng(1)
+    log = pd.DataFrame({"arm": rng.choice([*"AB"], 1000), "country": rng.choice([*"AB"], 1000)})
+    log["sold"] = log["arm"] == log["country"]
+    options = {"policies": {"local": lambda context: context["country"]}, "propensity": 0.5}
+    with pytest.warns(pb.ReplayWarning, match="events 0"):
+        assert pb.evaluate(beta_arms(), [*"AB"], log, **options)["self_normalized"].item() == 1

@@ -137,3 +137,18 @@ def test_a_notebook_shows_it_in_a_frame_of_its_own(browser):
     )
     assert HOSTILE[1] in tab.frame_locator("iframe").locator("#verdict").inner_text()
     assert tab.locator("h2").count() == 1
+
+
+def test_an_action_that_is_still_tried_keeps_the_experiment_running():
+    model = beta_arms()
+    limit = pb.Constraint(model["p"][model["arm"]], upper=0.45)
+    page = arms(None, counts(A=(1, 59)), constraints=limit).report()
+    assert section(page, "verdict").startswith("Keep running.")
+
+
+def test_each_context_of_a_continuous_set_gets_what_recommend_gives():
+    bandit, contexts = boxed(), {"z": np.linspace(0.1, 0.8, 8).round(1)}
+    text = section(bandit.report(contexts=contexts), "segments")
+    shown = {float(z): float(x) for z, x in re.findall(r"z (\S+) \d+% x (\S+)", text)}
+    expected = {z: bandit.recommend({"z": z}).action["x"] for z in contexts["z"]}
+    assert shown == pytest.approx(expected, abs=0.04)

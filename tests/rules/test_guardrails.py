@@ -262,3 +262,25 @@ def test_a_slow_batch_shows_progress_and_can_be_interrupted(monkeypatch, capsys)
         bandit.ask_batch(9)
     assert bandit.decisions.empty and "Decisions" in capsys.readouterr().err
     assert [each.id for each in bandit.ask_batch(4)] == [0, 1, 2, 3]
+
+
+def test_distinctness_never_breaks_a_constraint():
+    narrow = sloped(pb.Box(x=(0, 20)), upper=1).ask_batch([{"z": 0.1}] * 6, distinct=True)
+    doses = {decision.action["x"] for decision in narrow}
+    assert len(doses) == 6 and max(doses) < 0.72
+    bandit = arms(constraints=pb.Constraint(rate(), upper=0.58, probability=0.7))
+    with pytest.raises(pb.DataError, match="no room"):
+        bandit.ask_batch(3, distinct=True)
+
+
+def test_a_decision_says_whether_it_met_the_constraints():
+    assert sloped(pb.Box(x=(0, 1))).ask({"z": 0.1}).diagnostics["meets_constraints"]
+    with pytest.warns(pb.ConstraintWarning):
+        assert not sloped({"x": [5, 6]}).ask({"z": 0.1}).diagnostics["meets_constraints"]
+
+
+def test_a_steady_rules_chances_follow_what_the_draw_allows():
+    options = {"constraints": pb.Constraint(rate(), upper=0.6), "propensities": 2000}
+    _, b, c = RATES.cdf(0.6)
+    expected = [(1 - b) * (1 - c), b * (1 - c), c]
+    assert arms(rule=Greedy(), **options).ask().propensities == pytest.approx(expected, abs=0.04)

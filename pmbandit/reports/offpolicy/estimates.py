@@ -8,7 +8,8 @@ and others, 2021). The interval departs from theirs by allowing for skew and for
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # It loads each subpackage at first use.
@@ -29,6 +30,8 @@ class Rounds(NamedTuple):
     propensities: np.ndarray
     chances: np.ndarray | None
     """By round and action, if the log has them all."""
+    others: Mapping[str, list[Any]] | None = None
+    """Of a log that is not a bandit's own, the columns that the model lacks."""
 
 
 def estimates(

@@ -42,7 +42,9 @@ def _fixed(policy: Any, actions: EncodedActions, what: str) -> Fixed | np.ndarra
 
 
 def _chances(answer: Any, actions: EncodedActions, what: str) -> np.ndarray:
-    """Read an action, or else a chance for each: by position, or as a Series by action."""
+    """Read an action, or else a chance for each: by position, or by action."""
+    if isinstance(answer, Mapping) and not answer.keys() & actions.columns.keys():
+        answer = pd.Series(answer, dtype=object)
     found = np.zeros(actions.count)
     is_action = isinstance(answer, pd.Series) and set(answer.index) == actions.columns.keys()
     if is_action or not isinstance(answer, list | np.ndarray | pd.Series) or not np.ndim(answer):
@@ -62,21 +64,20 @@ def _chances(answer: Any, actions: EncodedActions, what: str) -> np.ndarray:
 
 
 def chances_by_round(
-    policy: Fixed | np.ndarray, actions: EncodedActions, rows: np.ndarray
+    policy: Fixed | np.ndarray, actions: EncodedActions, rows: np.ndarray, others: Any
 ) -> np.ndarray:
+    """`others` has any columns that the model lacks, which a function may read too."""
     if not callable(policy):
         return np.broadcast_to(policy, (len(rows), actions.count))
     contexts, group = distinct(rows, ~(actions.is_filled | actions.schema.is_outcome))
-    known = [c for c in actions.schema.flat_columns if not np.isnan(contexts[:, c.start]).all()]
-    values = [decode(column, contexts).tolist() for column in known]
-    found = [
-        policy(
-            {
-                c.name: each[at]
-                for c, each in zip(known, values, strict=True)
-                if row[c.start] == row[c.start]
-            }
-        )
-        for at, row in enumerate(contexts)
-    ]
-    return np.array(found)[group]
+    named: list[dict[str, Any]] = [{} for _ in contexts]
+    for column in actions.schema.flat_columns:
+        values = decode(column, contexts).tolist()
+        for place in np.flatnonzero(~np.isnan(contexts[:, column.start])):
+            named[place][column.name] = values[place]
+    if not others:
+        return np.array([*map(policy, named)])[group]
+    pairs = zip(group, zip(*others.values(), strict=True), strict=True)
+    return np.array(
+        [policy(dict(zip(others, rest, strict=True)) | named[at]) for at, rest in pairs]
+    )

@@ -54,8 +54,9 @@ def valued(
     has_contexts = (
         len(distinct(rounds.rows, ~(actions.is_filled | actions.schema.is_outcome))[0]) > 1
     )
+    has_contexts |= rounds.others is not None  # Its policy may have read what it does not show.
     for policy in named.values():
-        chances = chances_by_round(policy, actions, rounds.rows)
+        chances = chances_by_round(policy, actions, rounds.rows, rounds.others)
         line = estimates(rounds, chances, predicted, probability, has_contexts=has_contexts)
         is_used = (rounds.positions >= 0) & (chances[np.arange(len(chances)), rounds.positions] > 0)
         lines.append(

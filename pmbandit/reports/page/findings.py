@@ -20,7 +20,7 @@ from pmbandit.state import State
 SURE, SMALL_LOSS = 0.95, 0.05
 """To stop, a choice must be this likely to be the best, or risk only this share of its lift."""
 _MOST_SHOWN, _MOST_SEGMENTS, _MOST_CONTEXTS = 8, 12, 500
-_SEARCHED_CONTEXTS, _RIVALS, _TRIED = 4, 24, 60
+_SEARCHED_CONTEXTS, _RIVALS, _FEWEST_RIVALS, _TRIED = 24, 24, 4, 60
 
 
 class Sources(NamedTuple):
@@ -44,13 +44,11 @@ class Findings:
         read = [report.problem.reward, *(quantity_bounded(model, c) for c in report.constraints)]
         self.cells, self.lines = cells_read(read, self.offered), state.log.lines()
         self.outcomes = len(state.rows(sources.now))
-        self.contexts, self.is_sample = (
-            len(rows),
-            len(distinct(rows, self.cells)[0]) > _MOST_CONTEXTS,
-        )
-        kept = sources.rng.permutation(len(rows))[: _MOST_CONTEXTS if self.is_sample else None]
-        self.rows, self._segments = rows[kept], segments.iloc[kept].reset_index(drop=True)
         self.is_table = self.offered.set.is_table or self.offered.set.several
+        most = _MOST_CONTEXTS if self.is_table else _SEARCHED_CONTEXTS
+        self.contexts, self.is_sample = len(rows), len(distinct(rows, self.cells)[0]) > most
+        kept = sources.rng.permutation(len(rows))[: most if self.is_sample else None]
+        self.rows, self._segments = rows[kept], segments.iloc[kept].reset_index(drop=True)
         self.actions, rivals = (
             (EncodedActions(model.schema, Finite(self.offered.examples)), 0)
             if self.is_table
@@ -64,7 +62,7 @@ class Findings:
         self.table = self.averages.table(self.baseline, 0.9)
         self._is_listed = self.actions.firsts == np.arange(self.actions.count)
         self._is_listed[self.actions.count - rivals :] = False
-        self.leader = self._leader(self.averages)
+        self.leader = self._leader(self.averages, self._is_listed)
         self.played = self.actions.positions(self.lines["rows"])
         order = np.argsort(-self.table["mean"].to_numpy()[:-1], kind="stable")
         first = dict.fromkeys([self.leader, self.baseline, *order[self._is_listed[order]].tolist()])
@@ -95,7 +93,7 @@ class Findings:
             "is_baseline": self.leader == self.baseline and not is_personal,
             "has_chance": has_chance,
             "is_safe": is_safe,
-            "is_sure": is_sure and is_safe and self.outcomes > 0,
+            "is_sure": is_sure and is_safe and self.outcomes > 0 and not self.offered.set.several,
         }
 
     def lifts(self) -> list[dict[str, Any]]:
@@ -111,6 +109,7 @@ class Findings:
                 "name": self.name(place) if place < self.actions.count else None,
                 "is_baseline": place == self.baseline,
                 "is_allowed": self.averages.is_allowed[place],
+                "is_tried": self.is_table and self.averages.is_rival[place],
                 "bar": np.clip(
                     100 * (np.array([0, *line[["lower", "lift", "upper"]]]) - low) / width, 0, 100
                 ).round(1),
@@ -139,7 +138,7 @@ class Findings:
             averages = Averages.of(
                 self.report, self.rows[names == name], among_allowed=self.is_table
             )
-            leader = self._leader(averages)
+            leader = self._leader(averages, self.actions.firsts == np.arange(self.actions.count))
             line = averages.table(self.baseline, 0.9).iloc[leader]
             own = {"segment": name, "share": share, "name": self.name(leader)}
             found.append(
@@ -172,32 +171,29 @@ class Findings:
             )
         return found
 
-    def _leader(self, averages: Averages) -> int:
-        is_allowed = averages.is_allowed[:-1] & self._is_listed
+    def _leader(self, averages: Averages, is_listed: np.ndarray) -> int:
+        is_allowed = averages.is_allowed[:-1] & is_listed
         scores = averages.values if is_allowed.any() else averages.is_safe
-        places = np.flatnonzero(is_allowed if is_allowed.any() else self._is_listed)
+        places = np.flatnonzero(is_allowed if is_allowed.any() else is_listed)
         return places.item(scores.mean(axis=0)[places].argmax())
 
     def _candidates(self) -> tuple[EncodedActions, int]:
-        """Return the baseline, the best in common contexts, some tried, and lastly rivals."""
+        """Return the baseline, the best in each context, some tried, and lastly rivals."""
         report, _, _, baseline, _, _, optimizer, rng = self.sources
-        offered, (contexts, group) = self.offered, distinct(self.rows, self.cells)
-        common = contexts[np.argsort(-np.bincount(group))[:_SEARCHED_CONTEXTS]]
+        offered, (contexts, _) = self.offered, distinct(self.rows, self.cells)
         best = [
-            offered.rows(report.within(row).best(optimizer, rng), offered.blank) for row in common
+            offered.rows(report.within(row).best(optimizer, rng), offered.blank) for row in contexts
         ]
+        each = max(_RIVALS // len(contexts), _FEWEST_RIVALS)
         singles = (
-            replace(report, thetas=theta[None]) for theta in rng.choice(report.thetas, _RIVALS)
+            replace(report.within(row), thetas=theta[None])
+            for row in contexts
+            for theta in rng.choice(report.thetas, each)
         )
-        rivals = [
-            offered.rows(
-                one.within(contexts[rng.choice(group)]).best(optimizer, rng), offered.blank
-            )
-            for one in singles
-        ]
+        rivals = [offered.rows(one.best(optimizer, rng), offered.blank) for one in singles]
         tried = self.lines["rows"][~np.isnan(self.lines["rows"][:, offered.is_filled]).any(axis=1)]
         tried = tried[~self.sources.state.log.is_foreign(offered.schema, tried)]
         first = tried[:1] if baseline is None else offered.row_of(baseline, "baseline")[None]
         rows = np.vstack([first, *best, tried[-_TRIED:], *rivals])
         table = Finite({name: decode(column, rows) for name, column in offered.columns.items()})
-        return EncodedActions(offered.schema, table), _RIVALS
+        return EncodedActions(offered.schema, table), len(rivals)

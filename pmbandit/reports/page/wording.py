@@ -44,6 +44,8 @@ def shown(value: Any) -> str:
 
 def action_name(actions: EncodedActions, position: int) -> str:
     row = actions.fill({name: v[[position]] for name, v in actions.encoded.items()}, actions.blank)
+    sizes = np.abs(actions.cells).max(axis=0)
+    row[:, actions.is_filled] *= np.abs(row[:, actions.is_filled]) > 1e-12 * sizes  # Round-off.
     values = ((name, decode(column, row)[0]) for name, column in actions.columns.items())
     return ", ".join(v if isinstance(v, str) else f"{name} {shown(v)}" for name, v in values)
 

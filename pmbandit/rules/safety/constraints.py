@@ -95,15 +95,16 @@ def round_off(constraint: Constraint) -> float:
     return 1e-9 * max(abs(constraint.lower or 0), abs(constraint.upper or 0)) or 1e-12
 
 
-def posed(constraint: Constraint, problem: Problem) -> Problem:
-    """Return the problem whose reward is a constraint's quantity."""
-    quantity = quantity_bounded(problem.model, constraint)
-    problem.actions.require_given(problem.row, quantity.read, f"The constraint {constraint}")
-    return problem._replace(reward=quantity)
-
-
-def margins(constraint: Constraint, values: np.ndarray) -> np.ndarray:
-    """Return how far values lie within the bounds. It is negative where they break one."""
+def margins(
+    constraint: Constraint, problem: Problem, thetas: np.ndarray, candidates: Any
+) -> np.ndarray:
+    """Return by draw how far each candidate is within the bounds, or less than 0 if it is not."""
+    quantity, name = quantity_bounded(problem.model, constraint), f"The constraint {constraint}"
+    problem.actions.require_given(problem.row, quantity.read, name)
+    try:
+        values = problem._replace(reward=quantity).rewards(thetas, candidates)
+    except ModelError as error:
+        raise ModelError(f"{name} must be defined wherever a reward is. {error}") from None
     below = math.inf if constraint.upper is None else constraint.upper - values
     above = math.inf if constraint.lower is None else values - constraint.lower
     return np.minimum(below, above) + round_off(constraint)
@@ -113,5 +114,4 @@ def holding(
     constraints: Sequence[Constraint], problem: Problem, thetas: np.ndarray, candidates: Any = None
 ) -> np.ndarray:
     """Say under which draws each candidate, or each action of the table, keeps them all."""
-    values = (posed(each, problem).rewards(thetas, candidates) for each in constraints)
-    return np.all([margins(*pair) >= 0 for pair in zip(constraints, values, strict=True)], axis=0)
+    return np.all([margins(each, problem, thetas, candidates) >= 0 for each in constraints], axis=0)

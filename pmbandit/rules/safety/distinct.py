@@ -10,7 +10,7 @@ from pmbandit.errors import DataError
 
 _APART = 0.05
 """Continuous actions differ if a column does by this share of its range, or less in a crowd."""
-_SAMPLES = 32
+_SAMPLES, _MOST_HALVINGS = 32, 10
 
 
 class Taken:
@@ -23,7 +23,7 @@ class Taken:
             )
         self.actions = actions
         self.rows = rows[~np.isnan(rows[:, actions.is_filled]).any(axis=1)]
-        self._pending, self._count = len(self.rows), count
+        self._pending, self._count, self._halvings = len(self.rows), count, 0
         if actions.set.is_table:
             if len(np.unique(actions.firsts[self.is_free()])) < count:
                 raise self.exhausted()
@@ -40,6 +40,12 @@ class Taken:
     def add(self, rows: np.ndarray) -> None:
         self.rows = np.vstack([self.rows, rows])
 
+    def narrow(self) -> bool:
+        """Halve the distance that counts as distinct, unless it is already tiny."""
+        self._halvings += 1
+        self._gaps = self._gaps / 2
+        return self._halvings <= _MOST_HALVINGS
+
     def is_free(self) -> np.ndarray:
         """Say which actions of a table are still to be had."""
         return ~np.isin(self.actions.firsts, self.actions.positions(self.rows))
@@ -55,6 +61,6 @@ class Taken:
 
     def exhausted(self) -> DataError:
         return DataError(
-            f"{self.actions.set!r} has no room for {self._count} distinct actions beside the "
-            f"{self._pending} that are pending. Ask for fewer, or tell or close the pending ones."
+            f"{self.actions.set!r} has no room for {self._count} distinct allowed actions beside "
+            f"the {self._pending} pending. Ask for fewer, or tell or close the pending ones."
         )

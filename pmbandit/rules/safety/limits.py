@@ -11,7 +11,7 @@ from pmbandit.errors import ConstraintWarning, warn
 from pmbandit.optimizers.protocol import AUTO, Effort, Objective, Optimizer
 from pmbandit.optimizers.scores import one_row
 from pmbandit.problem import Problem
-from pmbandit.rules.safety.constraints import Constraints, margins, posed, round_off
+from pmbandit.rules.safety.constraints import Constraints, margins, round_off
 from pmbandit.rules.safety.distinct import Taken
 
 _RULED_OUT = -1e100
@@ -70,6 +70,12 @@ class Limits(NamedTuple):
         choice = self.nearest(f, rng, optimizer)
         if self.allows(choice):
             return choice
+        if self.taken and (free := self._replace(taken=None)).allows(
+            free.nearest(f, rng, optimizer)
+        ):
+            if not self.taken.narrow():
+                raise self.taken.exhausted()
+            return self.best(f, rng, optimizer)
         unbounded = self._replace(constraints=())
         choice = unbounded.nearest(self.safety, rng, optimizer)  # type: ignore[arg-type]
         if self.taken and not unbounded.allows(choice):
@@ -77,11 +83,11 @@ class Limits(NamedTuple):
         return choice
 
     def _margins(self, constraint: Any, thetas: np.ndarray, candidates: Mapping[str, Any]) -> Any:
-        problem, count = posed(constraint, self.problem), len(next(iter(candidates.values())))
+        count = len(next(iter(candidates.values())))
         step = max(_CELLS // len(thetas), 1)
         for part in (slice(start, start + step) for start in range(0, count, step)):
             some = candidates if count <= step else {n: v[part] for n, v in candidates.items()}
-            yield part, margins(constraint, problem.rewards(thetas, some))
+            yield part, margins(constraint, self.problem, thetas, some)
 
 
 def warn_unsafe(constraints: Constraints) -> None:

@@ -12,7 +12,7 @@ from pmbandit.rules.safety.limits import Limits
 
 
 class Screen:
-    """Distinctness comes first, then the constraints, and then caution among what is left.
+    """Constraints and distinctness come first, and then caution among what is left.
 
     `bounds` are caution's lower credible bounds.
     """
@@ -23,7 +23,10 @@ class Screen:
         self.drawn = [each for each in constraints if each.probability is None]
         self._is_free = limits.taken.is_free() if limits.taken else np.ones(actions.count, bool)
         sure = limits._replace(constraints=tuple(c for c in constraints if c not in self.drawn))
-        self._is_allowed = self._is_free & (sure.shortfalls(actions.examples) == 0)
+        is_allowed = sure.shortfalls(actions.examples) == 0
+        self._is_allowed = self._is_free & is_allowed
+        if limits.taken and is_allowed.any() and not self._is_allowed.any():
+            raise limits.taken.exhausted()
 
     def masks(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Say what is kept under each θ, and whether nothing qualified. One row may serve all."""
