@@ -87,7 +87,8 @@ def assert_kills_lose_nothing(storage, kills, server=None):
     assert made["value"][list(asked)].tolist() == list(asked.values())
     assert made["outcome_sold"][list(told)].tolist() == list(told.values())
     assert observed.keys() <= {json.loads(key) for (key,) in keys} and len(set(keys)) == len(keys)
-    assert made["value"][made["value"].diff() != 0].is_unique  # A chain may stand still.
+    batches = made["value"].to_numpy().reshape(-1, 3)  # One draw may repeat, as a chain can stay.
+    assert len(np.unique(batches, axis=0)) == len(batches)
     assert len(bandit.history) == (made["status"] == "told").sum() + 3 * len(keys)
     assert len(made) % 3 == len(bandit.history) % 3 == 0
     # Each death may leave one call that was committed, but not yet acknowledged.
