@@ -25,7 +25,7 @@ import pymc as pm
 import pmbandit as pb
 
 GRID = np.linspace(1, 20, 39)
-LAG = 0.0095
+LAG = 0.0048
 SPAWN = multiprocessing.get_context("spawn")
 
 

@@ -48,7 +48,7 @@ class CompressedRows:
                 if earlier is not None:
                     is_told &= np.isnan(earlier[:, start])
                 if is_told.any():
-                    self._load(number, block, rows[is_told])
+                    self._load(number, block, rows if is_told.all() else rows[is_told])
                 continue
             for position in range(len(rows)):
                 is_new = earlier is None or math.isnan(earlier.item(position, start))

@@ -26,6 +26,7 @@ def merged_block(block: Block, arrays: Sequence[np.ndarray]) -> tuple[list[np.nd
     first, group = _groups(key_matrix(block, arrays))
     weights = np.bincount(group, arrays[0], len(first))
     if block.pooled is None:
+        del group
         return [weights, *(array[first] for array in arrays[1:])], first[:0]
     values, pairs = arrays[block.pooled_place], np.flatnonzero(np.bincount(group) > 1)
     means = np.bincount(group, arrays[0] * values) / weights

@@ -24,7 +24,7 @@ from pmbandit.model import CompiledModel
 _CHUNK = 2000
 """How many events are read at a time."""
 _MOST_UNARCHIVED = 200_000
-_FEWEST_UNSAVED, _UNSAVED_SHARE = 2000, 0.01
+_FEWEST_UNSAVED, _UNSAVED_SHARE = 2000, 0.005
 """A checkpoint is due after so many events and observed rows, and this share of those before."""
 _ALWAYS_CHECKED = 200_000
 """With more events, the file's structure is checked only if they must all be read anyway."""
