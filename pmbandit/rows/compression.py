@@ -103,7 +103,10 @@ class CompressedRows:
         slot = self.table.counts[number]
         if slot == len(self.table.arrays[number][0]):
             arrays = list(self.table.arrays)
-            arrays[number] = [np.concatenate([a, np.empty_like(a)]) for a in arrays[number]]
+            room = max(slot // 4, 8)
+            arrays[number] = [
+                np.concatenate([a, np.empty((room, *a.shape[1:]))]) for a in arrays[number]
+            ]
             self.table = Table(arrays, self.table.counts)
         weights, *columns = self.table.arrays[number]
         weights[slot] = 1.0
