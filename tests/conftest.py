@@ -11,6 +11,8 @@ LONG = {
     "test_killed_writers_lose_and_duplicate_nothing_in_a_file": ["1000"],
     "test_killed_writers_and_servers_lose_and_duplicate_nothing": ["1000"],
     "test_any_sequence_of_calls_agrees_with_the_plain_model": ["sqlite-60", "postgres-60"],
+    "test_an_example_runs": ["benchmarks/*", "email_campaign.py", "interval_*", "lab_batches.py"],
+    "test_four_processes_share_a_file": ["True"],
     "test_twelve_such_switches": ["*"],
     "test_the_first_draw_after_a_shock": ["smc-*"],
     "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],
