@@ -12,20 +12,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import platformdirs
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _PACKAGE = Path(__file__).parent
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Do as `numba.njit` does, with a cache if there is anywhere to write one."""
 
-    def decorate(function: Function) -> Function:
+    def decorate(function: Callable[..., Any]) -> Any:
         before, folder = numba.config.CACHE_DIR, _folder()  # type: ignore[attr-defined]
         numba.config.CACHE_DIR = folder or before  # type: ignore[attr-defined]
         try:  # Numba settles a function's folder here and now.
