@@ -15,6 +15,7 @@ from tests.log.helpers import Clock
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+CONTINUES = re.compile(r"The examples continue from \[[^]]+\]\((.+?\.md)#.+?\)")
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,12 +23,15 @@ PAGES = [
 ]
 
 
-def run_blocks(page):
+def run_blocks(page, count=None):
+    """A page that says it continues from another starts with that page's first block."""
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    if link := CONTINUES.search(text):
+        namespace = run_blocks(page.parent / link[1], count=1)
     blocks = list(BLOCK.finditer(text))
     assert len(blocks) == text.count("```python"), "a block is indented, or is not closed"
     with warnings.catch_warnings(action="error", category=pb.SamplerWarning):
-        for block in blocks:
+        for block in blocks[:count]:
             # The blank lines make a traceback give the page's own line numbers.
             source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
             exec(compile(source, page, "exec"), namespace)
@@ -89,6 +93,13 @@ def test_the_daily_job_finds_each_segments_best_offer_through_crashes_and_reruns
         advice = page["open_bandit"]().recommend({"segment": segment}, probability=0.999)
         assert advice.action == {"offer": offer} and advice.lower < 0.4 < advice.upper
     assert is_best.mean() > 0.9
+
+
+def test_a_page_continues_from_only_the_first_block_of_another(tmp_path):
+    (tmp_path / "first.md").write_text("```python\none = 1\n```\n\n```python\none = 0\n```\n")
+    page = tmp_path / "page.md"
+    page.write_text("The examples continue from [it](first.md#top).\n```python\ntwo = one + 1\n```")
+    assert run_blocks(page)["two"] == 2
 
 
 def test_a_broken_block_fails_at_its_line(tmp_path):
