@@ -71,7 +71,7 @@ def heavy_tailed(_):
         theta = pm.Normal("theta", 0, np.sqrt(10), shape=10)
         pm.StudentT("reward", nu=1.5, mu=x @ theta, sigma=1, observed=y)
     grid = (0.8, 1.6, 3.2, 6.4), (0.5, 1, 2, 4)
-    return Problem(model, pb.per_trial(draw_actions), linear(), *grid, 500, 60, 40)
+    return Problem(model, pb.per_trial(draw_actions), linear(), *grid, 500, 180, 40)
 
 
 def hierarchical(_):

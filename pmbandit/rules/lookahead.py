@@ -13,7 +13,7 @@ from pmbandit.rules.outlook import Outlook, ShippedRule
 
 _RECURRENCE = 15.0
 """A choice that recurs can be explored play by play, and given up early, which a plan cannot."""
-_CLEARLY = 3.0
+_CLEARLY = 10.0
 """Another action replaces the hopeful one if it teaches this many times as much for its cost."""
 
 
