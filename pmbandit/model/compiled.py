@@ -23,6 +23,7 @@ from pmbandit.model.functions.likelihood import Likelihood
 from pmbandit.model.functions.prior import PriorDraws
 from pmbandit.model.functions.reward import Reward
 from pmbandit.model.graphs.basic import reads
+from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.python_ops import python_ops
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.layout import join
@@ -134,7 +135,7 @@ class CompiledModel:
 
     @property
     def density_key(self) -> str | None:
-        return native.graph_key(self.density)
+        return self.density.key
 
     @cached_property
     def density_value(self) -> Any:
@@ -156,15 +157,16 @@ class CompiledModel:
                 self.terms,
                 with_gradient=with_gradient,
             )
-            return native.c_function(*graph, self.schema)
+            return native.CFunction(*graph, self.schema)
 
     @cached_property
     def constrain(self) -> Callable[[np.ndarray], np.ndarray]:
         """The map from a position to natural theta."""
         if all(self.source.rvs_to_transforms[rv] is None for rv in self.parameters.variables):
             return np.ndarray.copy
-        outputs = [join(list(self.parameters.natural_values.values()))]
-        function = native.compiled([self.parameters.position], outputs)
+        with native.compiling():
+            outputs = loosened([join(list(self.parameters.natural_values.values()))])
+            function = native.compiled([self.parameters.position], outputs)
         return lambda position: function(position)[0]
 
     @cached_property

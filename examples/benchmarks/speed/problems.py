@@ -77,6 +77,18 @@ def horseshoe(rng):
     return Problem(model, "x", table, table[:, :5] @ rng.normal(0, 8, 5), normal)
 
 
+def network(rng):
+    """Five features, and eight hidden units: 48 weights."""
+    with pm.Model() as model:
+        x = pm.Data("x", np.zeros((0, 5)))
+        hidden = pm.math.tanh(x @ pm.Normal("first", shape=(5, 8)))
+        mean = hidden @ pm.Normal("second", shape=8)
+        pm.Normal("reward", mean, 1, observed=pm.Data("y", np.zeros(0)))
+    table = features(rng, 5)
+    means = np.tanh(table @ rng.normal(size=(5, 8))) @ rng.normal(size=8)
+    return Problem(model, "x", table, means, normal)
+
+
 def pricing():
     with pm.Model() as model:
         price = pm.Data("price", np.zeros(0))

@@ -8,6 +8,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.basic import Variable
 
 from pmbandit.model.graphs.basic import substitute
+from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import gradient, with_fewer_calls, without_blas
 from pmbandit.model.meaning.expressions import Expressions, Term
@@ -46,7 +47,7 @@ def density_graph(
     *,
     with_gradient: bool,
 ) -> tuple[list[Variable], list[Variable]]:
-    """Return the inputs and outputs that `native.c_function` takes."""
+    """Return the inputs and outputs that `native.CFunction` takes."""
     inputs, parts = [parameters.position], []
     for block in schema.blocks:
         weights = pt.vector("weights", dtype="float64")
@@ -60,8 +61,8 @@ def density_graph(
     outputs = substitute(
         [parameters.log_prior, sum(parts[1:], start=parts[0])], parameters.natural_values
     )
-    outputs = rewrite_pregrad(without_blas(guarded(outputs, inputs[1:], -np.inf)))
-    outputs = with_fewer_calls(outputs)
+    outputs = loosened(without_blas(guarded(outputs, inputs[1:], -np.inf)))
+    outputs = with_fewer_calls(rewrite_pregrad(outputs))
     if with_gradient:
         outputs.append(gradient(outputs[0] + outputs[1], parameters.position))
     return inputs, [pt.cast(output, "float64") for output in outputs]

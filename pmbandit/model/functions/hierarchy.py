@@ -18,6 +18,7 @@ from pytensor.graph.basic import Variable
 from pmbandit.model.functions import native
 from pmbandit.model.graphs.basic import reads, substitute
 from pmbandit.model.graphs.centring import Centred
+from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import without_blas
 from pmbandit.model.meaning.expressions import Expressions
@@ -67,9 +68,9 @@ class Hierarchy:
                 [pt.where(is_usable, locations, 0.0), pt.where(is_usable, scales, 1.0)]
             )
             outputs = substitute(expressions.on_rows(expressions.detach([both]), {}, 2), pieces)
-            outputs = rewrite_pregrad(without_blas(guarded(outputs, [], math.nan)))
+            outputs = rewrite_pregrad(loosened(without_blas(guarded(outputs, [], math.nan))))
             zero = pt.zeros((), dtype="float64")
-            return native.c_function([position], [zero, zero, *outputs], None)
+            return native.CFunction([position], [zero, zero, *outputs], None)
 
     def _frame(self, rv: Variable, shape: tuple[int, ...]) -> tuple[Any, Any]:
         """Return a child's location and scale, by its parents' value variables.

@@ -4,15 +4,15 @@ This file alone uses PyTensor's private Numba cache.
 """
 
 import hashlib
-import inspect
 import pickle
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, partial
 from multiprocessing import parent_process
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -21,11 +21,13 @@ from numba import types
 from numba.extending import intrinsic
 from pytensor.compile.mode import get_mode
 from pytensor.graph.basic import Variable
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.linker import NumbaLinker
 from pytensor.tensor import scalar_from_tensor
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
+from pmbandit.model.graphs.constants import emptied, inlining_only_plain_numbers
 from pmbandit.model.graphs.python_ops import watched
 from pmbandit.rows.schema import Schema
 
@@ -60,30 +62,72 @@ def compiling() -> Iterator[None]:
         timer.cancel()
 
 
-def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
-    """Return the raw Numba dispatcher of a graph. It compiles at its first call."""
+class Jitted(NamedTuple):
+    """A graph as Numba code, which takes `constants` before the graph's own inputs."""
+
+    code: Any
+    constants: list[Any]
+    key: str | None
+    """A digest of the code alone, if it can be cached."""
+
+
+class _Linker(NumbaLinker):
+    """Stops after PyTensor's rewrites."""
+
+    def fgraph_convert(self, fgraph: Any, **options: Any) -> None:
+        return None
+
+    def jit_compile(self, converted: None) -> None:
+        return None
+
+
+def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
+    """Translate a graph. Numba compiles it with the first function that calls it."""
     mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE)
+    mode = inlining_only_plain_numbers(mode).clone(linker=_Linker())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
         function = pytensor.function([*inputs], [*outputs], mode, on_unused_input="ignore")
-    return function.vm.jit_fn
+        graph, shared = function.maker.fgraph, function.input_storage[len(inputs) :]
+        known = dict(zip(graph.inputs[len(inputs) :], (s.data for s in shared), strict=True))
+        graph, constants = emptied(graph, known)
+        code, key = NumbaLinker().fgraph_convert(graph)
+    return Jitted(getattr(code.py_func, "__globals__").get("jitable_func", code), constants, key)
+
+
+_CALL = """
+def wrapper({constants}{inputs}):
+    return function({constants}{inputs})
+"""
 
 
 def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Any]:
     """Return a function of writable, C-ordered float64 arrays that checks nothing."""
     with compiling():
-        function = jitted(inputs, outputs)
+        graph = jitted(inputs, outputs)
+        function = _bound(graph, _CALL, inputs=_names("input", len(inputs)))
         arrays = [types.Array(types.float64, variable.ndim, "C") for variable in inputs]
-        takes_star = inspect.getfullargspec(function.py_func).varargs  # Only if it can be cached.
-        function.compile((types.BaseTuple.from_types(arrays),) if takes_star else tuple(arrays))
+        function.func.compile((*map(numba.typeof, graph.constants), *arrays))
+    return function
+
+
+def _names(stem: str, count: int) -> str:
+    return "".join(f"{stem}_{place}, " for place in range(count))
+
+
+def _bound(graph: Jitted, template: str, **fields: str) -> Any:
+    source = template.format(constants=_names("constant", len(graph.constants)), **fields)
+    wrapper, is_cached = _around(graph, source)
+    function: Any = partial(numba.njit(cache=is_cached, nogil=True)(wrapper), *graph.constants)
+    function.graph = graph
     return function
 
 
 _FOR_EACH = """
-def wrapper(thetas, {columns}):
+def wrapper({constants}thetas, {columns}):
     results = empty((len(thetas), len(column_0)))
     for draw in range(len(thetas)):
-        scores = function(thetas[draw], {columns})[0]
+        scores = function({constants}thetas[draw], {columns})[0]
         for row in range(len(scores)):
             results[draw, row] = scores[row]
     return results
@@ -92,17 +136,15 @@ def wrapper(thetas, {columns}):
 
 def for_each(function: Any, columns: int) -> Callable[..., np.ndarray]:
     """Loop a `compiled` function of θ and some columns over a matrix of θ, in compiled code."""
-    source = _FOR_EACH.format(columns=", ".join(f"column_{place}" for place in range(columns)))
-    wrapper, is_cached = _around(function, source)
-    return numba.njit(cache=is_cached)(wrapper)
+    return _bound(function.graph, _FOR_EACH, columns=_names("column", columns))
 
 
 _AVERAGED = """
-def wrapper(thetas, {columns}):
-    found = function(thetas[0], {columns})
+def wrapper({constants}thetas, {columns}):
+    found = function({constants}thetas[0], {columns})
     {zeros}
     for draw in range(len(thetas)):
-        found = function(thetas[draw], {columns})
+        found = function({constants}thetas[draw], {columns})
         {sums}
     return {totals}
 """
@@ -114,80 +156,99 @@ def averaged(function: Any, columns: int, outputs: int) -> Callable[..., Any]:
     def each(text: str) -> str:
         return "".join(text.format(place) for place in range(outputs))
 
-    source = _AVERAGED.format(
-        columns=", ".join(f"column_{place}" for place in range(columns)),
+    return _bound(
+        function.graph,
+        _AVERAGED,
+        columns=_names("column", columns),
         zeros=each("total_{0} = zeros(found[{0}].shape); "),
         sums=each("total_{0} += found[{0}]; "),
         totals=each("total_{0} / len(thetas), "),
     )
-    wrapper, is_cached = _around(function, source)
-    return numba.njit(cache=is_cached)(wrapper)
 
 
 @intrinsic
-def _doubles_at(typing_context: Any, address: Any) -> Any:
-    pointer = types.CPointer(types.float64)
-
+def _at(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
-    return pointer(address), generate
+    return types.voidptr(address), generate
 
 
-_SIGNATURE = types.int64(
-    types.CPointer(types.float64), types.CPointer(types.int64), types.CPointer(types.float64)
-)
+_INTEGERS, _DOUBLES = types.CPointer(types.int64), types.CPointer(types.float64)
+_SIGNATURE = types.int64(_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES)
 
-# An exception cannot cross a C call, so 0 stands for failure.
+# An exception cannot cross a C call, so 0 stands for failure. Numba cannot gather more than 30
+# arguments within a `try`.
 _SOURCE = """
-def wrapper(position, table, out):
+def wrapper(record, position, table, out):
+    arguments = {arguments},
     try:
-        results = function(carray(position, ({size},)), {arguments})
+        results = function(*arguments)
     except Exception:
         return 0
     out[0], out[1] = results[0], results[1]
     {gradient}
     return 1
 """
-_COPY_GRADIENT = "for index in range({size}): out[2 + index] = results[2][index]"
+_COPY_GRADIENT = "for index in range(len(results[2])): out[2 + index] = results[2][index]"
 
 
-def c_function(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], schema: Schema | None
-) -> Any:
-    """Compile `int density(double *position, int64 *table, double *out)`.
+class CFunction:
+    """`int density(int64 *record, double *position, int64 *table, double *out)`, with its record.
 
+    The record holds the address of the code, and then the sizes and addresses that the code reads.
     `inputs` are the position and then each array of a `Table`. `outputs` are the log prior, the
     log likelihood and, optionally, the gradient of their sum; they are written to `out`.
     Without a schema the position is the only input, and the last output is twice as long.
     """
-    arguments, offset = [], 0
-    blocks = [*([c.shape for c in block.columns] for block in schema.blocks), []] if schema else []
-    for shapes in blocks:
-        for place, shape in enumerate([(), *shapes], start=offset + 1):
-            lengths = ", ".join([f"table[{offset}]", *map(str, shape)])
-            arguments.append(f"carray(doubles_at(table[{place}]), ({lengths},))")
-        offset += 2 + len(shapes)
-    (size,) = inputs[0].type.shape
-    gradient = _COPY_GRADIENT.format(size=size if schema else 2 * size) if outputs[2:] else ""
-    source = _SOURCE.format(size=size, arguments=", ".join(arguments), gradient=gradient)
-    with compiling():
-        # As arrays, the two numbers would each cost an allocation.
-        outputs = watched([*map(scalar_from_tensor, outputs[:2]), *outputs[2:]])
-        wrapper, is_cached = _around(jitted(inputs, outputs), source)
-        return numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
+
+    def __init__(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], schema: Schema | None
+    ) -> None:
+        numbers = [0]
+
+        def held(*values: int) -> str:
+            first = len(numbers)
+            numbers.extend(values)
+            return "".join(f"record[{place}], " for place in range(first, len(numbers)))
+
+        with compiling():
+            # As arrays, the two numbers would each cost an allocation.
+            outputs = watched([*map(scalar_from_tensor, outputs[:2]), *outputs[2:]])
+            graph = jitted(inputs, outputs)
+            self._arrays, arguments = [*map(np.asarray, graph.constants)], []
+            for array, constant in zip(self._arrays, graph.constants, strict=True):
+                shape, item = (array.shape, "") if array is constant else ((1,), "[0]")
+                place = f"at({held(array.ctypes.data)}), ({held(*shape)})"
+                arguments.append(f"carray({place}, np.{array.dtype.type.__name__}){item}")
+            arguments.append(f"carray(position, ({held(*inputs[0].type.shape)}))")
+            blocks = [[c.shape for c in block.columns] for block in schema.blocks] if schema else []
+            offset = 0
+            for shapes in [*blocks, []] if schema else []:
+                for cell, shape in enumerate([(), *shapes], start=offset + 1):
+                    place = f"at(table[{cell}]), (table[{offset}], {held(*shape)})"
+                    arguments.append(f"carray({place}, np.float64)")
+                offset += 2 + len(shapes)
+            gradient = _COPY_GRADIENT if outputs[2:] else ""
+            source = _SOURCE.format(arguments=", ".join(arguments), gradient=gradient)
+            wrapper, is_cached = _around(graph, source)
+            self._code = numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
+        self._record = np.array([self._code.address, *numbers[1:]], dtype=np.int64)
+        self.address: int = self._record.ctypes.data
+        """Of the record, which `kernels.target.call` takes."""
+        self._key = graph.key and graph.key + source
+
+    @cached_property
+    def key(self) -> str | None:
+        """A digest of the graph and its constants, if it could be cached."""
+        values = (repr(array.shape).encode() + array.tobytes() for array in self._arrays)
+        return self._key and hashlib.sha256(b"".join([self._key.encode(), *values])).hexdigest()
 
 
-def graph_key(function: Any) -> str | None:
-    """Return a digest of a `c_function`'s graph and constants, if it could be cached."""
-    return CACHED_SRC_FUNCTIONS.get(function.__wrapped__)
-
-
-def _around(function: Any, source: str) -> tuple[Callable[..., Any], bool]:
-    """Return the `wrapper` that `source` defines around `function`, and whether it is cached."""
-    graph_key = CACHED_SRC_FUNCTIONS.get(function.py_func)
+def _around(graph: Jitted, source: str) -> tuple[Callable[..., Any], bool]:
+    """Return the `wrapper` that `source` defines around a graph, and whether it is cached."""
     # Loading from the cache imports the module that `__name__` gave, so that is part of the key.
-    key = graph_key and hashlib.sha256((graph_key + source + __name__).encode()).hexdigest()
-    names = {"__name__": __name__, "carray": numba.carray, "doubles_at": _doubles_at}
-    names |= {"function": function, "empty": np.empty, "zeros": np.zeros}
+    key = graph.key and hashlib.sha256((graph.key + source + __name__).encode()).hexdigest()
+    names = {"__name__": __name__, "carray": numba.carray, "at": _at, "np": np}
+    names |= {"function": graph.code, "empty": np.empty, "zeros": np.zeros}
     return compile_numba_function_src(source, "wrapper", names, cache_key=key), key is not None

@@ -13,6 +13,7 @@ from pmbandit.model.checks.signs import Signs
 from pmbandit.model.checks.structure import is_affine, strip_links
 from pmbandit.model.functions.native import averaged, compiled, compiling, for_each
 from pmbandit.model.graphs.basic import substitute
+from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import gradient, without_blas
 from pmbandit.model.meaning.expressions import Expressions
@@ -100,5 +101,6 @@ class Reward:
         inputs = list(columns.values())
         outputs = self._expressions.on_rows([self.expression], columns, inputs[0].shape[0])
         outputs = substitute(outputs, dict(zip(placeholders, layout.split(theta), strict=True)))
-        (output,) = without_blas(guarded(outputs, inputs, np.nan))
+        with compiling():
+            (output,) = loosened(without_blas(guarded(outputs, inputs, np.nan)))
         return [theta, *inputs], pt.cast(output, "float64")

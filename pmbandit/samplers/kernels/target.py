@@ -25,8 +25,11 @@ def call(typing_context: Any, function: Any, position: Any, table: Any, out: Any
             context.make_array(kind)(context, builder, array).data
             for kind, array in zip(signature.args[1:], arguments[1:], strict=True)
         ]
+        # `function` is the address of a record that starts with that of the code, which reads it.
+        pointers.insert(0, builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()))
         c_type = ir.FunctionType(ir.IntType(64), [pointer.type for pointer in pointers])
-        return builder.call(builder.inttoptr(arguments[0], c_type.as_pointer()), pointers)
+        code = builder.inttoptr(builder.load(pointers[0]), c_type.as_pointer())
+        return builder.call(code, pointers)
 
     is_contiguous = all(array.layout == "C" for array in (position, table, out))
     return (types.int64(function, position, table, out), generate) if is_contiguous else None
