@@ -92,7 +92,7 @@ def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
         known = dict(zip(graph.inputs[len(inputs) :], (s.data for s in shared), strict=True))
         graph, constants = emptied(graph, known)
         code, key = NumbaLinker().fgraph_convert(graph)
-    return Jitted(getattr(code.py_func, "__globals__").get("jitable_func", code), constants, key)
+    return Jitted(code.py_func.__globals__.get("jitable_func", code), constants, key)
 
 
 _CALL = """

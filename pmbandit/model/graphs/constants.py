@@ -90,7 +90,9 @@ def _is_models_number(node: Apply, place: int) -> bool:
         return False
     if value == 1 and place == 0 and isinstance(op, scalar.Sub | scalar.TrueDiv):
         return False
-    if value == 1 and any(isinstance(op, a) and isinstance(other, b) for a, b in _BESIDE_ONE.items()):
+    if value == 1 and any(
+        isinstance(op, a) and isinstance(other, b) for a, b in _BESIDE_ONE.items()
+    ):
         return False
     return not any(isinstance(op, kind) and value in kept for kind, kept in _IDIOMS.items())
 
@@ -111,7 +113,9 @@ def inlining_only_plain_numbers(mode: Any) -> Any:
 @node_rewriter([Elemwise])
 def _inline_plain_numbers(graph: FunctionGraph, node: Apply) -> Any:
     numbers = [v.data for v in node.inputs if isinstance(v, Constant)]
-    is_plain = all(np.isin(np.abs(np.nan_to_num(n * 1.0, posinf=0, neginf=0)), _PLAIN).all() for n in numbers)
+    is_plain = all(
+        np.isin(np.abs(np.nan_to_num(n * 1.0, posinf=0, neginf=0)), _PLAIN).all() for n in numbers
+    )
     is_fused = isinstance(node.op.scalar_op, scalar.Composite)
     return is_plain and is_fused and local_inline_composite_constants.transform(graph, node)
 
