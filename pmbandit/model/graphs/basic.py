@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.raise_op import CheckAndRaise
@@ -26,6 +28,8 @@ from pmbandit.model.graphs import compat
 
 INVALID_IS_IMPOSSIBLE = "local_check_parameter_to_ninf_switch"
 """PyMC's rewrite that gives invalid parameters a log density of -inf, whatever `check_bounds`."""
+
+_MOST_OPERANDS, _LAST = 31, 49.0
 
 GRAPH_LOCK = threading.RLock()
 """PyTensor's settings are global, and its functions keep their arguments in shared storage."""
@@ -140,6 +144,14 @@ def _as_before(new: Variable, old: Variable) -> Variable:
     return _IS_LOSSLESS(cast, pt.eq(cast, new).all())
 
 
+@node_rewriter([pt.add, pt.mul])
+def _split_long_sum(graph: Any, node: Apply) -> list[Variable] | None:
+    """NumPy's ufuncs take too few operands for a regression with many columns."""
+    if len(node.inputs) <= _MOST_OPERANDS:
+        return None
+    return [reduce(node.op, node.inputs).astype(node.outputs[0].dtype)]
+
+
 class Interpreted:
     """A graph run by NumPy: ready at once, for work that is not repeated every round."""
 
@@ -150,7 +162,7 @@ class Interpreted:
         outputs = substitute(outputs, dict(zip(roots, self._generators, strict=True)))
         rewrites = RewriteDatabaseQuery(
             include=["fast_compile", "py_only", "random_make_inplace", INVALID_IS_IMPOSSIBLE]
-        )
+        ).register((dfs_rewriter(_split_long_sum), _LAST))
         with GRAPH_LOCK, without_c():
             self._function = pytensor.function(
                 list(inputs),
