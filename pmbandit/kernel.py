@@ -27,22 +27,28 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         before, folder = numba.config.CACHE_DIR, _folder()  # type: ignore[attr-defined]
         numba.config.CACHE_DIR = folder or before  # type: ignore[attr-defined]
         try:  # Numba settles a function's folder here and now.
-            return numba.njit(cache=folder is not None, **options)(function)
+            return numba.njit(cache=folder is not None, no_cfunc_wrapper=True, **options)(function)
         finally:
             numba.config.CACHE_DIR = before  # type: ignore[attr-defined]
 
     return decorate
 
 
+def inner(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a kernel that only other kernels may call, and that by default cannot allocate.
+
+    Give it integer constants as `np.int64(2)`, or Numba compiles it again for each value.
+    """
+    lean = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**lean | options)
+
+
 @cache
 def _folder() -> str | None:
     sources = [Path(__file__), *sorted((_PACKAGE / "samplers/kernels").glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-    homes = (
-        numba.config.CACHE_DIR,
-        _PACKAGE / "__pycache__",
-        platformdirs.user_cache_dir("pmbandit"),
-    )  # type: ignore[attr-defined]
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    homes = chosen, _PACKAGE / "__pycache__", platformdirs.user_cache_dir("pmbandit")
     for folder in (Path(home, f"kernels-{digest}") for home in homes if home):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import numba
 import numpy as np
 import pymc as pm
 import pytest
@@ -73,11 +74,12 @@ def assert_funnel(ends):
 
 def test_the_kernels_random_numbers():
     draws, stream = np.empty(100_001), new_stream(1)
-    fill_normal(stream, draws)
+    numba.njit(lambda stream, out: fill_normal(stream, out))(stream, draws)
+    stretch = numba.njit(lambda stream, freedom: student_stretch(stream, freedom))
     assert stats.kstest(draws, "norm").pvalue > FALSE_ALARM
     assert abs(lag_one(draws**2)) < 0.012
     for freedom in (1, 4, 5):
-        stretched = [draw * student_stretch(stream, freedom) for draw in draws[:20_000]]
+        stretched = [draw * stretch(stream, freedom) for draw in draws[:20_000]]
         assert stats.kstest(stretched, stats.t(freedom).cdf).pvalue > FALSE_ALARM
 
 

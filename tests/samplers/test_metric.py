@@ -1,5 +1,6 @@
 """Metrics and their fits, against linear algebra."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -14,6 +15,12 @@ LARGE = metric.LARGEST_DENSE + 72
 
 def matrix(root, size):
     return metric.offsets(root, np.eye(size))
+
+
+@numba.njit
+def by_kernels(root, momentum, out, position, force):
+    drift(root, position, momentum, 0.5)
+    whiten_gradient(root, out, force)
 
 
 def random_low_rank(size, stretches, rng):
@@ -49,8 +56,7 @@ def test_a_low_rank_root_acts_as_its_matrix_does_here_and_in_the_kernels(size, s
     np.testing.assert_allclose(metric.marginal_scales(root), metric.marginal_scales(dense))
     assert metric.log_volume(root) == pytest.approx(metric.log_volume(dense))
     position, force = np.zeros(size), np.empty(size)
-    drift(root, position, vector, 0.5)
-    whiten_gradient(root, np.concatenate([[0, 0], vector]), force)
+    by_kernels(root, vector, np.concatenate([[0, 0], vector]), position, force)
     np.testing.assert_allclose([position, force], [vector @ dense / 2, dense @ vector], atol=1e-9)
 
 

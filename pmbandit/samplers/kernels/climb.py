@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 from pmbandit.samplers.kernels.integrator import (
     assign,
     continuous_size,
@@ -27,7 +27,7 @@ _NUDGE, _LEAP = 1e-5, 10.0
 """A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
-@kernel(_nrt=False)
+@inner()
 def _objective(
     function: int, table: np.ndarray, no_rows: np.ndarray, position: np.ndarray, outs: np.ndarray
 ) -> float:
@@ -40,13 +40,13 @@ def _objective(
     return outs[0, LOG_LIKELIHOOD]
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def _add(target: np.ndarray, weight: float, source: np.ndarray) -> None:
     for index in range(len(target)):
         target[index] += weight * source[index]
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _steer(
     moves: np.ndarray, changes: np.ndarray, count: int, weights: np.ndarray, direction: np.ndarray
 ) -> None:
@@ -66,7 +66,7 @@ def _steer(
         _add(direction, weights[step % _MEMORY] - dot(change, direction) / dot(move, change), move)
 
 
-@kernel(error_model="numpy")
+@inner(_nrt=True, error_model="numpy")
 def climb(
     function: int,
     table: np.ndarray,
@@ -87,7 +87,7 @@ def climb(
         vectors[3],
         vectors[4],
     )
-    remembered, calm = 0, 0
+    remembered, calm = np.int64(0), 0
     height = _objective(function, table, no_rows, position, outs)
     whiten_gradient(root, outs[0], force)
     for _ in range(most_steps if math.isfinite(height) else 0):
@@ -130,7 +130,7 @@ def climb(
     return height, calm == 2, evaluations
 
 
-@kernel(_nrt=False)
+@inner()
 def _leaps(
     function: int,
     table: np.ndarray,

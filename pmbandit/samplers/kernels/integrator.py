@@ -6,13 +6,13 @@ the leading, continuous coordinates of a position move; momenta and forces are 0
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.target import GRADIENT, evaluate
 
 _REORDER = {"reassoc", "contract"}  # Lets sums use SIMD, and keeps NaN and inf meaningful.
 
 
-@kernel(_nrt=False, fastmath=_REORDER)
+@inner(fastmath=_REORDER)
 def dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -20,18 +20,18 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@kernel(_nrt=False)
+@inner()
 def assign(target: np.ndarray, source: np.ndarray) -> None:
     for index in range(len(target)):
         target[index] = source[index]
 
 
-@kernel(_nrt=False)
+@inner()
 def continuous_size(root: np.ndarray) -> int:
     return root.shape[1] - (root.shape[0] < root.shape[1])
 
 
-@kernel(_nrt=False, fastmath=_REORDER)
+@inner(fastmath=_REORDER)
 def whiten_gradient(root: np.ndarray, out: np.ndarray, force: np.ndarray) -> None:
     """Set `force` from the gradient in a density's output."""
     size = continuous_size(root)
@@ -53,7 +53,7 @@ def whiten_gradient(root: np.ndarray, out: np.ndarray, force: np.ndarray) -> Non
             force[index] += total * root[row, index]
 
 
-@kernel(_nrt=False, fastmath=_REORDER)
+@inner(fastmath=_REORDER)
 def drift(root: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: float) -> None:
     """Move `position` by `step` times a whitened vector."""
     size = continuous_size(root)
@@ -74,7 +74,7 @@ def drift(root: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: fl
             position[index] += length * root[0, index] * root[row, index]
 
 
-@kernel(_nrt=False)
+@inner()
 def leapfrog(
     function: int,
     table: np.ndarray,

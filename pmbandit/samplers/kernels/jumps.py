@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign, drift
 from pmbandit.samplers.kernels.slices import HIGHEST, LOWEST
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
@@ -25,7 +25,7 @@ The height is the weight times the density at the centre, and the spread multipl
 """
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def weigh_components(
     centres: np.ndarray,
     inverses: np.ndarray,
@@ -65,7 +65,7 @@ def weigh_components(
     return largest + math.log(total)
 
 
-@kernel(_nrt=False)
+@inner()
 def pick(stream: np.ndarray, shares: np.ndarray) -> int:
     remaining = uniform(stream)
     for index in range(len(shares) - 1):
@@ -75,7 +75,7 @@ def pick(stream: np.ndarray, shares: np.ndarray) -> int:
     return len(shares) - 1
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def jump(
     function: int,
     table: np.ndarray,
@@ -119,7 +119,7 @@ def jump(
     return density
 
 
-@kernel(_nrt=False)
+@inner()
 def hop(
     function: int,
     table: np.ndarray,

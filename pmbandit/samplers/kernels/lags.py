@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 
 _CONSTANT = 1e-20
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def _centre(values: np.ndarray) -> tuple[float, float]:
     """Subtract the mean, in place. Return the mean absolute deviation, and the variance."""
     total = sizes = squares = 0.0
@@ -22,7 +22,7 @@ def _centre(values: np.ndarray) -> tuple[float, float]:
     return sizes / len(values), squares / (len(values) - 1)
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def _correlate(values: np.ndarray, rows: int, if_constant: float, found: np.ndarray) -> None:
     """Fill `found` for lags of 1, 2, 4, ..., from chains of `rows` values laid end to end."""
     _, variance = _centre(values)

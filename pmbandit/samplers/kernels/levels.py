@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign
 from pmbandit.samplers.kernels.slices import HIGHEST, LOWEST, PARTNER, PRIOR_CENTRE, PRIOR_SCALE
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
@@ -16,12 +16,12 @@ _FREEDOM = 4
 SWITCH_COST = 4 * _NEWTON_STEPS + 1
 
 
-@kernel(_nrt=False)
+@inner()
 def _is_in_range(axes: np.ndarray, index: int, position: np.ndarray) -> bool:
     return axes[LOWEST, index] <= position[index] <= axes[HIGHEST, index]
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def redraw(
     function: int,
     table: np.ndarray,
@@ -48,7 +48,7 @@ def redraw(
     return density
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _conditional(
     function: int,
     table: np.ndarray,
@@ -72,13 +72,13 @@ def _conditional(
     return centre, scale
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _log_student(value: float, centre: float, scale: float) -> float:
     squares = ((value - centre) / scale) ** 2
     return -math.log(scale) - 0.5 * (_FREEDOM + 1) * math.log1p(squares / _FREEDOM)
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def switch(
     function: int,
     table: np.ndarray,
@@ -105,7 +105,7 @@ def switch(
     proposal[index] = other + (other >= position[index])
     centre, scale = _conditional(function, table, axes, partner, proposal, out)
     fill_normal(stream, noise)
-    proposal[partner] = centre + scale * noise[0] * student_stretch(stream, _FREEDOM)
+    proposal[partner] = centre + scale * noise[0] * student_stretch(stream, np.int64(_FREEDOM))
     proposed = evaluate(function, table, proposal, out)
     if not accepts(stream, proposed - _log_student(proposal[partner], centre, scale) - weight):
         return density

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import whiten_gradient
 from pmbandit.samplers.kernels.refinement import FORCE, POSITION
 from pmbandit.samplers.kernels.slices import CARRY, SCALE
@@ -21,7 +21,7 @@ _PINNED = 3.0
 """A child whose prior is this many times as wide as its posterior is in no neck, and is held."""
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def move_children(
     function: int,
     table: np.ndarray,
@@ -50,7 +50,7 @@ def move_children(
     density = evaluate(function, table, position, out)
     whiten_gradient(root, out, points[0, FORCE])
     density, _, _, evaluations, _, _ = transition(
-        function, table, root, count**-0.25, _HALVINGS, stream, density, points,
+        function, table, root, count**-0.25, np.int64(_HALVINGS), stream, density, points,
         stretches[: _MOST_DEPTH + 2], out,
     )  # fmt: skip
     return density, evaluations + 1

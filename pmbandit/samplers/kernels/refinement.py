@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign, dot, leapfrog
 
 POSITION, MOMENTUM, FORCE = 0, 1, 2
@@ -26,13 +26,13 @@ _TOLERANCE = 2.5
 """How far the energy may range within a step. A Gaussian's steps seldom reach it."""
 
 
-@kernel(_nrt=False)
+@inner()
 def copy_point(target: np.ndarray, source: np.ndarray) -> None:
     for part in range(3):
         assign(target[part], source[part])
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _coarsest(
     function: int,
     table: np.ndarray,
@@ -70,7 +70,7 @@ def _coarsest(
     return density, TOO_STEEP, gradients
 
 
-@kernel(_nrt=False)
+@inner()
 def refined_step(
     function: int,
     table: np.ndarray,

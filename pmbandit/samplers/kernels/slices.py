@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign
 from pmbandit.samplers.kernels.streams import uniform
 from pmbandit.samplers.kernels.target import GRADIENT, WINDFALL, call, evaluate, is_resolved
@@ -26,7 +26,7 @@ _MOST_SHRINKS = 100
 _RESOLUTION = 1e-13
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _carry_children(
     frames: int,
     depth: int,
@@ -56,7 +56,7 @@ def _carry_children(
     return log_jacobian
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def slide(
     function: int,
     table: np.ndarray,

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 
 
 @kernel()
@@ -18,7 +18,7 @@ def new_stream(seed: int) -> np.ndarray:
     return stream
 
 
-@kernel(_nrt=False)
+@inner()
 def uniform(stream: np.ndarray) -> float:
     """Draw from the open interval (0, 1)."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -29,7 +29,7 @@ def uniform(stream: np.ndarray) -> float:
     return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with standard normal draws, by Marsaglia's polar method."""
     filled = 0
@@ -44,13 +44,13 @@ def fill_normal(stream: np.ndarray, out: np.ndarray) -> None:
             filled += 2
 
 
-@kernel(_nrt=False)
+@inner()
 def accepts(stream: np.ndarray, log_ratio: float) -> bool:
     """Make a Metropolis decision. A NaN ratio rejects."""
     return math.log(uniform(stream)) < log_ratio
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def student_stretch(stream: np.ndarray, freedom: int) -> float:
     """Draw what turns a normal vector into a Student-t one."""
     squares = 0.0

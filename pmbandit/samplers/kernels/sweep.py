@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 from pmbandit.samplers.kernels.integrator import assign, continuous_size, whiten_gradient
 from pmbandit.samplers.kernels.jumps import hop, jump, pick, weigh_components
 from pmbandit.samplers.kernels.levels import SWITCH_COST, redraw, switch
@@ -31,7 +31,7 @@ def new_trace(count: int, size: int) -> np.ndarray:
     return np.empty((count, size + len(STATISTICS)))
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _along_axes(
     function: int,
     table: np.ndarray,
@@ -68,7 +68,7 @@ def _along_axes(
     return density, evaluations
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _trajectory(
     function: int,
     table: np.ndarray,
@@ -112,7 +112,7 @@ def _trajectory(
     return reached, energy, acceptance, evaluations, depth, verdict
 
 
-@kernel(_nrt=False)
+@inner()
 def _likeliest_region(
     mixture: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     position: np.ndarray,

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 
 LOG_PRIOR, LOG_LIKELIHOOD, GRADIENT = 0, 1, 2
 """Where each result lies in a density's output."""
@@ -35,7 +35,7 @@ def call(typing_context: Any, function: Any, position: Any, table: Any, out: Any
     return (types.int64(function, position, table, out), generate) if is_contiguous else None
 
 
-@kernel(_nrt=False)
+@inner()
 def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.ndarray) -> float:
     """Fill `out` and return the log density, which is -inf wherever it is not finite.
 
@@ -64,7 +64,7 @@ def evaluate_each(
     return results
 
 
-@kernel(_nrt=False)
+@inner()
 def is_resolved(
     function: int,
     table: np.ndarray,

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign, continuous_size, dot
 from pmbandit.samplers.kernels.refinement import (
     BLOCKED,
@@ -30,7 +30,7 @@ _DIVERGENCE = 1000.0
 _FIRST, _LAST, _SUM = 0, 1, 2
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@inner(fastmath={"reassoc", "contract"})
 def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     """Extend the stretch `later` back over `earlier`, and say whether the result has turned."""
     whole_first = whole_last = left_first = left_last = right_first = right_last = 0.0
@@ -49,21 +49,21 @@ def _merge(stretches: np.ndarray, earlier: int, later: int) -> bool:
     return min(whole_first, whole_last, left_first, left_last, right_first, right_last) <= 0
 
 
-@kernel(_nrt=False)
+@inner()
 def _copy_stretch(stretches: np.ndarray, target: int, source: int) -> None:
     for part in range(3):
         for index in range(stretches.shape[2]):
             stretches[target, part, index] = stretches[source, part, index]
 
 
-@kernel(_nrt=False)
+@inner()
 def _start_stretch(stretches: np.ndarray, target: int, momentum: np.ndarray) -> None:
     for part in range(3):
         for index in range(len(momentum)):
             stretches[target, part, index] = momentum[index]
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def transition(
     function: int,
     table: np.ndarray,
@@ -124,7 +124,7 @@ def transition(
                 assign(candidate[FORCE], edge[FORCE])
                 candidate_density = density
             _start_stretch(stretches, newest, edge[MOMENTUM])
-            height, is_stopped = 0, subtree_length >= longest
+            height, is_stopped = np.int64(0), subtree_length >= longest
             while (leaf >> height) & 1 and not is_stopped:
                 is_stopped = _merge(stretches, height, newest)
                 height += 1

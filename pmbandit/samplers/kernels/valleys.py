@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pmbandit.kernel import kernel
+from pmbandit.kernel import inner, kernel
 from pmbandit.samplers.kernels.climb import climb
 from pmbandit.samplers.kernels.target import GRADIENT, evaluate
 
@@ -17,7 +17,7 @@ _LONGEST_LEG, _SHORTEST_LEG = 0.5, 0.005
 """As shares of the way that is left."""
 
 
-@kernel(_nrt=False, error_model="numpy")
+@inner(error_model="numpy")
 def _distance(scales: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -27,7 +27,7 @@ def _distance(scales: np.ndarray, first: np.ndarray, second: np.ndarray) -> floa
     return math.sqrt(total)
 
 
-@kernel()
+@inner(_nrt=True)
 def _has_valley(
     function: int, table: np.ndarray, start: np.ndarray, goal: np.ndarray, floor: float
 ) -> tuple[bool, int]:
@@ -41,7 +41,7 @@ def _has_valley(
     return False, len(_FRACTIONS)
 
 
-@kernel(error_model="numpy")
+@inner(_nrt=True, error_model="numpy")
 def _has_ridge(
     function: int,
     table: np.ndarray,
