@@ -348,7 +348,8 @@ class Bandit(Reporting):
         if store.is_shared and process != os.getpid():
             self._branch(3, store.new_stream())
             process = os.getpid()
-        batch = Batch(log.decisions, counted.first_waiting if counting.waits else None, taken)
+        waiting = counted.first_waiting if counting.waits else None
+        batch = Batch(log.decisions, waiting, taken, len(problems))
         after, events, decisions = log, list[Any](), []
         if draws is not None:
             posterior, pool = posterior._replace(pool=None).pooled(

@@ -15,6 +15,7 @@ from pmbandit.samplers.checks.impossible import impossible_row
 from pmbandit.samplers.drift.ages import Span, Stamps
 from pmbandit.samplers.drift.discount import Discounted
 from pmbandit.samplers.drift.window import Window
+from pmbandit.samplers.lanes import side_by_side
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.pool import FEWEST_DRAWS, Pool
 from pmbandit.samplers.population import Weights
@@ -117,11 +118,22 @@ class Posterior(NamedTuple):
         table = rows.table
         state = state or plan.sampler.start(model, table, rng)
         if table.counts[0] >= plan.handover:
-            state = handed_over(state, table, rng)
+            state = handed_over(state)
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
         return packed(type(self), (model, plan, rows, state, pool)), draw
+
+    def drawn_ahead(self, rng: np.random.Generator) -> tuple["Posterior", list[Draw]]:
+        """Do as `drawn` does, many times over if there is a warm chain to copy."""
+        if self.state is None or self._chain is None:
+            after, draw = self.drawn(rng)
+            return after, [draw]
+        may_thread = not self.model.python_ops
+        state, draws = side_by_side(self.state, self.rows.table, rng, may_thread=may_thread)
+        for doubt in filter(None, (draw.doubt for draw in draws)):
+            warn(doubt, SamplerWarning)
+        return self._replace(state=state), draws
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains."""
@@ -174,5 +186,6 @@ class _Reporting(Posterior):
 
     conditioned = reporting()(Posterior.conditioned)
     drawn = reporting()(Posterior.drawn)
+    drawn_ahead = reporting()(Posterior.drawn_ahead)
     sample = reporting()(Posterior.sample)
     pooled = reporting()(Posterior.pooled)

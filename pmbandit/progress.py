@@ -1,13 +1,26 @@
-"""A progress bar that appears only once work has taken a while."""
+"""Work that may be long: it shows itself after a while, and Ctrl-C stops it."""
 
-from collections.abc import Iterator, Sequence
+import contextvars
+import copy
+import ctypes
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import wraps
+from multiprocessing import parent_process
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 Item = TypeVar("Item")
+Work = TypeVar("Work", bound=Callable[..., Any])
 
-_PATIENCE = 3.0
-"""Seconds."""
+_PATIENCE, _GRACE = 3.0, 0.2
+"""Seconds before work shows itself, and for which interrupted work is waited for."""
+
+_is_direct = contextvars.ContextVar("is_direct", default=False)
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -22,3 +35,65 @@ def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
             yield from track(items[done:], label, console=Console(stderr=True), **options)  # type: ignore[arg-type]
             return
         yield item
+
+
+@contextmanager
+def directly() -> Iterator[None]:
+    """Make `interruptible` work a plain call, as under a progress bar."""
+    token = _is_direct.set(True)
+    try:
+        yield
+    finally:
+        _is_direct.reset(token)
+
+
+def interruptible(label: str) -> Callable[[Work], Work]:
+    """Decorate work that changes none of its positional arguments but a generator.
+
+    Python handles Ctrl-C only in the main thread, and not while that is in compiled code. So the
+    work runs in another, on a copy of the generator, and stops when its present kernel returns.
+    """
+
+    def decorate(work: Work) -> Work:
+        @wraps(work)
+        def call(*arguments: Any) -> Any:
+            is_main = threading.current_thread() is threading.main_thread()
+            if _is_direct.get() or not is_main or parent_process():
+                return work(*arguments)
+            (rng,) = (each for each in arguments if isinstance(each, np.random.Generator))
+            twin = np.random.Generator(copy.copy(rng.bit_generator))
+            result = _awaited(label, lambda: work(*[twin if a is rng else a for a in arguments]))
+            rng.bit_generator.state = twin.bit_generator.state
+            return result
+
+        return cast(Work, call)
+
+    return decorate
+
+
+def _awaited(label: str, work: Callable[[], Item]) -> Item:
+    future, context = Future[Item](), contextvars.copy_context()
+
+    def run() -> None:
+        try:
+            future.set_result(context.run(work))
+        except BaseException as error:
+            if not future.done():
+                future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        thread.start()
+        if not wait([future], _PATIENCE).done:
+            from rich.console import Console
+
+            with Console(stderr=True).status(label):
+                while not wait([future], _GRACE).done:  # On Windows, Ctrl-C cannot end a wait.
+                    pass
+    except BaseException:
+        if thread.ident and not future.done():
+            stop = ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), stop)
+            thread.join(_GRACE)
+        raise
+    return future.result()

@@ -17,6 +17,7 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems
+from pmbandit.progress import directly
 from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
 from pmbandit.rules.agent import Agent
@@ -27,6 +28,7 @@ _LIKELIHOODS = ("log likelihood of the history", "log likelihood of the newest r
 _MOST_RANKS = 10**7
 
 
+@directly()
 def calibrate(
     model: Any,
     actions: Any,

@@ -17,6 +17,7 @@ from pmbandit.rules.forecast import Forecast
 from pmbandit.rules.past import Arrivals
 from pmbandit.rules.safety.distinct import Taken
 from pmbandit.rules.safety.limits import Limits
+from pmbandit.samplers.lanes import AT_ONCE
 from pmbandit.samplers.pool import USES, Pool
 from pmbandit.samplers.protocol import Draw
 
@@ -26,13 +27,28 @@ _TRIES = 100
 class Batch:
     """What the decisions of one call share."""
 
-    __slots__ = ("first", "first_waiting", "forecast", "prepared", "shared", "taken")
+    __slots__ = (
+        "ahead",
+        "end",
+        "first",
+        "first_waiting",
+        "forecast",
+        "prepared",
+        "shared",
+        "taken",
+    )
 
     def __init__(
-        self, first: int, first_waiting: int | None = None, taken: Taken | None = None
+        self,
+        first: int,
+        first_waiting: int | None = None,
+        taken: Taken | None = None,
+        size: int = 1,
     ) -> None:
         self.first, self.first_waiting = first, first_waiting
         """The ids of its first decision and, under a deadline, of the first that is waiting."""
+        self.end, self.ahead = first + size, list[Draw]()
+        """The id after its last, and fresh draws that were made before they were needed."""
         self.prepared: dict[Any, Any] = {}
         """By pool and context, what is allowed and how often the rule chose each action."""
         self.taken = taken
@@ -131,9 +147,14 @@ class Outlook:
             return self._problem.objective(theta)
         if self._stand_ins:
             return self._problem.objective(next(self._stand_ins))
-        if shared := self._batch.shared:
+        batch = self._batch
+        if shared := batch.shared:
             theta = shared.thetas[int(self._rng.random() * len(shared.thetas))]
             self._draw = Draw(theta, {}, shared.doubt)
+        elif batch.ahead or batch.end - self._round > AT_ONCE:
+            if not batch.ahead:
+                self._posterior, batch.ahead = self._posterior.drawn_ahead(self._rng)
+            self._draw = batch.ahead.pop()
         else:
             self._posterior, self._draw = self._posterior.drawn(self._rng)
         self._doubt = self._doubt or self._draw.doubt

@@ -9,6 +9,7 @@ import numpy as np
 import scipy  # It loads each subpackage at first use.
 
 from pmbandit.errors import ModelError, SamplerError
+from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.sweep import new_trace
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
@@ -85,6 +86,26 @@ class Population(NamedTuple):
         """How many independent draws the particles are worth."""
         return 1 / (1 / self.weights.effective_size + self.kinship)
 
+    def reweighted(self, change: Table) -> "Population | None":
+        """Bring `change` in by the weights alone. Return None if no particle can explain it."""
+        weights, _ = self.weights.times(self._log_likelihoods(change))
+        return self._replace(weights=weights) if weights.effective_size else None
+
+    def joined(self, position: np.ndarray, most: int) -> "Population":
+        """Add a row that is an independent draw, in place of the oldest particle beyond `most`."""
+        kept = self.weights.values[1 - most :]
+        if not kept.any():
+            return Population(self.moves, position, Weights.equal(1))
+        # This weight adds exactly 1 to the effective size, which no other can exceed.
+        values = np.append(kept, kept @ kept / kept.sum())
+        values /= values.sum()
+        particles = np.concatenate([self.particles[1 - most :], position])
+        return Population(self.moves, particles, Weights(values, 1 / float(values @ values)))
+
+    def _log_likelihoods(self, change: Table) -> np.ndarray:
+        target = self.moves.model.density_value.address, change.addresses
+        return evaluate_each(*target, self.particles, GRADIENT)[:, LOG_LIKELIHOOD]
+
     def tempered(
         self, before: Table, change: Table, rng: np.random.Generator
     ) -> tuple["Population", float]:
@@ -94,10 +115,8 @@ class Population(NamedTuple):
         and `SamplerError` if the stages run out.
         """
         population, count, power, log_evidence = self, len(self.particles), 0.0, 0.0
-        function = self.moves.model.density_value.address
         for _ in range(_MOST_STAGES):
-            parts = evaluate_each(function, change.addresses, population.particles, GRADIENT)
-            log_likelihoods = parts[:, LOG_LIKELIHOOD]
+            log_likelihoods = population._log_likelihoods(change)
             weights, log_mean = population.weights.times((1 - power) * log_likelihoods)
             if weights.effective_size >= _REFRESH_BELOW * count:
                 return population._replace(weights=weights), log_evidence + log_mean
@@ -127,6 +146,7 @@ class Population(NamedTuple):
                 return population, log_evidence
         raise SamplerError(f"The particles did not reach the posterior in {_MOST_STAGES} stages.")
 
+    @interruptible("Moving the particles")
     def refreshed(self, table: Table, count: int, rng: np.random.Generator) -> "Population":
         """Resample `count` particles, and move them until they forget where they were, or stall."""
         particles = self.particles[self.weights.pick((np.arange(count) + rng.random()) / count)]

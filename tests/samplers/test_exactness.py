@@ -1,6 +1,7 @@
 """`ask`'s own draws against closed forms and quadrature."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
@@ -71,6 +72,27 @@ def test_draws_from_a_skewed_prior(sampler):
 def test_the_first_draw_after_a_shock(sampler, count):
     variance = 1 / (2 + 1e-4)
     assert_normal(first_draws_after_a_shock(sampler, count), 60 * variance, np.sqrt(variance))
+
+
+def test_the_arm_just_played_among_many_is_drawn_right_without_a_warm_up_each(monkeypatch):
+    with pm.Model() as model:
+        mean = pm.Normal("mean", 0, 1, shape=300)[pm.Data("arm", np.zeros(0, int))]
+        pm.Normal("reward", mean, 1, observed=pm.Data("y", np.zeros(0)))
+    rng, search, searches = np.random.default_rng(1), chain.search, []
+    monkeypatch.setattr(chain, "search", lambda *given: searches.append(1) or search(*given))
+    whitened = []
+    for seed in range(8):
+        bandit, truth = pb.Bandit(model, range(300), random_seed=seed), rng.normal(size=300)
+        precisions, sums, decision = np.ones(300), np.zeros(300), bandit.ask()
+        for _ in range(250):
+            bandit.tell(decision, outcome := rng.normal(truth[arm := decision.index]))
+            precisions[arm] += 1
+            sums[arm] += outcome
+            decision = bandit.ask()
+            error = decision.theta["mean"][arm] - sums[arm] / precisions[arm]
+            whitened.append(error * np.sqrt(precisions[arm]))
+    assert_normal(whitened, 0, 1)
+    assert len(searches) < 0.04 * len(whitened)
 
 
 def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):

@@ -9,6 +9,7 @@ from scipy import stats
 import pmbandit as pb
 from pmbandit.samplers import auto
 from pmbandit.samplers.moves import Moves
+from pmbandit.samplers.population import Population
 from tests import models
 from tests.models import ONE_ARM
 from tests.samplers import hard
@@ -118,20 +119,59 @@ def test_bounded_noise_narrows_to_a_sliver(sampler):
     assert_moments([bandit.ask().value for _ in range(1500)], 3, 0.02 / np.sqrt(12))
 
 
-def test_auto_hands_a_long_history_over_to_smc_and_stays_exact(monkeypatch):
+def play_past_a_handover(monkeypatch):
+    """Return the whitened draws from then on, and the transitions that each round made."""
     monkeypatch.setattr(auto, "long_history", lambda model: 300)
-    rng = np.random.default_rng(1)
-    x = rng.normal(size=(900, 10))
+    rng, run, made = np.random.default_rng(1), Moves.run, []
+
+    def counted(moves, table, starts, trace, *arguments, **options):
+        made[-1] += len(trace)
+        return run(moves, table, starts, trace, *arguments, **options)
+
+    monkeypatch.setattr(Moves, "run", counted)
+    x = rng.normal(size=(3000, 10))
     y = rng.normal(x.sum(axis=1))
     bandit = pb.Bandit(models.linear(), X, random_seed=1)
     exact, whitened = models.LinearPosterior(), []
-    for row in range(900):
+    for row in range(len(x)):
+        made.append(0)
         whitened.append(exact.whiten(bandit.ask().theta["theta"]))
         assert isinstance(bandit.sampler, pb.NUTS if row < 300 else pb.SMC)
         bandit.observe({"x": x[row], "y": y[row]})
         exact.add(x[row], y[row])
     assert "history this long" in bandit.sampler_reason
-    assert_moments(whitened[300::2], 0, 1)
+    return np.array(whitened[300:]), np.array(made[300:])
+
+
+def test_auto_hands_a_long_history_over_to_smc_bit_by_bit_and_stays_exact(monkeypatch):
+    whitened, transitions = play_past_a_handover(monkeypatch)
+    assert_moments(whitened[::5], 0, 1)
+    assert transitions.max() < 50
+
+
+def test_that_check_fails_if_particles_ignore_new_rows(monkeypatch):
+    monkeypatch.setattr(Population, "reweighted", lambda population, change: population)
+    with pytest.raises(AssertionError, match="z-scores"):
+        assert_moments(play_past_a_handover(monkeypatch)[0][::5], 0, 1)
+
+
+@pytest.mark.slow
+def test_particles_from_the_chain_serve_most_rounds_of_a_long_history():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(21_500, 10))
+    y, exact = rng.normal(x.sum(axis=1)), models.LinearPosterior()
+    bandit = pb.Bandit(models.linear(), X, {"x": x[:20_000], "y": y[:20_000]}, random_seed=1)
+    exact.precision += x[:20_000].T @ x[:20_000]
+    exact.shift += y[:20_000] @ x[:20_000]
+    whitened = []
+    for row in range(20_000, len(x)):
+        decision = bandit.ask()
+        if "n_steps" not in decision.diagnostics:
+            whitened.append(exact.whiten(decision.theta["theta"]))
+        bandit.observe({"x": x[row], "y": y[row]})
+        exact.add(x[row], y[row])
+    assert len(whitened) > 1000
+    assert_moments(whitened[::10], 0, 1)
 
 
 def needle_shares():

@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from pmbandit.evaluation.simulation.dataset import bytes_of, require_room
 from pmbandit.evaluation.simulation.scenario import Scenario
 from pmbandit.evaluation.simulation.trial import Trial, play_trial
+from pmbandit.progress import directly
 
 WORTH_WORKERS = 200_000
 """From this many decisions on, `cores=None` starts workers, which takes seconds."""
@@ -26,7 +27,7 @@ def run_trials(scenario: Scenario, cores: int | None, progressbar: bool) -> list
     task = bar.add_task("Trials", total=len(scenario.trials))
     finished: dict[int, Trial] = {}
     try:
-        with bar if progressbar else nullcontext(), _started(scenario, cores) as trials:
+        with directly(), bar if progressbar else nullcontext(), _started(scenario, cores) as trials:
             for trial in trials:
                 if not finished:
                     require_room(scenario, bytes_of(trial))

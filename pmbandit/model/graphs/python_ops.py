@@ -20,6 +20,7 @@ from pytensor.raise_op import Assert
 
 from pmbandit.errors import SamplerWarning, warn
 from pmbandit.model.graphs.basic import is_random, nodes
+from pmbandit.progress import directly
 
 _raised = threading.local()
 _HAS_RUN = Assert("A Python op has raised.")
@@ -93,7 +94,8 @@ def reporting() -> Iterator[None]:
     """Run a sampler, and then pass on what compiled code kept back."""
     _raised.error = None
     try:
-        yield
+        with directly():  # Python ops meet Ctrl-C themselves, and report to their own thread.
+            yield
     finally:
         error, _raised.error = _raised.error, None
         if error is not None and not isinstance(error, Exception):

@@ -6,12 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.model import CompiledModel
+from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.proper import check_proper
 from pmbandit.samplers.checks.search import Survey, search
-from pmbandit.samplers.checks.thresholds import DRIFT, LARGE_SHOCK, MILD_SHOCK, SHARP_SHOCK
+from pmbandit.samplers.checks.thresholds import (
+    DRIFT,
+    LARGE_SHOCK,
+    MILD_SHOCK,
+    SHARP_SHOCK,
+    SOME_PARAMETERS,
+)
 from pmbandit.samplers.checks.watch import Watch
 from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.geometry.regions import Region
@@ -29,6 +36,7 @@ from pmbandit.tuples import packed
 
 CHAINS = 4
 _DRAWS_BETWEEN_CHAINS = 10
+_PAIRS = 8
 
 
 def warm_chain(
@@ -101,6 +109,8 @@ class NutsChain(NamedTuple):
             places,
             watch.tallies,
         )
+        if LARGE_SHOCK < shock < math.inf and self.pull is None:
+            shock = min(shock, self._second_look(change))
         if watch.next_search < math.inf:
             rows += change.weight()
         chain = packed(
@@ -112,12 +122,30 @@ class NutsChain(NamedTuple):
         chain = chain._searched(before, change, rng, hints)
         return chain._replace(watch=chain.watch.following(surprise, rows))
 
+    def _second_look(self, change: Table) -> float:
+        """Measure a shock at more points, if a search would be dear or could find no mode.
+
+        The latest point chose the action for being extreme, so among many arms it often overstates.
+        """
+        model, size = self.model, self.position.shape[1]
+        points = self.recent.rows(6 * _PAIRS)[::3]
+        if len(points) < 2 * _PAIRS or not (model.is_log_concave or size > SOME_PARAMETERS):
+            return math.inf
+        target = model.density.address, change.addresses, model.no_rows.addresses
+        root, unwatched = self.tuning.moves.root, (np.empty((0, size)), np.empty((3, 0)))
+        shocks = [
+            take_rows(*target, points[[n, n + _PAIRS]], root, pull, *unwatched)[0]
+            for n, pull in enumerate(np.zeros((_PAIRS, 2, GRADIENT + size)))
+        ]
+        return max(sum(shocks) / _PAIRS, SHARP_SHOCK)
+
     def warmed(
         self, table: Table, rng: np.random.Generator, hints: np.ndarray | None
     ) -> "NutsChain":
         """Search and warm up again on the same rows."""
         return self._replace(shock=math.inf)._searched(table, self.model.no_rows, rng, hints)
 
+    @interruptible("Warming up")
     def _searched(
         self,
         before: Table,
@@ -206,6 +234,7 @@ class NutsChain(NamedTuple):
         tuning = tuning.after(table, self.recent, self.age, self.drift)
         return tuning, watch.noting(tuning.moves.root, self.rows, self.work)
 
+    @interruptible("Sampling")
     def positions(self, table: Table, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return the positions of `count` independent draws."""
         chain, _ = self.draw(table, rng)
@@ -213,6 +242,7 @@ class NutsChain(NamedTuple):
         tuning.moves.run(table, chain.position, trace, rng, tuning.rows * tuning.stride)
         return trace[:, : self.position.shape[1]].copy()
 
+    @interruptible("Sampling")
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
         chain, size, doubt = self, self.position.shape[1], None
         traces = sweep.new_trace(CHAINS * draws, size).reshape(CHAINS, draws, -1)

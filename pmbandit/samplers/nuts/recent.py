@@ -22,10 +22,13 @@ class RecentDraws(NamedTuple):
 
     def extended(self, trace: np.ndarray) -> "RecentDraws":
         traces, length, _ = self
-        if len(traces) != length or length == 2 * KEPT_DRAWS:
-            traces = traces[max(length - KEPT_DRAWS, 0) : length]
-        traces.append(trace)
-        return packed(RecentDraws, (traces, len(traces), trace))
+        if length == 2 * KEPT_DRAWS:
+            traces, length = traces[KEPT_DRAWS:length], KEPT_DRAWS
+        if len(traces) == length:
+            traces.append(trace)
+        if traces[length] is not trace:  # Another successor, perhaps in another thread, came first.
+            traces = [*traces[:length], trace]
+        return packed(RecentDraws, (traces, length + 1, trace))
 
     def of_draws(self, count: int) -> np.ndarray:
         """Return the rows of the latest `count` draws, oldest first."""

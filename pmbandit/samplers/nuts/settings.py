@@ -10,6 +10,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.options import require_count, require_rate
+from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.search import search
 from pmbandit.samplers.geometry import metric
@@ -74,6 +75,7 @@ def first_moves(settings: NUTS, model: CompiledModel, rng: np.random.Generator) 
     return Moves(model, extent, [prior], 1.0, settings.target_accept, settings.max_treedepth)
 
 
+@interruptible("Warming up")
 def warmed(
     settings: NUTS,
     model: CompiledModel,

@@ -5,6 +5,7 @@ So the particles give the chain's searches further starts, and the chain checks 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,8 +26,8 @@ from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows
 _LONG_HISTORY = 256
 """Beyond this many distinct rows, a trusted particle serves as the first draw after new rows."""
 _HINTS = 8
-_PATIENCE = 0.1
-"""Particles are drawn anew from the chain once it has stood in for this share of their number."""
+_TOPPED_UP = 0.5
+"""Particles that come from the chain are added to while less than this share is effective."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,8 @@ class SMC:
         _, particles = model.prior.exact(self.particles, rng)
         if len(particles) < self.particles:
             chain = warmed(NUTS(), model, prior, rng, None)
-            return SmcChain(self, chain, drawn_from(chain, prior, self.particles, rng), 0.0)
+            particles = chain.positions(prior, self.particles, rng)
+            return SmcChain(self, chain, Population.of(chain.tuning.moves, particles), 0.0)
         # A draw that underflows has no position, and next to no likelihood.
         particles, forward = (
             particles[np.isfinite(particles).all(axis=1)],
@@ -81,54 +83,62 @@ class SmcChain(NamedTuple):
     settings: SMC
     chain: ForwardChain | NutsChain
     population: Population | None
-    """None once it has been found wanting, and the evidence is then NaN for good."""
     log_evidence: float
+    """NaN for good once the particles have been found wanting. Later ones come from the chain."""
     has_drawn: bool = True
     """Whether a draw was made since the last rows came."""
-    stand_ins: int = 0
-    """How many draws the chain has made for want of a trusted particle."""
 
     def condition(self, before: Table, change: Table, rng: np.random.Generator) -> "SmcChain":
+        if self.population is None or math.isnan(self.log_evidence):
+            chain = self.chain.condition(before, change, rng)
+            # Weights cannot show a region that a search has just found.
+            kept = None if self._has_searched(chain) else self.population
+            return SmcChain(self.settings, chain, kept and kept.reweighted(change), math.nan, False)
         population, log_evidence, hints = None, math.nan, None
-        if self.population is not None:
-            try:
-                population, gain = self.population.tempered(before, change, rng)
-                log_evidence = self.log_evidence + gain
-                hints = population.particles[population.weights.pick(rng.random(_HINTS))]
-            except (ImpossibleRows, SamplerError):
-                pass  # The chain's search may yet get where the particles could not.
+        with suppress(ImpossibleRows, SamplerError):  # The chain's search may yet get there.
+            population, gain = self.population.tempered(before, change, rng)
+            log_evidence = self.log_evidence + gain
+            hints = population.particles[population.weights.pick(rng.random(_HINTS))]
         chain = self.chain.condition(before, change, rng, hints)
-        if population is not None and self._has_news(chain, population):
+        has_moved = population and population.particles is not self.population.particles
+        if population and (has_moved or self._has_searched(chain)):
             table = before.joined(change)
             if not _agree(population, chain, table, rng):
                 chain = chain.warmed(table, rng, hints)
                 if not _agree(population, chain, table, rng):
                     population, log_evidence = None, math.nan
-        return SmcChain(self.settings, chain, population, log_evidence, False, self.stand_ins)
+        return SmcChain(self.settings, chain, population, log_evidence, False)
 
-    def _has_news(self, chain: NutsChain, population: Population) -> bool:
-        """Say whether the chain has searched, or the particles have moved, for the newest rows."""
-        if self.population is None or isinstance(self.chain, ForwardChain):
-            return True
-        has_searched = chain.watch.peaks is not self.chain.watch.peaks
-        return has_searched or population.particles is not self.population.particles
+    def _has_searched(self, chain: NutsChain) -> bool:
+        earlier = self.chain
+        return isinstance(earlier, ForwardChain) or chain.watch.peaks is not earlier.watch.peaks
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["SmcChain", Draw]:
-        settings, chain, population, log_evidence, has_drawn, stand_ins = self
+        settings, chain, population, log_evidence, has_drawn = self
         # A chain's draw reads every row. A particle keeps a round's cost flat on a long history.
         is_quick = not has_drawn and len(table) > _LONG_HISTORY
         if is_quick and isinstance(chain, NutsChain) and chain.is_simple:
-            least = TRUSTED_PARTICLES * settings.particles
-            stand_ins = stand_ins + 1 if not population or population.effective_size < least else 0
-            if stand_ins > _PATIENCE * settings.particles:
-                population, stand_ins = drawn_from(chain, table, settings.particles, rng), 0
-            if population and not stand_ins:
+            worth = population.effective_size / settings.particles if population else 0.0
+            if math.isnan(log_evidence) and worth < _TOPPED_UP:
+                chain, population = self._topped_up(chain, table, rng)
+            if population and worth >= TRUSTED_PARTICLES:
                 particle = population.particles[population.weights.pick(rng.random())]
                 state = SmcChain(settings, chain, population, log_evidence)
                 return state, Draw(chain.model.constrain(particle), state._diagnostics())
         chain, draw = chain.draw(table, rng)
-        state = SmcChain(settings, chain, population, log_evidence, True, stand_ins)
+        state = SmcChain(settings, chain, population, log_evidence)
         return state, draw._replace(diagnostics={**draw.diagnostics, **state._diagnostics()})
+
+    def _topped_up(
+        self, chain: NutsChain, table: Table, rng: np.random.Generator
+    ) -> tuple[NutsChain, Population | None]:
+        """Add one draw a round, since a whole population at once would stall that round."""
+        chain, draw = chain.draw(table, rng)
+        if draw.doubt:
+            return chain, None
+        if self.population is None:
+            return chain, Population.of(chain.tuning.moves, chain.position.copy())
+        return chain, self.population.joined(chain.position.copy(), self.settings.particles)
 
     def _diagnostics(self) -> dict[str, float]:
         return {
@@ -140,10 +150,6 @@ class SmcChain(NamedTuple):
         theta, statistics, doubt = self.chain.sample(table, draws, rng)
         evidence = np.full(theta.shape[:2], self.log_evidence)
         return Draws(theta, {**statistics, "log_marginal_likelihood": evidence}, doubt)
-
-
-def drawn_from(chain: NutsChain, table: Table, count: int, rng: np.random.Generator) -> Population:
-    return Population.of(chain.tuning.moves, chain.positions(table, count, rng))
 
 
 def _agree(

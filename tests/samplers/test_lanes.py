@@ -1,0 +1,51 @@
+"""A large batch draws on several cores, and that changes nothing but its speed."""
+
+import threading
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import pmbandit as pb
+from pmbandit.samplers import lanes
+from pmbandit.samplers.nuts import NutsChain
+from tests import models
+from tests.statistics import assert_independent, assert_moments
+
+EXACT = stats.beta([4, 2, 1], [2, 6, 1])
+
+
+def drawn(count, sampler="auto"):
+    history = models.counts(A=(3, 1), B=(1, 5))
+    bandit = pb.Bandit(models.beta_arms(), [*"ABC"], history, sampler=sampler, random_seed=1)
+    return np.array([decision.theta["p"] for decision in [*bandit.ask_batch(count), bandit.ask()]])
+
+
+def assert_exact(draws):
+    assert len(np.unique(draws, axis=0)) > 0.99 * len(draws)
+    assert_moments(draws, EXACT.mean(), EXACT.std())
+    assert_independent(draws)
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "smc"])
+def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, sampler):
+    draw, threads, found = NutsChain.draw, set(), []
+
+    def watched(*arguments):
+        threads.add(threading.current_thread().name)
+        return draw(*arguments)
+
+    monkeypatch.setattr(NutsChain, "draw", watched)
+    monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
+    for cores in (1, 3):
+        monkeypatch.setattr(lanes, "_cores", lambda cores=cores: cores)
+        found.append(drawn(6000, sampler))
+        assert any("Pool" in name for name in threads) == (cores > 1)
+    np.testing.assert_array_equal(*found)
+    assert_exact(found[1])
+
+
+def test_that_check_fails_if_lanes_share_a_stream(monkeypatch):
+    monkeypatch.setattr(lanes, "seed_from", lambda rng: 1)
+    with pytest.raises(AssertionError):
+        assert_exact(drawn(1000))
