@@ -1,38 +1,78 @@
 """Time pmbandit beside its peers, on one core. Needs `pip install ".[benchmarks]"`.
 
-Each comparison runs in a process of its own, whose peak memory is shown. Times are medians over
-repeats, and so is the ratio: above 1, the first of the two is the faster.
+Each comparison runs in a process of its own, whose peak memory is shown. Times are in ms. A mean
+is the median over repeats of their means, and so is the ratio: above 1, the first is the faster.
+The first's median, 99th percentile and slowest call are over all repeats.
 """
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import comparisons
+import numpy as np
 import pandas as pd
+import players
+import problems
 import pymc as pm
+import waits
+from comparisons import against_peer
+from released import against_release
+from timing import Size, measure
 
-EVERYTHING = comparisons.WITH_PEERS | comparisons.ALONE
+EVERYTHING = {
+    "linear": partial(
+        against_peer,
+        "linear / bayesianbandits",
+        problems.linear,
+        partial(players.bayesianbandits, is_logistic=False),
+    ),
+    "logistic": partial(
+        against_peer,
+        "logistic / bayesianbandits, Laplace",
+        problems.logistic,
+        partial(players.bayesianbandits, is_logistic=True),
+    ),
+    "arms": partial(against_peer, "ten Beta arms / MABWiser", problems.beta_arms, players.mabwiser),
+    "sample": comparisons.against_sampling,
+    "simulate": comparisons.simulation,
+    "step": comparisons.step,
+    "box": comparisons.box,
+    "recommend": comparisons.recommendation,
+    "rules": comparisons.rules,
+    "long-linear": partial(comparisons.long_run, "linear"),
+    "hierarchical": partial(against_release, "hierarchical", 2000),
+    "horseshoe": partial(against_release, "horseshoe", 1000),
+    "network": partial(against_release, "network", 300),
+    "mailing": waits.mailing,
+    "two-cores": waits.two_cores,
+    "changes": waits.changed_model,
+    "contexts": waits.slowest_call,
+    "start": waits.start_up,
+}
+COLUMNS = "mean", "median", "99%", "slowest", "second", "ratio", "MB"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(EVERYTHING)}; default: all")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="a few short comparisons, no peers")
     options = parser.parse_args()
     for name in set(options.names) - set(EVERYTHING):
         parser.error(f"there is no comparison called {name!r}")
-    size = comparisons.Size(1, 0.02, False) if options.quick else comparisons.Size(options.repeats)
-    print(f"{'PyMC ' + pm.__version__:58}{'first':>12}{'second':>12}{'ratio':>9}{'peak':>9}")
+    size = Size(1, 0.02, False) if options.quick else Size(options.repeats)
+    print(f"{'PyMC ' + pm.__version__:58}", *(f"{column:>9}" for column in COLUMNS))
     for name in options.names or (["simulate", "box"] if options.quick else EVERYTHING):
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
-            lines, peak = process.submit(comparisons.measure, name, size).result()
+            lines, peak = process.submit(measure, EVERYTHING[name], size).result()
         table = pd.DataFrame(lines, columns=["label", "first", "second"])
-        table["ratio"] = table["second"] / table["first"]
-        for label, (first, second, ratio) in table.groupby("label", sort=False).median().iterrows():
-            times = f"{1e3 * first:9.3f} ms{1e3 * second:9.3f} ms"
-            print(f"{label:58}{times}{ratio:9.2f}{peak:6.0f} MB", flush=True)
+        for label, repeats in table.groupby("label", sort=False):
+            first, second = (1e3 * repeats[side].map(np.mean) for side in ("first", "second"))
+            spread = 1e3 * np.quantile(np.concatenate([*repeats["first"]]), [0.5, 0.99, 1])
+            figures = first.median(), *spread, second.median(), (second / first).median(), peak
+            print(f"{label:58}", *(f"{figure:9.4g}" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ import pmbandit as pb
 logging.getLogger("pymc").setLevel(logging.CRITICAL)
 
 
-def pmbandit(problem, rng, rule=None):
+def pmbandit(problem, rng, **options):
     actions = {problem.column: problem.actions}
-    bandit = pb.Bandit(problem.model, actions, [], rule=rule, random_seed=rng)
+    bandit = pb.Bandit(problem.model, actions, [], random_seed=rng, **options)
 
     def play():
         decision = bandit.ask()
