@@ -17,6 +17,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import GRAPH_LOCK, is_distribution, nodes, substitute, without_c
+from pmbandit.model.graphs.private import Kind, default_transform, kind_of
 
 _REWARD = "pmbandit_reward"
 _TRANSFORMS = {"log": transforms.log, "logodds": transforms.logodds}
@@ -78,7 +79,7 @@ def _plain_roots(outputs: list[Variable]) -> dict[Variable, Variable]:
     shared: dict[int, Variable] = {}
     for node in nodes(outputs):
         source, result = node.inputs[0] if node.inputs else None, node.outputs[0]
-        if type(node.op).__name__ == "XRNGToRNG" and isinstance(result.type, RandomType):
+        if kind_of(node.op) == Kind.PLAIN_GENERATOR and isinstance(result.type, RandomType):
             roots[result] = pytensor.shared(np.random.default_rng(0))
         elif has_dims(source) and isinstance(source, Constant):
             roots[result] = pt.constant(source.data)
@@ -91,7 +92,7 @@ def _plain_roots(outputs: list[Variable]) -> dict[Variable, Variable]:
 def _transform(name: str, rv: Variable, given: Any) -> Any:
     if not type(given).__module__.startswith("pymc.dims"):
         return given
-    default = transforms._default_transform(rv.owner.op, rv)
+    default = default_transform(rv.owner.op, rv)
     if given.name == getattr(default, "name", None):
         return default
     if given.name not in _TRANSFORMS:

@@ -17,6 +17,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.adopt.formula_features import Features, interaction, piecewise
 from pmbandit.model.adopt.formula_tracing import Traced, graph_of
 from pmbandit.model.graphs.basic import Interpreted
+from pmbandit.model.graphs.private import knots_and_degree
 
 _CODINGS = ("C", "S", "T", "B", "binary")
 _ADD_A_COLUMN = (
@@ -157,7 +158,8 @@ class Columns:
         if type(learnt) in (BSpline, Polynomial):
             x = graph_of(inputs[0] if inputs else options["x"])
             if type(learnt) is BSpline:
-                return piecewise(learnt.eval, np.unique(learnt._knots), learnt._degree, x)
+                knots, degree = knots_and_degree(learnt)
+                return piecewise(learnt.eval, np.unique(knots), degree, x)
             (own,) = Interpreted([], [x])()
             return piecewise(learnt.eval, np.array([own.min(), own.max()]), learnt.degree, x)
         function = learnt or get_function_from_module(node.callee, env)

@@ -23,6 +23,7 @@ from pmbandit.model.graphs.basic import (
     operation,
     reads,
 )
+from pmbandit.model.graphs.private import Kind, kind_of
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.rows.schema import Column
 
@@ -113,7 +114,7 @@ def _has_mass(variable: Variable) -> bool:
     if is_distribution(variable.owner):
         return bool(_own_atoms(variable)) or any(map(_has_mass, _components(variable)))
     op, inputs = operation(variable), variable.owner.inputs
-    if isinstance(op, scalar.Switch) or type(op).__name__ == "IfElse":  # Its module has moved.
+    if isinstance(op, scalar.Switch) or kind_of(op) == Kind.IF_ELSE:
         return any(map(_has_mass, inputs[1:]))
     if isinstance(op, _CHOOSE):
         return any(_has_mass(v) for v in inputs if v.ndim or not isinstance(op, Join))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.distributions.custom import CustomSymbolicDistRV
-from pymc.distributions.transforms import Ordered, _default_transform
+from pymc.distributions.transforms import Ordered
 from pymc.logprob.transforms import (
     ChainedTransform,
     IntervalTransform,
@@ -18,6 +18,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pmbandit.model.checks.signs import Signs, signs_of
 from pmbandit.model.graphs.basic import bare, equals, is_distribution, nodes, operation, unpadded
 from pmbandit.model.graphs.centring import Centred
+from pmbandit.model.graphs.private import default_transform
 from pmbandit.model.meaning.expressions import Expressions
 
 RESTRICTING = (IntervalTransform, LogOddsTransform, LogTransform)
@@ -87,7 +88,7 @@ def is_exact(
 def _is_plain(rv: Variable, transform: Any) -> bool:
     if isinstance(transform, (*RESTRICTING, Centred)):
         return True
-    default = _default_transform(rv.owner.op, rv)
+    default = default_transform(rv.owner.op, rv)
     # A ZeroSumTransform names its axes, and is not the default if they are others.
     axes = [getattr(candidate, "zerosum_axes", None) for candidate in (transform, default)]
     return type(transform) is type(default) and axes[0] == axes[1]

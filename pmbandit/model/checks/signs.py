@@ -14,6 +14,7 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.basic import bare, nodes, operation, reads
+from pmbandit.model.graphs.private import Kind, kind_of
 from pmbandit.model.meaning.expressions import Expressions
 
 _NEVER_NEGATIVE = (
@@ -79,6 +80,6 @@ def signs_of(expressions: Expressions, outputs: list[Variable]) -> Signs:
 
 
 def _has_positive_bounds(rv: Variable) -> bool:
-    if type(rv.owner.op).__name__ != "UniformRV":
+    if kind_of(rv.owner.op) != Kind.UNIFORM:
         return False
     return Signs([], (), ()).sign(rv.owner.op.dist_params(rv.owner)[0]) == 1

@@ -1,7 +1,4 @@
-"""Compile graphs with Numba, and expose one to the samplers as a C function.
-
-This file alone uses PyTensor's private Numba cache.
-"""
+"""Compile graphs with Numba, and expose one to the samplers as a C function."""
 
 import hashlib
 import pickle
@@ -21,13 +18,12 @@ from numba import types
 from numba.extending import intrinsic
 from pytensor.compile.mode import get_mode
 from pytensor.graph.basic import Variable
-from pytensor.link.numba.cache import compile_numba_function_src
-from pytensor.link.numba.linker import NumbaLinker
 from pytensor.tensor import scalar_from_tensor
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, without_c
 from pmbandit.model.graphs.constants import emptied, inlining_only_plain_numbers
+from pmbandit.model.graphs.private import RewritingLinker, cached_source, numba_form
 from pmbandit.model.graphs.python_ops import watched
 from pmbandit.rows.schema import Schema
 
@@ -71,28 +67,18 @@ class Jitted(NamedTuple):
     """A digest of the code alone, if it can be cached."""
 
 
-class _Linker(NumbaLinker):
-    """Stops after PyTensor's rewrites."""
-
-    def fgraph_convert(self, fgraph: Any, **options: Any) -> None:
-        return None
-
-    def jit_compile(self, converted: None) -> None:
-        return None
-
-
 def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
     """Translate a graph. Numba compiles it with the first function that calls it."""
     mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE)
-    mode = inlining_only_plain_numbers(mode).clone(linker=_Linker())
+    mode = inlining_only_plain_numbers(mode).clone(linker=RewritingLinker())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
         function = pytensor.function([*inputs], [*outputs], mode, on_unused_input="ignore")
         graph, shared = function.maker.fgraph, function.input_storage[len(inputs) :]
         known = dict(zip(graph.inputs[len(inputs) :], (s.data for s in shared), strict=True))
         graph, constants = emptied(graph, known)
-        code, key = NumbaLinker().fgraph_convert(graph)
-    return Jitted(code.py_func.__globals__.get("jitable_func", code), constants, key)
+        code, key = numba_form(graph)
+    return Jitted(code, constants, key)
 
 
 _CALL = """
@@ -251,4 +237,4 @@ def _around(graph: Jitted, source: str) -> tuple[Callable[..., Any], bool]:
     key = graph.key and hashlib.sha256((graph.key + source + __name__).encode()).hexdigest()
     names = {"__name__": __name__, "carray": numba.carray, "at": _at, "np": np}
     names |= {"function": graph.code, "empty": np.empty, "zeros": np.zeros}
-    return compile_numba_function_src(source, "wrapper", names, cache_key=key), key is not None
+    return cached_source(source, "wrapper", names, cache_key=key), key is not None

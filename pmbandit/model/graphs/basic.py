@@ -20,7 +20,7 @@ from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar import Cast, Identity, Second
 from pytensor.tensor.basic import ScalarFromTensor
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 
@@ -52,7 +52,7 @@ def nodes(outputs: Iterable[Variable]) -> Iterator[Apply]:
 def operation(variable: Variable) -> Any:
     """Return the op that makes a variable (the scalar one, if elementwise), or None."""
     op = variable.owner.op if variable.owner else None
-    return getattr(op, "scalar_op", op) if type(op).__name__ == "Elemwise" else op
+    return op.scalar_op if isinstance(op, Elemwise) else op
 
 
 def reads(outputs: Iterable[Variable], stop: Iterable[Variable] = ()) -> set[Variable]:

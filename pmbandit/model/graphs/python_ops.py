@@ -15,11 +15,11 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch import numba_funcify
 from pytensor.raise_op import Assert
 
 from pmbandit.errors import SamplerWarning, warn
 from pmbandit.model.graphs.basic import is_random, nodes
+from pmbandit.model.graphs.private import Kind, has_numba_form, kind_of
 from pmbandit.progress import directly
 
 _raised = threading.local()
@@ -31,10 +31,9 @@ def is_python(node: Apply) -> bool:
     is_foreign = not kind.__module__.startswith(
         ("pytensor.", "pymc.")
     ) or kind.__module__.startswith("pymc.ode")
-    if not (is_foreign or kind.__name__ == "FromFunctionOp") or is_random(node):
+    if not (is_foreign or kind_of(node.op) == Kind.FROM_FUNCTION) or is_random(node):
         return False
-    has_numba = numba_funcify.dispatch(kind) is not numba_funcify.dispatch(object)
-    return not has_numba and not isinstance(node.op, OpFromGraph)
+    return not has_numba_form(node.op) and not isinstance(node.op, OpFromGraph)
 
 
 def is_typed(node: Apply) -> bool:
@@ -47,7 +46,7 @@ def python_ops(outputs: Sequence[Variable]) -> list[str]:
     found = (str(node.op) for node in nodes(outputs) if is_python(node))
     return [
         *dict.fromkeys(
-            name.removeprefix("FromFunctionOp").strip("{}").partition("{")[0] for name in found
+            name.removeprefix(Kind.FROM_FUNCTION).strip("{}").partition("{")[0] for name in found
         )
     ]
 

@@ -14,23 +14,15 @@ from pytensor.tensor.random.type import RandomType
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads, substitute
+from pmbandit.model.graphs.private import TRUSTED_MEANS, Kind, kind_of
 from pmbandit.model.meaning.arithmetic import evaluated
 from pmbandit.model.meaning.bounded import censored_mean, tail_of, truncated_mean
 
-# PyMC's other means are wrong in some supported release, or have not been checked against draws.
-TRUSTED_MEANS = frozenset(
-    """AsymmetricLaplaceRV HalfStudentTRV HyperGeometricRV MoyalRV
-    BernoulliRV BetaRV BetaBinomialRV BinomialRV DiracDeltaRV DiscreteUniformRV
-    ExponentialRV GammaRV GeometricRV GumbelRV HalfNormalRV InvGammaRV KumaraswamyRV LaplaceRV
-    LogisticRV LogNormalRV NegBinomialRV NormalRV ParetoRV PoissonRV SkewNormalRV
-    StudentTRV TriangularRV UniformRV WeibullBetaRV""".split()  # noqa: SIM905
-)
-
 OWN_MEANS: dict[str, Callable[..., Variable]] = {
-    "CategoricalRV": lambda p: (p * pt.arange(p.shape[-1])).sum(axis=-1),
-    "ExGaussianRV": lambda mu, sigma, nu: mu + nu,
-    "WaldRV": lambda mu, lam, alpha: mu + alpha,
-    "SkewStudentTRV": lambda a, b, mu, sigma: (
+    Kind.CATEGORICAL: lambda p: (p * pt.arange(p.shape[-1])).sum(axis=-1),
+    Kind.EX_GAUSSIAN: lambda mu, sigma, nu: mu + nu,
+    Kind.WALD: lambda mu, lam, alpha: mu + alpha,
+    Kind.SKEW_STUDENT: lambda a, b, mu, sigma: (
         mu
         + sigma
         * (a - b)
@@ -96,18 +88,18 @@ def default_reward(model: Any) -> Variable:
 
 
 def _mean(rv: Variable) -> Variable:
-    node, op, kind = rv.owner, rv.owner.op, type(rv.owner.op).__name__
-    if kind in ("MixtureRV", "_HurdleRV"):
+    node, op, kind = rv.owner, rv.owner.op, kind_of(rv.owner.op)
+    if kind in (Kind.MIXTURE, Kind.HURDLE):
         _, weights, *components = node.inputs
         if len(components) == 1:
             return (weights * _mean(components[0])).sum(axis=-1)
         return pt.add(*(weights[..., k] * _mean(each) for k, each in enumerate(components)))
-    if kind == "CensoredRV":
+    if kind == Kind.CENSORED:
         base, lower, upper = node.inputs
         return censored_mean(
             tail_of(base.owner.op, base.owner.op.dist_params(base.owner)), lower, upper
         )
-    if kind == "TruncatedNormalRV":
+    if kind == Kind.TRUNCATED_NORMAL:
         *parameters, lower, upper = op.dist_params(node)
         return truncated_mean(
             tail_of(pt.random.normal, parameters), lower, upper, is_discrete=False

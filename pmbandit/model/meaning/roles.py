@@ -22,6 +22,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow, indexed_axes
 from pmbandit.model.graphs.basic import bare, equals, nodes, operation, reads
+from pmbandit.model.graphs.private import TAKE_COUNTS
 from pmbandit.model.graphs.python_ops import is_typed
 from pmbandit.model.meaning.hsgp import frozen_domains
 from pmbandit.rows.labels import Axis
@@ -187,16 +188,13 @@ def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
         is_whole = str(getattr(output.type, "dtype", "")).startswith(("int", "uint"))
         if is_whole and integers & reads([output], stop=node.inputs):
             is_random = isinstance(node.op, RandomVariable | SymbolicRandomVariable)
-            if is_random and node.op.name in _TAKE_COUNTS:
+            if is_random and node.op.name in TAKE_COUNTS:
                 return True
             if isinstance(operation(output), scalar.basic.UnaryBitOp | scalar.basic.BinaryBitOp):
                 return True
             if not is_random:
                 integers.add(output)
     return False
-
-
-_TAKE_COUNTS = {"binomial", "beta_binomial", "multinomial", "hypergeometric", "discrete_uniform"}
 
 
 def axes_of(model: Any, variable: Variable) -> tuple[Axis, ...]:
