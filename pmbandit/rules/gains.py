@@ -14,8 +14,11 @@ _RIVALS = 6
 """So many actions in each context are weighed as the next leader."""
 _MOST_PRECISION = 4.0
 """Beyond this ratio of signal to noise, one play settles an action all the same."""
-_PATIENCE = 2.0
-"""Multiplies the rounds left. Less gives the same mean regret, with worse worst runs."""
+_GROWTH, _CONTENDERS = 1.5, 4.0
+"""How fast the bonus grows with the rounds left, and about how many actions compete for them.
+
+Slower growth gives up on good actions in long runs. Fewer contenders overexplore in short ones.
+"""
 _CHANCE_SKEW, _MOST_SKEW = 0.3, 2.0
 """A few hundred Normal draws show the first by chance. Past the second, Cornish-Fisher fails."""
 _CAMPAIGN = 0.3
@@ -53,7 +56,7 @@ def bonuses(
             square = (covariances[signal, place] / count) ** 2
             variance, explained = variance + square / strengths[place, signal], explained + square
         precision = min(explained / variance, _MOST_PRECISION) if variance > TINY else 0.0
-        square = math.log1p(_PATIENCE * left * precision)
+        square = _GROWTH * math.log1p(left / _CONTENDERS * precision)
         stretch = min(max(skews[place] - _CHANCE_SKEW, 0.0), _MOST_SKEW) * max(square - 1, 0.0) / 6
         found[place] = math.sqrt(variance) * (math.sqrt(square) + stretch)
     return found

@@ -52,7 +52,7 @@ def nodes(outputs: Iterable[Variable]) -> Iterator[Apply]:
 def operation(variable: Variable) -> Any:
     """Return the op that makes a variable (the scalar one, if elementwise), or None."""
     op = variable.owner.op if variable.owner else None
-    return op.scalar_op if isinstance(op, Elemwise) else op
+    return op.scalar_op if op and type(op) is Elemwise else op
 
 
 def reads(outputs: Iterable[Variable], stop: Iterable[Variable] = ()) -> set[Variable]:
