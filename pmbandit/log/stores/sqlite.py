@@ -9,9 +9,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from pmbandit.log.stores import database
 from pmbandit.log.stores.database import DAMAGED, FORMAT, Database, Result, Transaction
@@ -54,8 +54,7 @@ if hasattr(os, "register_at_fork"):
 
 def file_uri(path: PurePath) -> str:
     """SQLite takes no host in a URI, so that of a Windows network path becomes part of the path."""
-    uri = Path.as_uri(path)  # type: ignore[arg-type]
-    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+    return "file://" + "/" * (":" in path.drive) + quote(os.fsencode(path.as_posix()), safe="/:")
 
 
 class SQLiteTransaction(Transaction):
@@ -121,7 +120,8 @@ class SQLite(Database):
         options: Any = {"timeout": _SHORT_WAIT, "isolation_level": None, "uri": True}
         if write and os.path.exists(self.path) and not self._is_writable():
             raise self.error(f"It is read-only. {_REMEDIES[sqlite3.SQLITE_READONLY]}")
-        with closing(sqlite3.connect(address, **options)) as connection:
+        connection = sqlite3.connect(address, **options)
+        try:
             # On macOS a plain fsync leaves the data in the disk's own cache.
             for setting in ("synchronous = EXTRA", "fullfsync = ON", "checkpoint_fullfsync = ON"):
                 connection.execute(f"PRAGMA {setting}")
@@ -133,6 +133,8 @@ class SQLite(Database):
             result = work(file)
             connection.execute("COMMIT")
             return result
+        finally:  # Ctrl-C during a wait for the lock would strike inside `contextlib.closing`.
+            connection.close()
 
     def _is_read_only(self) -> bool:
         """A reader that may not write cannot make a write-ahead log, or would leave one behind."""
