@@ -31,8 +31,7 @@ def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
             from rich.console import Console
             from rich.progress import track
 
-            options = {"total": len(items), "completed": done, "transient": True}
-            yield from track(items[done:], label, console=Console(stderr=True), **options)  # type: ignore[arg-type]
+            yield from track(items[done:], label, console=Console(stderr=True), transient=True)
             return
         yield item
 

@@ -91,7 +91,10 @@ def minibatch(data):
 def masked(data):
     with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
         pm.Normal(
-            "obs", pm.Normal("b") * data["x"].values, 1, observed=np.ma.masked_greater(data["y"], 2)
+            "obs",
+            pm.Normal("b") * data["x"].values,
+            1,
+            observed=np.ma.masked_greater(data["y"].values, 2),
         )
     return model
 

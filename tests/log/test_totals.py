@@ -58,7 +58,7 @@ def test_rows_that_take_several_events_are_replaced_whole_under_any_text(storage
 
 
 def test_people_who_will_come_in_totals_are_not_left_pending(storage):
-    bandit = arms(storage, deadline=pb.Deadline("1ns", {"sold": 0}))
+    bandit = arms(storage, deadline=pb.Deadline("1us", {"sold": 0}))
     bandit.ask_batch(3, pending=False), bandit.ask(pending=False)
     assert bandit.decisions["status"].tolist() == ["closed"] * 4
     assert bandit.history.empty
