@@ -20,6 +20,7 @@ def descendants(kind):
     return {kind}.union(*map(descendants, kind.__subclasses__()))
 
 
+@pytest.mark.filterwarnings("ignore:xtensor module is experimental")
 def test_every_op_that_is_matched_by_name_exists():
     xtensor = importlib.import_module("pytensor.xtensor")
     for module in pkgutil.walk_packages(xtensor.__path__, "pytensor.xtensor."):
