@@ -27,6 +27,8 @@ POINTS = 5
 """A transition's work space: the state, a candidate, the trajectory's two ends, and a spare."""
 
 _DIVERGENCE = 1000.0
+_DRIFT = 30.0
+"""Refined steps each keep the energy. If they lose this much in all, the gradient is wrong."""
 _FIRST, _LAST, _SUM = 0, 1, 2
 
 
@@ -109,8 +111,8 @@ def transition(
             steps += 1
             gradients += work
             error = 0.5 * dot(edge[MOMENTUM], edge[MOMENTUM]) - density - energy
-            if level >= 0 and not error < _DIVERGENCE:
-                level = TOO_STEEP if math.isfinite(density) else BLOCKED
+            if level >= 0 and not error < (_DRIFT if halvings else _DIVERGENCE):
+                level = TOO_STEEP if math.isfinite(density) and not halvings else BLOCKED
             if level < 0:
                 is_stopped = True
                 break
