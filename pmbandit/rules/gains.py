@@ -14,11 +14,14 @@ _RIVALS = 6
 """So many actions in each context are weighed as the next leader."""
 _MOST_PRECISION = 4.0
 """Beyond this ratio of signal to noise, one play settles an action all the same."""
-_GROWTH, _CONTENDERS = 1.5, 4.0
-"""How fast the bonus grows with the rounds left, and about how many actions compete for them.
+_GROWTH, _FEWEST_CONTENDERS = 1.5, 4.0
+"""How fast the bonus grows with the rounds left, and how many actions at least compete for them.
 
 Slower growth gives up on good actions in long runs. Fewer contenders overexplore in short ones.
 """
+_CONTENDING = 0.4
+"""The share of the rewards' independent directions that each take their part of the rounds."""
+_PAIRINGS = 3
 _CHANCE_SKEW, _MOST_SKEW = 0.3, 2.0
 """A few hundred Normal draws show the first by chance. Past the second, Cornish-Fisher fails."""
 _CAMPAIGN = 0.3
@@ -50,16 +53,45 @@ def bonuses(
             for place in range(candidates):
                 covariances[signal, place] += rewards[draw, place] * signals[draw, place, signal]
     found, skews = np.empty(candidates), _skews(rewards)
+    plays = left / max(_FEWEST_CONTENDERS, _CONTENDING * _directions(rewards))
     for place in range(candidates):
         variance = explained = TINY
         for signal in range(width):
             square = (covariances[signal, place] / count) ** 2
             variance, explained = variance + square / strengths[place, signal], explained + square
         precision = min(explained / variance, _MOST_PRECISION) if variance > TINY else 0.0
-        square = _GROWTH * math.log1p(left / _CONTENDERS * precision)
+        square = _GROWTH * math.log1p(plays * precision)
         stretch = min(max(skews[place] - _CHANCE_SKEW, 0.0), _MOST_SKEW) * max(square - 1, 0.0) / 6
         found[place] = math.sqrt(variance) * (math.sqrt(square) + stretch)
     return found
+
+
+@_kernel
+def _directions(rewards: np.ndarray) -> float:
+    """Return in about how many independent ways the candidates' rewards may differ.
+
+    That is tr(C)² / tr(C²) for their covariance C, and tr(C²) is the mean squared product of two
+    independent draws. Neighbours in a pool are alike, so distant draws are paired.
+    """
+    count, candidates = rewards.shape
+    offsets, means = np.empty((count, candidates)), np.zeros(candidates)
+    for draw in range(count):
+        level = rewards[draw].mean()
+        for place in range(candidates):
+            offsets[draw, place] = rewards[draw, place] - level
+            means[place] += offsets[draw, place] / count
+    trace, squares = 0.0, TINY
+    for draw in range(count):
+        for place in range(candidates):
+            offsets[draw, place] -= means[place]
+            trace += offsets[draw, place] ** 2 / count
+    for pairing in range(1, _PAIRINGS + 1):
+        for draw in range(count):
+            other, product = (draw + pairing * count // (2 * _PAIRINGS + 1)) % count, 0.0
+            for place in range(candidates):
+                product += offsets[draw, place] * offsets[other, place]
+            squares += product**2 / (_PAIRINGS * count)
+    return min(trace**2 / squares, candidates)
 
 
 @_kernel

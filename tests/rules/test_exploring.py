@@ -213,6 +213,16 @@ def test_lookahead_bites_again_after_two_poisonous_bites(monkeypatch):
     assert not any(decision.index for decision in bites())
 
 
+@pytest.mark.parametrize("rank", [3, 12, 40])
+def test_more_independent_actions_leave_each_fewer_rounds(rank):
+    rng = np.random.default_rng(rank)
+    loadings = rng.normal(size=(rank, 60))
+    rewards = rng.normal(size=(2000, rank)) @ loadings + rng.normal(0, 30, (2000, 1)) + range(60)
+    spectrum = np.linalg.svd(loadings - loadings.mean(axis=1, keepdims=True), compute_uv=False) ** 2
+    expected = spectrum.sum() ** 2 / (spectrum**2).sum()  # What all actions share does not count.
+    assert gains._directions(rewards) == pytest.approx(expected, rel=0.1)
+
+
 def test_a_long_upper_tail_raises_the_index():
     normal = stats.norm.ppf(np.arange(0.5, 200) / 200)
     rewards = stats.zscore(np.column_stack([normal, np.exp(0.3 * normal), -np.exp(0.3 * normal)]))
