@@ -136,7 +136,8 @@ class EncodedActions:
         if missing:
             raise DataError(
                 f"{reader} reads {missing}, which neither the action set nor the context gives. "
-                f"Add them to the action set, or pass context={{{missing[0]!r}: ...}}."
+                f"Add them to the action set, or pass context={{{missing[0]!r}: ...}}, which in "
+                "simulate is a table, contexts=."
             )
 
     def rows(self, choice: Choice, context: np.ndarray) -> np.ndarray:

@@ -139,6 +139,6 @@ def _order(given: tuple[Any, ...], axis: Axis, what: str) -> Sequence[int]:
     if axis.labels and given != (*positions,):
         raise DataError(
             f"{what} has the labels {list(given[:20])}, where {list(axis.labels[:20])} are "
-            "expected. Rename them, or pass a plain array in that order."
+            "expected. Give exactly those, or pass a plain array in that order."
         )
     return positions

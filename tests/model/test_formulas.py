@@ -218,6 +218,7 @@ def test_a_value_beyond_the_hsgp_boundary_is_refused():
         ("y ~ C(shop) + I(shop - np.mean(shop))", "depends on more than the row"),
         ("y ~ hsgp(x, m=4, L=1, scale=False)", "larger c= or L="),
         ("weighted(y, exposure) ~ x", "several values a row"),
+        ("c(y, exposure) ~ x", "several values a row"),
     ],
 )
 def test_what_cannot_take_a_new_row_is_refused(formula, message):

@@ -23,10 +23,12 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
     (component,) = term.term.components
     call: Any = getattr(component, "call", None)
     is_bounded = term.is_truncated or term.is_constrained
-    if isinstance(family, multivariate.MultivariateFamily) or term.is_weighted:
+    is_plain = component.kind == "numeric" and not is_bounded and not term.is_censored
+    if isinstance(family, multivariate.MultivariateFamily) or (is_plain and term.data.ndim > 1):
         raise ModelError(
             f"The response {term.name!r} has several values a row, which pmbandit cannot take from "
-            "Bambi. Write the model in PyMC, with pm.Multinomial or a pm.Potential."
+            "Bambi. Write the model in PyMC, with a likelihood for each outcome, pm.Multinomial or "
+            "a pm.Potential."
         )
     if component.kind == "proportion":
         parts = dict(zip(("successes", "trials"), call.args, strict=False)) | call.kwargs

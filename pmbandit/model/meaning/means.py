@@ -126,7 +126,8 @@ def check_reward(model: Any, reward: Variable, outcomes: list[Variable]) -> None
         raise ModelError(
             f"The reward reads the outcome {source.name!r}, which is not known when an action is "
             "chosen. Use its expected value: with a purchase of probability p, write "
-            "pm.Deterministic('revenue', price * p), not price * purchase."
+            "pm.Deterministic('revenue', price * p), not price * purchase. In a Bambi model, name "
+            "the family's parameter, such as 'mu' or 'p'."
         )
     if any(isinstance(variable.type, RandomType) for variable in read):
         raise ModelError(
