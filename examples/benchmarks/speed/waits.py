@@ -97,7 +97,7 @@ def two_cores(size, rng):
         with tempfile.TemporaryDirectory(dir=".") as folder:
             bandit = new_bandit(storage=f"{folder}/db", random_seed=1)
             times.append(seconds(partial(bandit.ask_batch, people)))
-            decisions.append(bandit.decisions[["line", "value"]])
+            decisions.append(bandit.decisions[["action_line", "value"]])
     pd.testing.assert_frame_equal(*decisions)
     yield f"{len(people):,} recipients, a draw each, two cores / one", *times
 
