@@ -5,7 +5,7 @@ import pytest
 
 # The slow tests that CI has no time for, with a pattern for each case that it leaves out.
 LONG = {
-    "test_the_default_sampler_is_calibrated": ["spike_and_slab", "horseshoe"],
+    "test_the_default_sampler_is_calibrated": ["spike_and_slab", "horseshoe", "hier*", "bump"],
     "test_a_gradient_that_is_often_not_finite_is_right_or_flagged": ["*"],
     "test_the_neck_of_a_funnel_of_200_arms": ["*"],
     "test_killed_writers_lose_and_duplicate_nothing_in_a_file": ["1000"],
@@ -16,9 +16,16 @@ LONG = {
     "test_twelve_such_switches": ["*"],
     "test_the_first_draw_after_a_shock": ["smc-*"],
     "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],
-    "test_a_generated_model_is_right_or_flagged": ["3", "5"],
-    "test_draws_match_the_reference": ["gp_pois_regr-*", "low_dim_gauss_mix-smc"],
+    "test_a_generated_model_is_right_or_flagged": ["3", "4", "5", "6"],
+    "test_draws_match_the_reference": ["gp_pois_regr-*", "low_dim_gauss_mix-*"],
     "test_draws_match_pymcs_after_many_rounds": ["dirichlet", "zero_sum"],
+    "test_draws_agree_with_bambis_fit": ["*"],
+    "test_so_is_a_non_centred_hierarchy_with_200_000_views_an_arm": ["*"],
+    "test_a_switch_on_a_coefficient_that_the_rows_pin_down": ["row by row"],
+    "test_11_a_wide_arm_competes_with_narrow_ones": ["refit"],
+    "test_06_a_new_arm_is_explored_and_withdrawal_relabels_nothing": ["refit"],
+    "test_a_model_with_more_columns_and_numbers_than_a_call_can_gather": ["*"],
+    "test_round_off_far_out_in_a_prior_is_not_taken_for_a_mode": ["*"],
     "test_a_model_plays_with_default_settings": ["*"],
     "test_draws_agree_with_a_long_run_on_the_original": ["[!l]*"],
 }
