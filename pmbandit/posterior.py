@@ -142,7 +142,12 @@ class Posterior(NamedTuple):
         return state.sample(table, draws, rng)
 
     def pooled(
-        self, count: int, rng: np.random.Generator, round: float = 0, worth: float = 0.5
+        self,
+        count: int,
+        rng: np.random.Generator,
+        round: float = 0,
+        worth: float = 0.5,
+        is_rough: bool = False,
     ) -> tuple["Posterior", Pool]:
         """Return a pool of at least `count` draws, of which the share `worth` are effective.
 
@@ -151,11 +156,12 @@ class Posterior(NamedTuple):
         model, plan, rows, state, pool = self
         chain, size = self._chain, max(count, FEWEST_DRAWS)
         is_young = pool and size <= len(pool.thetas) and round < pool.born + len(pool.thetas)
-        pool = pool.following(rows, chain) if pool and is_young else None
+        is_fit = pool and is_young and is_rough >= pool.is_rough
+        pool = pool.following(rows, chain, rng) if pool and is_fit else None
         if pool is None or not pool.weights.effective_size >= worth * size:
             require_cells("numbers", draws=size, parameters=model.layout.size)
-            if chain and chain.is_simple:
-                pool = Pool.from_chain(chain, rows, size, round, rng)
+            if chain and (chain.is_simple or is_rough):
+                pool = Pool.from_chain(chain, rows, size, round, rng, is_rough)
             else:
                 theta, _, doubt = self.sample(size, rng)
                 chains = theta.reshape(-1, model.layout.size)

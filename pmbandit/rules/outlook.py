@@ -129,7 +129,7 @@ class Outlook:
 
     def forecast(self, draws: int) -> Forecast:
         """Return draws of what some candidates pay, and of what playing each would show."""
-        problem, agent, pool = self._problem, self._agent, self._pool(draws)
+        problem, agent, pool = self._problem, self._agent, self._pool(draws, is_rough=True)
         key, batch = (self.round, draws, id(pool.thetas), problem.actions), self._batch
         if batch.forecast[0] != key:  # Propensities run a rule many times.
             log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
@@ -194,9 +194,11 @@ class Outlook:
         self._held = theta = self._draw.theta  # type: ignore[union-attr]
         return theta
 
-    def _pool(self, draws: int) -> Pool:
+    def _pool(self, draws: int, *, is_rough: bool = False) -> Pool:
         require_count("draws", draws, 1, MOST_DRAWS)
-        self._posterior, pool = self._posterior.pooled(draws, self._rng, self._round)
+        self._posterior, pool = self._posterior.pooled(
+            draws, self._rng, self._round, is_rough=is_rough
+        )
         self._doubt = self._doubt or pool.doubt
         return pool
 

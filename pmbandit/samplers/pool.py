@@ -2,13 +2,18 @@
 
 Weights cannot show a region in which no draw lies. So draws are reweighted only while the checked
 chain knows of one region and has not searched again; otherwise new rows mean new draws.
+
+A *rough* pool is for a rule that needs only moments, and needs them at every round. Its draws are
+closer together, and with several regions it lasts until the chain turns up where it has too few.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmbandit.rows.compression import GrowingRows
+from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Weights
@@ -17,6 +22,8 @@ FEWEST_DRAWS = 100
 """A smaller pool could not tell when its weights had degenerated."""
 USES = 2
 """How often a pool's draws may be picked over by one run of a rule, or by reports."""
+_AUDITS, _HEAVIEST = 3, 8.0
+"""So many fresh draws test a rough pool. None may deserve this many times the mean weight."""
 
 
 class Pool(NamedTuple):
@@ -30,32 +37,63 @@ class Pool(NamedTuple):
     positions: np.ndarray | None = None
     search: Any = None
     """What the latest search had found when the draws were made. None bars reweighting."""
+    first_rows: Any = None
+    """Of a rough pool alone, the rows that the draws were made for."""
+    log_evidence: float = 0.0
+    """Of the rows since then."""
 
     @classmethod
     def from_chain(
-        cls, chain: NutsChain, rows: Any, size: int, round: float, rng: np.random.Generator
+        cls,
+        chain: NutsChain,
+        rows: Any,
+        size: int,
+        round: float,
+        rng: np.random.Generator,
+        is_rough: bool,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
-        positions = chain.positions(rows.table, size, rng)
+        positions = chain.positions(rows.table, size, rng, is_rough)
         thetas = np.array([*map(chain.model.constrain, positions)])
-        return cls(
-            thetas, Weights.equal(size), rows, round, draw.doubt, positions, chain.watch.peaks
-        )
+        origin = positions, chain.watch.peaks, rows if is_rough else None
+        return cls(thetas, Weights.equal(size), rows, round, draw.doubt, *origin)
 
-    def following(self, rows: Any, chain: NutsChain | None) -> "Pool | None":
+    @property
+    def is_rough(self) -> bool:
+        return self.first_rows is not None
+
+    def following(
+        self, rows: Any, chain: NutsChain | None, rng: np.random.Generator
+    ) -> "Pool | None":
         """Return the pool for later rows and their chain, or None if it must be drawn anew."""
         if rows is self.rows:
             return self
-        is_steady = chain and chain.is_simple and chain.watch.peaks is self.search
-        if not (chain and is_steady and isinstance(rows, GrowingRows)):
+        is_steady = chain and chain.watch.peaks is self.search and isinstance(rows, GrowingRows)
+        if not (chain and is_steady and (chain.is_simple or self.is_rough)):
             return None
-        change, width = rows.since(self.rows), GRADIENT + chain.position.shape[1]
-        found = evaluate_each(chain.model.density.address, change.addresses, self.positions, width)
-        weights, _ = self.weights.times(found[:, LOG_LIKELIHOOD])
-        return Pool(self.thetas, weights, rows, *self[3:])
+        found = _log_likelihoods(chain, rows.since(self.rows), self.positions)
+        weights, gain = self.weights.times(found)
+        pool = Pool(self.thetas, weights, rows, *self[3:-1], self.log_evidence + gain)
+        return pool if chain.is_simple else pool._audited(chain, rng)
+
+    def _audited(self, chain: NutsChain, rng: np.random.Generator) -> "Pool | None":
+        """A region that has gained mass shows in the weight that a draw from it would have."""
+        since, doubt = self.rows.since(self.first_rows), self.doubt
+        for _ in range(_AUDITS):
+            chain, draw = chain.draw(self.rows.table, rng)
+            found = _log_likelihoods(chain, since, chain.position.copy())
+            if found.item() > self.log_evidence + math.log(_HEAVIEST):
+                return None
+            doubt = doubt or draw.doubt
+        return self._replace(doubt=doubt)
 
     def picks(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
         """Resample by strata, in random order; or without `rng`, the same way each time."""
         if rng is None:
             return self.weights.pick(np.arange(0.5, count) / count)
         return self.weights.pick((rng.permutation(count) + rng.random(count)) / count)
+
+
+def _log_likelihoods(chain: NutsChain, table: Table, positions: Any) -> np.ndarray:
+    target, width = (chain.model.density.address, table.addresses), GRADIENT + positions.shape[1]
+    return evaluate_each(*target, positions, width)[:, LOG_LIKELIHOOD]

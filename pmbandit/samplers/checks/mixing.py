@@ -94,6 +94,10 @@ class Mixing:
         # Shorter lags are not seen. Taking a little less than the shortest lets the stride fall.
         return max([0.7 * min(self.lags, default=1), *counts])
 
+    def roughly_needed(self) -> int:
+        """Return the transitions that leave 1/e of the slowest series, and far less of most."""
+        return max(round(self.needed() / -math.log(AUTOCORRELATION)), FEWEST_TRANSITIONS)
+
     def is_stuck(self) -> bool:
         """Say whether much is left even at the longest lag."""
         return self.left[max(self.lags)] > STUCK

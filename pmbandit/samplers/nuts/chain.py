@@ -235,11 +235,16 @@ class NutsChain(NamedTuple):
         return tuning, watch.noting(tuning.moves.root, self.rows, self.work)
 
     @interruptible("Sampling")
-    def positions(self, table: Table, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return the positions of `count` independent draws."""
+    def positions(
+        self, table: Table, count: int, rng: np.random.Generator, is_rough: bool = False
+    ) -> np.ndarray:
+        """Return the positions of `count` draws: independent, or else about half effective."""
         chain, _ = self.draw(table, rng)
         tuning, trace = chain.tuning, sweep.new_trace(count, self.position.shape[1])
-        tuning.moves.run(table, chain.position, trace, rng, tuning.rows * tuning.stride)
+        spacing = tuning.rows * tuning.stride
+        if is_rough:
+            spacing = min(spacing, tuning.mixing.roughly_needed())
+        tuning.moves.run(table, chain.position, trace, rng, spacing)
         return trace[:, : self.position.shape[1]].copy()
 
     @interruptible("Sampling")
