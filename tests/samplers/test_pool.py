@@ -40,9 +40,14 @@ def test_a_pool_that_is_not_reweighted_is_caught(monkeypatch):
         assert_moments(first_picks(), 0, 1)
 
 
-def test_a_pool_is_reweighted_until_too_few_are_effective(monkeypatch):
-    renewals, from_chain = [], Pool.from_chain
-    monkeypatch.setattr(Pool, "from_chain", lambda *given: renewals.append(1) or from_chain(*given))
+@pytest.fixture
+def renewals(monkeypatch):
+    made, from_chain = [], Pool.from_chain
+    monkeypatch.setattr(Pool, "from_chain", lambda *a: made.append(from_chain(*a)) or made[-1])
+    return made
+
+
+def test_a_pool_is_reweighted_until_too_few_are_effective(renewals):
     bandit = pb.Bandit(normal_mean(), ONE_ARM, {"y": np.zeros(99)}, random_seed=1)
     bandit.rewards(draws=5000)
     for _ in range(5):
@@ -64,9 +69,50 @@ def test_a_pool_does_not_miss_a_mode_that_later_rows_favour():
 
     assert share_of_negative() == 0
     bandit.observe({"x": [1] * 4, "y": [2.0] * 4})
-    grid, rows = np.linspace(-3, 3, 6000), bandit.history
+    assert share_of_negative() == pytest.approx(exact_share_of_negative(bandit.history), abs=0.06)
+
+
+def exact_share_of_negative(rows):
+    grid = np.linspace(-3, 3, 6000)
     means = grid[:, None] ** 2 + grid[:, None] * rows["x"].to_numpy()
-    weights = special.softmax(
-        -(grid**2) / 18 - ((rows["y"].to_numpy() - means) ** 2).sum(axis=1) / 2
-    )
-    assert share_of_negative() == pytest.approx(weights[grid < 0].sum(), abs=0.06)
+    heights = -(grid**2) / 18 - ((rows["y"].to_numpy() - means) ** 2).sum(axis=1) / 2
+    return special.softmax(heights)[grid < 0].sum()
+
+
+def errors_of_forecasts():
+    """A mode that the chain knows, too small for the pool to hold, slowly gains a quarter."""
+    errors, shares = [], []
+
+    def rule(outlook, rng):
+        rewards = outlook.forecast(200).rewards
+        shares.append((rewards[:, 1] < rewards[:, 0]).mean())
+        return 0
+
+    history = {"x": [0] * 60 + [0.5] * 3, "y": [4.0] * 60 + [5.0, 5.0, 5.3]}
+    for seed in range(8):
+        bandit = pb.Bandit(squared_mean(), {"x": [0, 1]}, history, rule=rule, random_seed=seed)
+        for x, y in [(0.5, 3.1)] * 3 + [(0, 4.0)] * 8:
+            bandit.ask(pending=False)
+            bandit.observe({"x": x, "y": y})
+        bandit.ask()
+        errors.append(abs(shares[-1] - exact_share_of_negative(bandit.history)))
+    return errors
+
+
+def test_a_rough_pool_follows_several_modes_and_is_seldom_redrawn(renewals):
+    assert max(errors_of_forecasts()) < 0.15
+    assert len(renewals) < 8 * 4
+
+
+def test_a_rough_pool_that_is_not_audited_is_caught(monkeypatch):
+    monkeypatch.setattr("pmbandit.samplers.pool._AUDITS", 0)
+    assert max(errors_of_forecasts()) > 0.15
+
+
+def test_a_rough_pool_serves_nothing_but_forecasts(renewals):
+    def rule(outlook, rng):
+        outlook.forecast(200), outlook.rewards(200), outlook.forecast(200)
+        return 0
+
+    pb.Bandit(normal_mean(), ONE_ARM, {"y": [0.0]}, rule=rule, random_seed=1).ask()
+    assert [pool.is_rough for pool in renewals] == [True, False]
