@@ -12,8 +12,8 @@ from pmbandit.kernel import kernel
 TINY = 1e-300
 _RIVALS = 6
 """So many actions in each context are weighed as the next leader."""
-_MOST_PRECISION = 4.0
-"""Beyond this ratio of signal to noise, one play settles an action all the same."""
+_MOST_PRECISION = 0.5
+"""At this ratio of signal to noise, the bonus is already that of an outcome with no noise."""
 _GROWTH, _FEWEST_CONTENDERS = 1.5, 4.0
 """How fast the bonus grows with the rounds left, and how many actions at least compete for them.
 

@@ -3,8 +3,8 @@
 Weights cannot show a region in which no draw lies. So draws are reweighted only while the checked
 chain knows of one region and has not searched again; otherwise new rows mean new draws.
 
-A *rough* pool is for a rule that needs only moments, and needs them at every round. Its draws are
-closer together, and with several regions it lasts until the chain turns up where it has too few.
+A *rough* pool is for a rule that needs only moments, and needs them at every round. Its draws need
+not be independent, and with several regions it lasts until the chain turns up where it has too few.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 
 from pmbandit.rows.compression import GrowingRows
 from pmbandit.rows.table import Table
+from pmbandit.samplers.antithetic import weighted_pairs
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Weights
@@ -53,10 +54,14 @@ class Pool(NamedTuple):
         is_rough: bool,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
-        positions = chain.positions(rows.table, size, rng, is_rough)
+        found = weighted_pairs(chain, rows.table, size, rng) if is_rough else None
+        positions, weights = found or (
+            chain.positions(rows.table, size, rng, is_rough),
+            Weights.equal(size),
+        )
         thetas = np.array([*map(chain.model.constrain, positions)])
         origin = positions, chain.watch.peaks, rows if is_rough else None
-        return cls(thetas, Weights.equal(size), rows, round, draw.doubt, *origin)
+        return cls(thetas, weights, rows, round, draw.doubt, *origin)
 
     @property
     def is_rough(self) -> bool:
