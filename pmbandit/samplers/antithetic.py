@@ -31,7 +31,8 @@ def weighted_pairs(
         return None
     half = rng.standard_normal((-(-count // 2), size))
     half = np.sqrt(len(half)) * np.linalg.qr(half)[0]
-    whitened = np.stack([half, -half], axis=1).reshape(-1, size)
+    # Picks by strata would not follow the weights if a pair's two draws were neighbours.
+    whitened = rng.permutation(np.vstack([half, -half]))
 
     positions = moves.regions[0].centre + metric.offsets(moves.root, whitened)
     _, gradients = densities(moves.model, table, positions)

@@ -1,8 +1,9 @@
 """The pool of draws, against closed forms."""
 
 import numpy as np
+import pymc as pm
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import pmbandit as pb
 from pmbandit.samplers.pool import Pool
@@ -116,3 +117,46 @@ def test_a_rough_pool_serves_nothing_but_forecasts(renewals):
 
     pb.Bandit(normal_mean(), ONE_ARM, {"y": [0.0]}, rule=rule, random_seed=1).ask()
     assert [pool.is_rough for pool in renewals] == [True, False]
+
+
+def forecasts(model, actions, history, runs=20):
+    found = []
+
+    def rule(outlook, rng):
+        found.append(outlook.forecast(200).rewards)
+        return 0
+
+    for seed in range(runs):
+        pb.Bandit(model, actions, history, rule=rule, random_seed=seed).ask()
+    return np.array(found)
+
+
+def errors_of_rates(counts):
+    """In sds, the errors of each run's mean, sd and skew's effect, on Gamma posteriors."""
+    with pm.Model() as model:
+        arm, y = pm.Data("arm", np.zeros(0, dtype=int)), pm.Data("y", np.zeros(0, dtype=int))
+        pm.Poisson("reward", pm.Gamma("rate", 1, 1, shape=2)[arm], observed=y)
+    draws = forecasts(model, range(2), {"arm": [0, 1], "y": counts})
+    exact = stats.gamma(1 + np.array(counts), scale=1 / 2)
+    scores = (draws - exact.mean()) / exact.std()
+    skews = stats.skew(draws, axis=1) - exact.stats("s")
+    return np.array([scores.mean(axis=1), scores.std(axis=1) - 1, skews / 6])
+
+
+def test_forecasts_of_a_nearly_gaussian_posterior_are_steadier_than_independent_draws():
+    errors = errors_of_rates([25, 60])
+    assert np.abs(errors.mean(axis=1)).max() < 0.015
+    assert errors[0].std() < 0.5 / np.sqrt(200)
+
+
+def test_gaussian_draws_that_are_not_weighted_are_caught(monkeypatch):
+    monkeypatch.setattr(Weights, "times", lambda self, log_factors: (self, 0.0))
+    assert np.abs(errors_of_rates([25, 60]).mean(axis=1)).max() > 0.015
+
+
+def test_forecasts_keep_a_heavy_tail():
+    with pm.Model() as model:
+        x, y = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0))
+        pm.Normal("reward", x * pm.StudentT("w", nu=3), 1, observed=y)
+    draws = forecasts(model, [1.0], {"x": [0.0], "y": [0.0]})
+    assert (np.abs(draws) > stats.t(3).isf(0.02)).mean() == pytest.approx(0.04, abs=0.015)
