@@ -86,6 +86,8 @@ def _stacked(values: Any) -> np.ndarray:
             return np.asarray(values, dtype=object)  # NumPy turns a list's numbers into text.
         if array.dtype != object or array.ndim != 1 or not any(map(_is_array, array)):
             return array
+        if (whole := np.asarray(array.tolist())).dtype.kind in "biuf":
+            return whole
     gap = np.full(np.shape(next(filter(_is_array, values), 0)), np.nan)
     return np.stack([gap if pd.isna(row) is True else _stacked(row) for row in values])
 

@@ -87,6 +87,8 @@ def _as_labelled(value: Any) -> Any:
 
 def in_order(value: Any, wanted: Sequence[Axis | None], what: str) -> Any:
     """Return a value in the order of `wanted`, or itself if it has no labels. None is any order."""
+    if type(value) is np.ndarray and value.dtype != object:
+        return value
     if isinstance(value, Mapping) and wanted and wanted[0] is None:
         raise DataError(f"{what} is a mapping, which could go by row or by term. Use a DataFrame.")
     if given := axes_of(value):
