@@ -5,12 +5,17 @@ draws depend neither on the cores nor on whether threads are used.
 """
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
+from pmbandit.progress import Item, interruptible
 from pmbandit.rows.table import Table
+from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import Draw, SamplerState, seed_from
 
 _LANES, _LENGTH = 8, 16
@@ -23,27 +28,54 @@ def side_by_side(
     state: SamplerState, table: Table, rng: np.random.Generator, *, may_thread: bool
 ) -> tuple[SamplerState, list[Draw]]:
     """Return the next state, and one draw more than `AT_ONCE`."""
-    began = perf_counter()
-    start, first = state.draw(table, rng)  # It takes up new rows, once for all lanes.
-    threads = _cores() if may_thread and perf_counter() - began > _WORTH_A_THREAD else 1
-    seeds, is_over = [seed_from(rng) for _ in range(_LANES)], threading.Event()
+    start, first, threads = _timed_draw(state, table, rng, may_thread)
+    is_over = threading.Event()
 
-    def lane(seed: int) -> tuple[SamplerState, list[Draw]]:
-        own, stream, draws = start, np.random.default_rng(seed), list[Draw]()
+    def lane(stream: np.random.Generator) -> tuple[SamplerState, list[Draw]]:
+        own, draws = start, list[Draw]()
         while len(draws) < _LENGTH and not is_over.is_set():
             own, draw = own.draw(table, stream)
             draws.append(draw)
         return own, draws
 
-    if threads == 1:
-        lanes = [*map(lane, seeds)]
-    else:
-        with ThreadPoolExecutor(threads) as executor:
-            try:
-                lanes = [*executor.map(lane, seeds)]
-            finally:
-                is_over.set()
+    lanes = _each(lane, rng, threads, is_over)
     return lanes[-1][0], [first, *(draw for _, draws in lanes for draw in draws)]
+
+
+@interruptible("Sampling")
+def positions_side_by_side(
+    chain: NutsChain, table: Table, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the positions of `count` independent draws."""
+    start, _, threads = _timed_draw(chain, table, rng, not chain.model.python_ops)
+    share = -(-count // _LANES)
+    lanes = _each(partial(start.positions, table, share), rng, threads, threading.Event())
+    return np.concatenate(lanes)[:count]
+
+
+def _timed_draw(
+    state: Any, table: Table, rng: np.random.Generator, may_thread: bool
+) -> tuple[Any, Draw, int]:
+    """Take up new rows, once for all lanes, and say how many threads such draws deserve."""
+    began = perf_counter()
+    state, draw = state.draw(table, rng)
+    return state, draw, _cores() if may_thread and perf_counter() - began > _WORTH_A_THREAD else 1
+
+
+def _each(
+    lane: Callable[[np.random.Generator], Item],
+    rng: np.random.Generator,
+    threads: int,
+    is_over: threading.Event,
+) -> list[Item]:
+    streams = [np.random.default_rng(seed_from(rng)) for _ in range(_LANES)]
+    if threads == 1:
+        return [*map(lane, streams)]
+    with ThreadPoolExecutor(threads) as executor:
+        try:
+            return [*executor.map(lane, streams)]
+        finally:
+            is_over.set()
 
 
 def _cores() -> int:

@@ -16,6 +16,7 @@ from pmbandit.rows.compression import GrowingRows
 from pmbandit.rows.table import Table
 from pmbandit.samplers.antithetic import weighted_pairs
 from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
+from pmbandit.samplers.lanes import positions_side_by_side
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Weights
 
@@ -54,11 +55,13 @@ class Pool(NamedTuple):
         is_rough: bool,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
-        found = weighted_pairs(chain, rows.table, size, rng) if is_rough else None
-        positions, weights = found or (
-            chain.positions(rows.table, size, rng, is_rough),
-            Weights.equal(size),
-        )
+        table, weights = rows.table, Weights.equal(size)
+        if not is_rough:
+            positions = positions_side_by_side(chain, table, size, rng)
+        elif found := weighted_pairs(chain, table, size, rng):
+            positions, weights = found
+        else:
+            positions = chain.positions(table, size, rng, is_rough)
         thetas = np.array([*map(chain.model.constrain, positions)])
         origin = positions, chain.watch.peaks, rows if is_rough else None
         return cls(thetas, weights, rows, round, draw.doubt, *origin)

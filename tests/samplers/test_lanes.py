@@ -1,4 +1,4 @@
-"""A large batch draws on several cores, and that changes nothing but its speed."""
+"""A large batch and a pool draw on several cores, and that changes nothing but their speed."""
 
 import threading
 
@@ -21,6 +21,12 @@ def drawn(count, sampler="auto"):
     return np.array([decision.theta["p"] for decision in [*bandit.ask_batch(count), bandit.ask()]])
 
 
+def pooled(count, sampler="auto"):
+    history = models.counts(A=(3, 1), B=(1, 5))
+    bandit = pb.Bandit(models.beta_arms(), [*"ABC"], history, sampler=sampler, random_seed=1)
+    return bandit._state.posterior.thetas(count + 1, np.random.default_rng(1))
+
+
 def assert_exact(draws):
     assert len(np.unique(draws, axis=0)) > 0.99 * len(draws)
     assert_moments(draws, EXACT.mean(), EXACT.std())
@@ -28,7 +34,8 @@ def assert_exact(draws):
 
 
 @pytest.mark.parametrize("sampler", ["nuts", "smc"])
-def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, sampler):
+@pytest.mark.parametrize("draws", [drawn, pooled])
+def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, draws, sampler):
     draw, threads, found = NutsChain.draw, set(), []
 
     def watched(*arguments):
@@ -39,13 +46,15 @@ def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, sampler):
     monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
     for cores in (1, 3):
         monkeypatch.setattr(lanes, "_cores", lambda cores=cores: cores)
-        found.append(drawn(6000, sampler))
+        found.append(draws(6000, sampler))
         assert any("Pool" in name for name in threads) == (cores > 1)
     np.testing.assert_array_equal(*found)
+    assert len(found[1]) == 6001
     assert_exact(found[1])
 
 
-def test_that_check_fails_if_lanes_share_a_stream(monkeypatch):
+@pytest.mark.parametrize("draws", [drawn, pooled])
+def test_that_check_fails_if_lanes_share_a_stream(monkeypatch, draws):
     monkeypatch.setattr(lanes, "seed_from", lambda rng: 1)
     with pytest.raises(AssertionError):
-        assert_exact(drawn(1000))
+        assert_exact(draws(1000))

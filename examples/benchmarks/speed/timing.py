@@ -3,6 +3,7 @@
 Each of the two is an array of seconds, with an entry for each call.
 """
 
+import os
 import resource
 import sys
 import warnings
@@ -27,6 +28,7 @@ class Size:
 def measure(comparison, size):
     """Run one comparison, and return its timings with the process's peak memory in MB."""
     warnings.simplefilter("ignore")
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     with threadpool_limits(1):
         lines = list(comparison(size, np.random.default_rng(0)))
     unit = 1 if sys.platform == "darwin" else 1024
