@@ -1,6 +1,7 @@
 """Sample afresh with PyMC's own samplers for every draw: slow, and open to any step method."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -233,7 +234,9 @@ def _quiet_pymc() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            # ArviZ 0.23 takes the stages of SMC for draws, and there may be just two.
+            warnings.filterwarnings("ignore", "More chains .* than draws", UserWarning)
             yield
     finally:
         logger.setLevel(level)
