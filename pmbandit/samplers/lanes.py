@@ -1,7 +1,7 @@
 """Many draws from one posterior, on as many cores as there are.
 
-Copies of the chain draw side by side, each from a stream of its own. Their number is fixed, so the
-draws depend neither on the cores nor on whether threads are used.
+Copies of the chain draw side by side, each from a stream of its own. Their number depends on the
+work alone, so the draws are the same on any number of cores.
 """
 
 import threading
@@ -20,6 +20,8 @@ from pmbandit.samplers.protocol import Draw, SamplerState, seed_from
 
 _LANES, _LENGTH = 8, 16
 AT_ONCE = _LANES * _LENGTH
+_MOST_POSITIONS = 128
+"""In one lane, which is one kernel that Ctrl-C cannot stop."""
 _WORTH_A_THREAD = 2e-4
 """Seconds a draw. Quicker ones would mostly wait for the interpreter's lock."""
 
@@ -38,7 +40,7 @@ def side_by_side(
             draws.append(draw)
         return own, draws
 
-    lanes = _each(lane, rng, threads, is_over)
+    lanes = _each(lane, _LANES, rng, threads, is_over)
     return lanes[-1][0], [first, *(draw for _, draws in lanes for draw in draws)]
 
 
@@ -48,9 +50,9 @@ def positions_side_by_side(
 ) -> np.ndarray:
     """Return the positions of `count` independent draws."""
     start, _, threads = _timed_draw(chain, table, rng, not chain.model.python_ops)
-    share = -(-count // _LANES)
-    lanes = _each(partial(start.positions, table, share), rng, threads, threading.Event())
-    return np.concatenate(lanes)[:count]
+    lanes = max(_LANES, -(-count // _MOST_POSITIONS))
+    lane = partial(start.positions, table, -(-count // lanes))
+    return np.concatenate(_each(lane, lanes, rng, threads, threading.Event()))[:count]
 
 
 def _timed_draw(
@@ -64,11 +66,12 @@ def _timed_draw(
 
 def _each(
     lane: Callable[[np.random.Generator], Item],
+    count: int,
     rng: np.random.Generator,
     threads: int,
     is_over: threading.Event,
 ) -> list[Item]:
-    streams = [np.random.default_rng(seed_from(rng)) for _ in range(_LANES)]
+    streams = [np.random.default_rng(seed_from(rng)) for _ in range(count)]
     if threads == 1:
         return [*map(lane, streams)]
     with ThreadPoolExecutor(threads) as executor:
@@ -76,6 +79,7 @@ def _each(
             return [*executor.map(lane, streams)]
         finally:
             is_over.set()
+            executor.shutdown(cancel_futures=True)
 
 
 def _cores() -> int:
