@@ -73,6 +73,7 @@ def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
     mode = inlining_only_plain_numbers(mode).clone(linker=RewritingLinker())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
+        warnings.filterwarnings("ignore", "Loop fusion failed")  # It only costs a little speed.
         function = pytensor.function([*inputs], [*outputs], mode, on_unused_input="ignore")
         graph, shared = function.maker.fgraph, function.input_storage[len(inputs) :]
         known = dict(zip(graph.inputs[len(inputs) :], (s.data for s in shared), strict=True))
