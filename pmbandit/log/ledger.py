@@ -31,12 +31,14 @@ class Log(NamedTuple):
     newest: dict[int, Progress]
     answered: int
     """How many decisions have an outcome."""
+    last_answered: int
+    """The highest id of those that have had one, or -1."""
     keyed: Mapping[str, Keyed]
     archive: Archive
 
     @classmethod
     def empty(cls, schema: Schema) -> "Log":
-        return cls(schema, 0, 0, [], [], {}, 0, {}, Archive.empty(schema))
+        return cls(schema, 0, 0, [], [], {}, 0, -1, {}, Archive.empty(schema))
 
     def decision(self, number: int) -> Asked:
         place = number - self.archive.decisions
@@ -128,11 +130,10 @@ class Log(NamedTuple):
 
 def apply(log: Log, event: Event) -> Log:
     """Return the log after an event, or raise a `DataError` if the event is out of place."""
-    schema, decisions, updates, asked, updated, newest, answered, keyed, archive = log
+    schema, decisions, updates, asked, updated, newest, answered, last, keyed, archive = log
     if isinstance(event, Asked):
         asked[decisions - archive.decisions :] = (event,)
-        after = schema, decisions + 1, updates, asked, updated, newest, answered, keyed, archive
-        return packed(Log, after)
+        return packed(Log, (schema, decisions + 1, *log[2:]))
     if isinstance(event, Observed):
         updated[updates - archive.updates :] = [event]
         if event.key is not None:
@@ -164,7 +165,8 @@ def apply(log: Log, event: Event) -> Log:
     updated[updates - archive.updates :] = [progress]
     newest[decision] = progress
     answered += (arrival is not None) - (before.arrival is not None)
-    after = schema, decisions, updates + 1, asked, updated, newest, answered, keyed, archive
+    last = decision if arrival is not None and decision > last else last
+    after = schema, decisions, updates + 1, asked, updated, newest, answered, last, keyed, archive
     return packed(Log, after)
 
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.actions import Choice, maximize
+from pmbandit.log.ledger import Log
 from pmbandit.optimizers.protocol import Optimizer
 from pmbandit.optimizers.scores import Score
 from pmbandit.problem import Problem
-from pmbandit.rules.past import Arrivals, contexts_seen
+from pmbandit.rules.past import Arrivals, completed, contexts_seen
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.signals import signals
 
@@ -78,18 +79,19 @@ class Forecast:
         problem: Problem,
         thetas: np.ndarray,
         picks: np.ndarray,
+        log: Log,
         arrivals: Arrivals,
         optimizer: Optimizer | None,
         memo: Memo,
         limits: Limits | None,
     ) -> None:
-        self._problem, self._thetas, self._picks = problem, thetas, picks
+        self._problem, self._thetas, self._picks, self._log = problem, thetas, picks, log
         self._arrivals, self._optimizer, self._memo = arrivals, optimizer, memo
         actions = problem.actions
         is_listed = actions.set.is_table and actions.count <= LARGEST_TABLE
         key = "candidates", actions.set, problem.row.tobytes()
         if limits:  # They change with every row and draw.
-            found = self._searched(np.random.default_rng(arrivals.log.decisions), limits)
+            found = self._searched(np.random.default_rng(log.decisions), limits)
         else:
             found = memo.get(thetas, key, self._listed if is_listed else self._searched)
         self.candidates, self._rows, self._starts = found
@@ -126,7 +128,7 @@ class Forecast:
         If the reward reads no context, there is one.
         """
         most = max(_LATER_CELLS // len(self._rows), _FEWEST_CONTEXTS)
-        contexts = contexts_seen(self._arrivals.log, self._problem, most)
+        contexts = contexts_seen(self._log, self._problem, most)
         if not contexts:
             return self.rewards[:, None]
         is_filled = self._problem.actions.is_filled
@@ -169,7 +171,7 @@ class Forecast:
 
     def _signals_of(self, rows: np.ndarray) -> np.ndarray:
         problem, thetas = self._problem, self._thetas
-        rows = self._arrivals.completed(rows, problem.model.schema.is_outcome)
+        rows = completed(self._log, rows)
 
         def make(rng: np.random.Generator) -> np.ndarray:
             found = signals(problem.model, thetas, rows, rng)
@@ -180,18 +182,18 @@ class Forecast:
 
         return self._memo.get(thetas, ("signals", rows.tobytes()), make)[self._picks]
 
-    @cached_property
-    def _awaited(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def _narrowing(self) -> tuple[np.ndarray, np.ndarray]:
         """Directions among the draws, and the share of each one's sd that is about to go."""
-        awaited = self._arrivals.awaited()
-        if not awaited:
-            return None
+        awaited = self._arrivals.awaited
         found = np.hstack([self._signals_of(row)[:, 0] * np.sqrt(n) for row, n in awaited])
         directions, sizes, _ = np.linalg.svd(found - found.mean(axis=0), full_matrices=False)
         return directions, 1 - (1 + sizes**2 / len(found)) ** -0.5
 
     def _narrowed(self, values: np.ndarray) -> np.ndarray:
-        if self._awaited is None:
+        arrivals, count = self._arrivals, len(self._picks)
+        if not arrivals.awaited:
             return values
-        (directions, shares), flat = self._awaited, values.reshape(len(values), -1)
+        if arrivals.narrowing[0] is not self._thetas or arrivals.narrowing[1] != count:
+            arrivals.narrowing = self._thetas, count, self._narrowing()
+        (directions, shares), flat = arrivals.narrowing[2], values.reshape(len(values), -1)
         return values - ((directions * shares) @ (directions.T @ flat)).reshape(values.shape)

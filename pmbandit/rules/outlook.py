@@ -14,7 +14,7 @@ from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import DrawnReward, Problem
 from pmbandit.rules.forecast import Forecast
-from pmbandit.rules.past import Arrivals
+from pmbandit.rules.past import Arrivals, awaited_ids
 from pmbandit.rules.safety.distinct import Taken
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.samplers.lanes import AT_ONCE
@@ -29,6 +29,7 @@ class Batch:
 
     __slots__ = (
         "ahead",
+        "arrivals",
         "end",
         "first",
         "first_waiting",
@@ -55,6 +56,7 @@ class Batch:
         self.shared: Pool | None = None
         """The draws that stand in for fresh ones, if the batch shares some."""
         self.forecast: tuple[Any, Any] = None, None
+        self.arrivals: Arrivals | None = None
 
 
 class Outlook:
@@ -133,9 +135,19 @@ class Outlook:
         key, batch = (self.round, draws, id(pool.thetas), problem.actions), self._batch
         if batch.forecast[0] != key:  # Propensities run a rule many times.
             log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
-            arrivals = Arrivals.of(log, problem, batch.first, batch.first_waiting)
+            arrivals, waiting = batch.arrivals, batch.first_waiting
+            blocks = awaited_ids(log, range(batch.first, batch.end), waiting)
+            if not (arrivals and blocks and arrivals.blocks == blocks):
+                batch.arrivals = arrivals = Arrivals(log, problem, blocks, waiting is not None)
             made = Forecast(
-                problem, pool.thetas, picks, arrivals, agent.optimizer, agent.memo, self._limits
+                problem,
+                pool.thetas,
+                picks,
+                log,
+                arrivals,
+                agent.optimizer,
+                agent.memo,
+                self._limits,
             )
             batch.forecast = key, made
         return batch.forecast[1]

@@ -1,7 +1,9 @@
 """What the latest decisions say of those to come: their contexts, and which outcomes arrive."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import filterfalse
+from typing import Any
 
 import numpy as np
 
@@ -10,73 +12,101 @@ from pmbandit.log.ledger import Log
 from pmbandit.problem import Problem
 
 REMEMBERED = 200
-_PATIENCE = 20
-"""While no outcome at all comes, only so many decisions are still expected to have one."""
+"""So many decisions show which outcomes arrive, and at most as many stand for the awaited ones."""
+_PATIENCE, _DOUBTING = 20, 0.1
+"""After so many decisions in a row with no outcome, this share of the next expect none of them."""
 _NEGLIGIBLE = 0.05
+_GOLDEN = (5**0.5 - 1) / 2
+"""The fractions of its multiples are spread evenly, and keep step with no period."""
 _REFRESHES, _LONGEST_WAIT = 8, 64
 """Contexts are taken anew so often as the decisions double, and at most so many rounds apart."""
 
 
-class Arrivals(NamedTuple):
+def awaited_ids(log: Log, batch: range, first_waiting: int | None) -> range:
+    """Return the ids whose outcomes may yet come, as the starts of equal blocks.
+
+    Without a deadline, an outcome is given up once that of a later decision has come. A long
+    silence may be a delay, or the rule may be stuck on an action that reveals nothing. So now and
+    then the first decision of a call gives up all that came before it.
+    """
+    start = log.last_answered + 1 if first_waiting is None else first_waiting
+    is_long = first_waiting is None and batch.start - start >= _PATIENCE
+    if is_long and log.decisions == batch.start:
+        start = batch.start if batch.start * _GOLDEN % 1 < _DOUBTING * len(batch) else start
+    step = 1 << (max(log.decisions - start - 1, 0) // REMEMBERED).bit_length()
+    return range(start, log.decisions - step + 1, step)
+
+
+class Arrivals:
     """Which outcomes came, which never will, and which are awaited.
 
-    An outcome is given up if its decision was closed without one, or if that of a later decision
-    has come. That is how a rule finds that an action reveals nothing, where the model is silent.
+    That is how a rule finds that an action reveals nothing, where the model is silent. One decision
+    of each of the `blocks` stands for all of it, so the cost does not grow with their number.
     """
 
-    cells: np.ndarray
-    """Those of a row that an action fills."""
-    rates: dict[bytes, float]
-    """The chance of an outcome, for each action that has lacked one."""
-    pending: list[np.ndarray]
-    log: Log
+    def __init__(self, log: Log, problem: Problem, blocks: range, has_deadline: bool) -> None:
+        self.blocks, self._cells = blocks, problem.actions.is_filled
+        self.rates: dict[bytes, float] = {}
+        """The chance of an outcome, for each action that has lacked one."""
+        self.awaited: list[tuple[np.ndarray, float]] = []
+        """Each distinct pending row, with the number of outcomes expected of it."""
+        self.narrowing: tuple[Any, int, Any] = None, 0, None
+        """A pool's draws, how many were picked, and what the awaited rows do to those."""
+        if log.answered == log.decisions and not has_deadline:
+            return
 
-    @classmethod
-    def of(cls, log: Log, problem: Problem, batch: int, first_waiting: int | None) -> "Arrivals":
-        """The last two are ids, as `Batch` has them."""
-        cells, first = problem.actions.is_filled, max(log.decisions - REMEMBERED, 0)
-        if log.answered == log.decisions and first_waiting is None:
-            return cls(cells, {}, [], log)
-        progress = [*map(log.progress, range(first, log.decisions))]
-        told = [place for place, each in enumerate(progress) if each.arrival is not None]
-        awaited = max(told[-1] + 1 if told else batch - first - _PATIENCE, 0)
-        pending, arrived, lost = [], Counter[bytes](), Counter[bytes]()
-        for place, each in enumerate(progress):
-            if each.told and each.told[0] == WAIVED:
-                is_lost = is_awaited = False
-            elif first_waiting is None:
-                is_lost = each.arrival is None
-                is_awaited = place >= awaited and each.status == "pending"
-            else:  # Under a deadline, silence is an outcome too.
-                is_lost = each.arrival is None and each.status == "closed"
-                is_awaited = first + place >= first_waiting and not is_lost
-            if is_awaited:
-                pending.append(
-                    log.decision(first + place).rows if each.status != "pending" else each.rows
-                )
-            else:
-                (lost if is_lost else arrived).update(_keys(each.rows, cells))
-        rates = {key: (arrived[key] + 1) / (arrived[key] + 1 + lost[key]) for key in lost}
-        rows = np.vstack([problem.row[None][:0], *pending])
-        return cls(cells, rates, [*rows[~log.is_foreign(problem.model.schema, rows)]], log)
+        def is_awaited(number: int) -> bool:
+            return number >= blocks.start and _may_come(log.progress(number), has_deadline)
+
+        sample = [at + int(place * _GOLDEN % 1 * blocks.step) for place, at in enumerate(blocks)]
+        pending = [*filter(is_awaited, sample)]
+        end = pending[0] if pending else log.decisions
+        past = filterfalse(is_awaited, {*range(max(end - REMEMBERED, 0), end), *sample})
+        self._learn_rates(map(log.progress, past), has_deadline)
+        rows = np.vstack([problem.row[None][:0], *(_taken(log, number) for number in pending)])
+        counts = Counter(map(bytes, rows[~log.is_foreign(problem.model.schema, rows)]))
+        for key, count in counts.items():
+            row = np.frombuffer(key)[None]
+            if (expected := blocks.step * count * self.chances(row).item()) > _NEGLIGIBLE:
+                self.awaited.append((row, expected))
 
     def chances(self, rows: np.ndarray) -> np.ndarray:
         """Return each row's chance of getting an outcome."""
-        return np.array([self.rates.get(key, 1.0) for key in _keys(rows, self.cells)])
+        return np.array([self.rates.get(key, 1.0) for key in self._keys(rows)])
 
-    def awaited(self) -> list[tuple[np.ndarray, float]]:
-        """Return each distinct pending row, with the number of outcomes expected of it."""
-        counts = Counter(row.tobytes() for row in self.pending)
-        rows = [np.frombuffer(key)[None] for key in counts]
-        pairs = zip(rows, counts.values(), strict=True)
-        expected = [(row, count * self.chances(row).item()) for row, count in pairs]
-        return [pair for pair in expected if pair[1] > _NEGLIGIBLE]
+    def _learn_rates(self, past: Iterable[Any], has_deadline: bool) -> None:
+        arrived, lost = Counter[bytes](), Counter[bytes]()
+        for each in past:
+            is_lost = each.arrival is None and not _is_waived(each)
+            if has_deadline:  # Then silence is an outcome too.
+                is_lost &= each.status == "closed"
+            (lost if is_lost else arrived).update(self._keys(each.rows))
+        self.rates = {key: (arrived[key] + 1) / (arrived[key] + 1 + lost[key]) for key in lost}
 
-    def completed(self, rows: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """Give the columns that come only with an outcome the values that they last had."""
-        is_lacking = np.isnan(rows) & ~outcomes
-        latest = self.log.latest_row() if is_lacking.any() else None
-        return rows if latest is None else np.where(is_lacking, latest, rows)
+    def _keys(self, rows: np.ndarray) -> list[bytes]:
+        return [row.tobytes() for row in rows[:, self._cells]]
+
+
+def _is_waived(progress: Any) -> bool:
+    return bool(progress.told) and progress.told[0] == WAIVED
+
+
+def _may_come(progress: Any, has_deadline: bool) -> bool:
+    """Under a deadline, even a told outcome counts only once it has passed."""
+    return progress.status == "pending" or (has_deadline and progress.arrival is not None)
+
+
+def _taken(log: Log, number: int) -> np.ndarray:
+    """Return a decision's rows without outcomes, with any other action that was taken instead."""
+    progress = log.progress(number)
+    return progress.rows if progress.status == "pending" else log.decision(number).rows
+
+
+def completed(log: Log, rows: np.ndarray) -> np.ndarray:
+    """Give the columns that come only with an outcome the values that they last had."""
+    is_lacking = np.isnan(rows) & ~log.schema.is_outcome
+    latest = log.latest_row() if is_lacking.any() else None
+    return rows if latest is None else np.where(is_lacking, latest, rows)
 
 
 def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
@@ -97,7 +127,3 @@ def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
         problem.model.schema, contexts
     )
     return [*contexts[~is_unusable]]
-
-
-def _keys(rows: np.ndarray, cells: np.ndarray) -> list[bytes]:
-    return [row.tobytes() for row in rows[:, cells]]

@@ -133,6 +133,26 @@ def test_a_batch_is_not_one_action_repeated(rule):
 
 
 @each_rule
+def test_a_large_batch_after_a_long_history_is_spread_too(rule):
+    history = counts(A=(32, 968), B=(35, 965), C=(10, 990))
+    rule = Lookahead(horizon=10**6) if isinstance(rule, Lookahead) else rule
+    chosen = [decision.index for decision in arms(rule, history).ask_batch(3000)]
+    assert np.bincount(chosen, minlength=3)[:2].min() > 200
+
+
+@pytest.mark.parametrize("size", [1, 25])
+def test_lookahead_leaves_an_action_that_should_reveal_much_but_is_never_told(size):
+    actions = {"x": np.eye(3)[[0, 0]], "sd": [0.3, 1], "pays": [0, 1], "cost": [0, 1]}
+    options = {"reward": "value", "rule": Lookahead(horizon=1000), "random_seed": 1}
+    bandit, rng = pb.Bandit(probes(), actions, [], **options), np.random.default_rng(0)
+    for _ in range(100 // size):
+        latest = bandit.ask_batch(size)
+        for decision in (each for each in latest if each.index):
+            bandit.tell(decision, rng.normal(3))
+    assert all(decision.index for decision in latest)
+
+
+@each_rule
 def test_a_box_is_searched(rule):
     problem, prices = ZOO["pricing"](), np.repeat([4.0, 8, 12], 200)
     history = {"price": prices, "sold": np.tile(np.arange(200), 3) < np.repeat([160, 90, 28], 200)}

@@ -1,11 +1,15 @@
 """What `Outlook.forecast` says that a play would show, against closed forms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytest
+from hypothesis import given, settings, strategies as st
 from scipy import integrate, stats
 
 import pmbandit as pb
+from pmbandit.rules.past import REMEMBERED, awaited_ids
 from tests.models import beta_arms, contextual, counts, probes
 
 SDS = [3.0, 6, 1e6]
@@ -58,6 +62,41 @@ def test_pending_decisions_narrow_the_draws_as_their_outcomes_will():
     bandit.ask_batch(19)
     expected = [1 / (1 + 18 / SDS[0] ** 2), 1, 1]
     assert spy.forecast.rewards.var(axis=0) == pytest.approx(expected, rel=0.2)
+
+
+@pytest.mark.parametrize("sizes", [[1025], [100, 100, 100], [1] * 60], ids=len)
+def test_every_pending_decision_counts_however_many_and_in_whichever_call(sizes):
+    actions = NOISY | {"sd": [np.sqrt(sum(sizes)), 1, 1]}
+    bandit, spy = spied(probes(), actions, reward="value")
+    for size in sizes:
+        bandit.ask_batch(size)
+    assert spy.forecast.rewards[:, 0].var() == pytest.approx(1 / 2, rel=0.2)
+
+
+def test_contexts_that_take_turns_are_all_seen_to_be_pending():
+    bandit, spy = spied(contextual(), {"arm": [0, 1]})
+    bandit.ask_batch([{"segment": place % 2, "price": [0]} for place in range(420)])
+    assert spy.forecast.later_rewards[..., 0].var(axis=0).max() < 0.05
+
+
+@given(st.integers(0, 10**9), st.integers(0, 10**7))
+@settings(derandomize=True, deadline=None)
+def test_a_few_blocks_cover_nearly_all_that_is_awaited(start, count):
+    log = SimpleNamespace(decisions=start + count, last_answered=start - 1)
+    blocks = awaited_ids(log, range(start, start + count + 1), None)
+    assert blocks.start == start and len(blocks) <= REMEMBERED
+    assert 0.99 * count <= len(blocks) * blocks.step <= count
+
+
+def test_pending_decisions_count_after_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr("pmbandit.log.stores.shared._FEWEST_UNSAVED", 1)
+    options = {"reward": "value", "storage": tmp_path / "log.db"}
+    first, _ = spied(probes(), NOISY, **options)
+    first.tell(first.ask_batch(19)[0], 0.0)
+    bandit, spy = spied(probes(), NOISY, **options)
+    assert bandit._state.log.archive.updates == 1
+    bandit.ask()
+    assert spy.forecast.rewards[:, 0].var() == pytest.approx(1 / (1 + 19 / SDS[0] ** 2), rel=0.2)
 
 
 def test_an_action_whose_outcomes_never_come_is_found_to_show_little():

@@ -59,7 +59,8 @@ def as_log(schema: Schema, plain: dict[str, Any], set_of: Callable[[int], Any]) 
     archive = Archive(decisions, updates, lines, observed, [*map(set_of, plain["sets"])])
     keyed = {key: Keyed(*fields) for key, *fields in plain["keyed"]}
     schema = widened(schema, dict(plain["further"]))
-    return Log(schema, decisions, updates, [], [], {}, answered, keyed, archive)
+    last = int(lines["id"].max(initial=-1, where=lines["arrival"] >= 0))
+    return Log(schema, decisions, updates, [], [], {}, answered, last, keyed, archive)
 
 
 def packed_parts(plain: Any) -> Iterator[bytes]:
