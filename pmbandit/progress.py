@@ -2,10 +2,9 @@
 
 import contextvars
 import copy
-import ctypes
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import wraps
 from multiprocessing import parent_process
@@ -13,6 +12,7 @@ from time import monotonic
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numba.core import event
 
 Item = TypeVar("Item")
 Work = TypeVar("Work", bound=Callable[..., Any])
@@ -21,6 +21,29 @@ _PATIENCE, _GRACE = 3.0, 0.2
 """Seconds before work shows itself, and for which interrupted work is waited for."""
 
 _is_direct = contextvars.ContextVar("is_direct", default=False)
+_stops = contextvars.ContextVar[tuple[threading.Event, ...]]("stops", default=())
+"""One for each caller that waits for this thread, set when it no longer does."""
+
+
+def stop_if_abandoned() -> None:
+    """End work that nobody waits for. Loops over long kernels call this.
+
+    An exception sent into the thread from outside would not do: it can land in a finaliser or a
+    callback of the garbage collector, which swallows it.
+    """
+    for stop in _stops.get():
+        if stop.is_set():
+            raise SystemExit
+
+
+class _BetweenPasses(event.Listener):
+    """Lets abandoned work end while Numba compiles for it."""
+
+    def on_start(self, event: event.Event) -> None:
+        stop_if_abandoned()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -70,17 +93,30 @@ def interruptible(label: str) -> Callable[[Work], Work]:
     return decorate
 
 
+def in_threads(work: Callable[[Any], Item], items: Sequence[Any], threads: int) -> list[Item]:
+    """Map `work` over the items. An error or Ctrl-C ends the rest at their next kernel."""
+    stop = threading.Event()
+    stops = (*_stops.get(), stop)
+    with ThreadPoolExecutor(threads, initializer=_stops.set, initargs=(stops,)) as executor:
+        try:
+            return [*executor.map(work, items)]
+        finally:
+            stop.set()
+            executor.shutdown(cancel_futures=True)
+
+
 def _awaited(label: str, work: Callable[[], Item]) -> Item:
-    future, context = Future[Item](), contextvars.copy_context()
+    future, stop = Future[Item](), threading.Event()
 
     def run() -> None:
+        _stops.set((stop,))
         try:
-            future.set_result(context.run(work))
+            with event.install_listener("numba:run_pass", _BetweenPasses()):
+                future.set_result(work())
         except BaseException as error:
-            if not future.done():
-                future.set_exception(error)
+            future.set_exception(error)
 
-    thread = threading.Thread(target=run, daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
     try:
         thread.start()
         if not wait([future], _PATIENCE).done:
@@ -90,9 +126,7 @@ def _awaited(label: str, work: Callable[[], Item]) -> Item:
                 while not wait([future], _GRACE).done:  # On Windows, Ctrl-C cannot end a wait.
                     pass
     except BaseException:
-        if thread.ident and not future.done():
-            stop = ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), stop)
-            thread.join(_GRACE)
+        stop.set()
+        wait([future], _GRACE)
         raise
     return future.result()

@@ -1,8 +1,11 @@
 """Ctrl-C ends long compiled work, and leaves no trace of it."""
 
+import itertools
 import signal
 import threading
+import time
 
+import numba
 import numpy as np
 import pytest
 
@@ -21,6 +24,21 @@ def new_bandit():
     return pb.Bandit(models.beta_arms(), [*"ABC"], HISTORY, random_seed=1)
 
 
+def press_ctrl_c():
+    time.sleep(0.2)  # Python's own threading code, on the way to a wait, is not safe from it.
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+def abandon(call, is_abandoned):
+    """Make a call that Ctrl-C ends, and then wait for the threads that it leaves."""
+    before = {*threading.enumerate()}
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    is_abandoned.set()
+    for thread in {*threading.enumerate()} - before:
+        thread.join(60)
+
+
 @pytest.mark.parametrize(
     "call",
     [lambda b: b.observe(SURPRISE), lambda b: b.posterior(), lambda b: b.ask_batch(500)],
@@ -28,27 +46,25 @@ def new_bandit():
 )
 def test_ctrl_c_during_a_kernel_leaves_the_bandit_as_it_was(monkeypatch, call):
     bandit, twin, run = new_bandit(), new_bandit(), Moves.run
-    main, has_ended, kernels = threading.main_thread(), threading.Event(), []
+    is_abandoned, calls, waits = threading.Event(), itertools.count(), []
 
     def stuck(*arguments, **options):
         """Like a kernel, a wait in another thread cannot be interrupted."""
-        if threading.current_thread() is not main and not kernels:
-            kernels.append(threading.current_thread())
-            try:
-                signal.pthread_kill(main.ident, signal.SIGINT)
-                has_ended.wait(0.5)
-            finally:  # The stop may come before the wait has begun.
-                has_ended.wait(0.5 if "Pool" in kernels[0].name else 60)
+        thread = threading.current_thread()
+        if thread is not threading.main_thread():
+            if not next(calls):
+                press_ctrl_c()
+            # A batch waits for its lanes, whose kernels are one draw long.
+            is_lane = "Pool" in thread.name
+            waits.append(is_abandoned.wait(1 if is_lane else 60) or is_lane)
         return run(*arguments, **options)
 
     monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
     monkeypatch.setattr(lanes, "_cores", lambda: 2)
     monkeypatch.setattr(Moves, "run", stuck)
-    with pytest.raises(KeyboardInterrupt):
-        call(bandit)
-    assert kernels[0].is_alive() or "Pool" in kernels[0].name
-    has_ended.set()
-    kernels[0].join()
+    abandon(lambda: call(bandit), is_abandoned)
+    assert all(waits)
+    assert 0 < len(waits) < 10
     assert len(bandit.history) == len(HISTORY)
     assert [d.value for d in bandit.ask_batch(3)] == [d.value for d in twin.ask_batch(3)]
 
@@ -56,24 +72,54 @@ def test_ctrl_c_during_a_kernel_leaves_the_bandit_as_it_was(monkeypatch, call):
 @pytest.mark.parametrize("cores", [1, 2])
 def test_ctrl_c_ends_the_drawing_of_a_large_pool(monkeypatch, cores):
     bandit, positions, drawn = new_bandit(), NutsChain.positions, []
-    before, is_interrupted = {*threading.enumerate()}, threading.Event()
+    is_abandoned, calls = threading.Event(), itertools.count()
 
     def counted(chain, table, count, rng):
-        drawn.append(count)
-        if len(drawn) == cores:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        is_interrupted.wait(60)
-        return positions(chain, table, count, rng)
+        if not next(calls):
+            press_ctrl_c()
+        is_abandoned.wait(60)
+        drawn.append(len(result := positions(chain, table, count, rng)))
+        return result
 
     monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
     monkeypatch.setattr(lanes, "_cores", lambda: cores)
     monkeypatch.setattr(NutsChain, "positions", counted)
-    with pytest.raises(KeyboardInterrupt):
-        bandit.ask_batch(10, draws=200_000)
-    is_interrupted.set()
-    for thread in {*threading.enumerate()} - before:
-        thread.join()
-    assert sum(drawn) < 20_000
+    abandon(lambda: bandit.ask_batch(10, draws=200_000), is_abandoned)
+    assert next(calls) > 0
+    assert drawn == []
+
+
+def test_ctrl_c_during_a_finaliser_still_ends_the_work():
+    is_abandoned, steps = threading.Event(), []
+
+    class Garbage:
+        def __del__(self):
+            press_ctrl_c()
+            is_abandoned.wait(60)
+
+    @progress.interruptible("Sampling")
+    def work(rng):
+        Garbage()
+        steps.append("collected")
+        progress.stop_if_abandoned()
+        steps.append("went on")
+
+    abandon(lambda: work(np.random.default_rng(0)), is_abandoned)
+    assert steps == ["collected"]
+
+
+def test_ctrl_c_ends_compiling_and_the_function_compiles_later():
+    is_abandoned, doubled = threading.Event(), numba.njit(lambda x: 2 * x)
+
+    @progress.interruptible("Warming up")
+    def work(rng):
+        press_ctrl_c()
+        is_abandoned.wait(60)
+        doubled(1)
+
+    abandon(lambda: work(np.random.default_rng(0)), is_abandoned)
+    assert not doubled.signatures
+    assert doubled(2) == 4
 
 
 def test_work_in_another_thread_draws_the_same():

@@ -4,16 +4,14 @@ Copies of the chain draw side by side, each from a stream of its own. Their numb
 work alone, so the draws are the same on any number of cores.
 """
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from pmbandit.progress import Item, interruptible
+from pmbandit.progress import Item, in_threads, interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import Draw, SamplerState, seed_from
@@ -31,16 +29,15 @@ def side_by_side(
 ) -> tuple[SamplerState, list[Draw]]:
     """Return the next state, and one draw more than `AT_ONCE`."""
     start, first, threads = _timed_draw(state, table, rng, may_thread)
-    is_over = threading.Event()
 
     def lane(stream: np.random.Generator) -> tuple[SamplerState, list[Draw]]:
         own, draws = start, list[Draw]()
-        while len(draws) < _LENGTH and not is_over.is_set():
+        for _ in range(_LENGTH):
             own, draw = own.draw(table, stream)
             draws.append(draw)
         return own, draws
 
-    lanes = _each(lane, _LANES, rng, threads, is_over)
+    lanes = _each(lane, _LANES, rng, threads)
     return lanes[-1][0], [first, *(draw for _, draws in lanes for draw in draws)]
 
 
@@ -52,7 +49,7 @@ def positions_side_by_side(
     start, _, threads = _timed_draw(chain, table, rng, not chain.model.python_ops)
     lanes = max(_LANES, -(-count // _MOST_POSITIONS))
     lane = partial(start.positions, table, -(-count // lanes))
-    return np.concatenate(_each(lane, lanes, rng, threads, threading.Event()))[:count]
+    return np.concatenate(_each(lane, lanes, rng, threads))[:count]
 
 
 def _timed_draw(
@@ -65,21 +62,10 @@ def _timed_draw(
 
 
 def _each(
-    lane: Callable[[np.random.Generator], Item],
-    count: int,
-    rng: np.random.Generator,
-    threads: int,
-    is_over: threading.Event,
+    lane: Callable[[np.random.Generator], Item], count: int, rng: np.random.Generator, threads: int
 ) -> list[Item]:
     streams = [np.random.default_rng(seed_from(rng)) for _ in range(count)]
-    if threads == 1:
-        return [*map(lane, streams)]
-    with ThreadPoolExecutor(threads) as executor:
-        try:
-            return [*executor.map(lane, streams)]
-        finally:
-            is_over.set()
-            executor.shutdown(cancel_futures=True)
+    return [*map(lane, streams)] if threads == 1 else in_threads(lane, streams, threads)
 
 
 def _cores() -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.model import CompiledModel
+from pmbandit.progress import stop_if_abandoned
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SLOW, SOME_PARAMETERS, WALL_SHARE
 from pmbandit.samplers.geometry import fisher, metric
@@ -77,6 +78,7 @@ class Moves:
         gain: float = 0.0,
     ) -> tuple[float, float, int, int, int]:
         """Call `kernels.sweep.advance`."""
+        stop_if_abandoned()
         model, seed = self.model, seed_from(rng)
         frames = model.hierarchy.frames.address if model.hierarchy.depth else 0
         target = model.density.address, table.addresses, frames

@@ -6,6 +6,7 @@ import numpy as np
 
 from pmbandit.errors import ModelError
 from pmbandit.model import CompiledModel
+from pmbandit.progress import stop_if_abandoned
 from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.target import (
     GRADIENT,
@@ -21,6 +22,7 @@ def densities(
     model: CompiledModel, table: Table, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log density at each position, and its gradient in the continuous coordinates."""
+    stop_if_abandoned()
     positions = np.ascontiguousarray(positions)
     width = GRADIENT + positions.shape[1]
     results = evaluate_each(model.density.address, table.addresses, positions, width)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.model import CompiledModel
+from pmbandit.progress import stop_if_abandoned
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks import starts
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
@@ -61,6 +62,7 @@ class _Search:
 
     def climbed(self, starts: np.ndarray, hits: np.ndarray, *, has_prior: bool = True) -> Peaks:
         """Climb from each start that the rows allow, but not so far that round-off takes over."""
+        stop_if_abandoned()
         no_rows = self.model.no_rows.addresses[: 0 if has_prior else None]
         target = self.model.density.address, self.table.addresses, no_rows, self.root
         limits = _STEPS if has_prior else _LIKELIHOOD_STEPS
