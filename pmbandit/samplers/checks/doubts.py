@@ -4,6 +4,7 @@ _REPARAMETRISE = (
     "Reparametrise the model: put columns on one scale, tighten vague priors, and remove "
     "parameters that the rows cannot tell apart."
 )
+_RESCALE = "Bring columns and outcomes to a scale near 1, or give an initval that fits the rows."
 _ONE_MODE = (
     "Constrain the model so that it has fewer modes, for example by ordering a mixture's "
     "components, fixing a sign or narrowing a prior."
@@ -25,6 +26,11 @@ DIVERGENCES = (
     "NUTS diverged even with its smallest steps, so draws may miss a narrow part of the posterior. "
     f"{_REPARAMETRISE}"
 )
+STRANDED = (
+    "The chains ended far below the posterior's peak, or where its log density is mere round-off, "
+    f"so draws may be far from it. {_RESCALE}"
+)
+COLLAPSE = f"The sampler could not adapt: the scales that it met are too far apart. {_RESCALE}"
 PYMC_DIVERGED = (
     "pm.sample diverged, so draws may miss a narrow part of the posterior. Reparametrise the "
     "model, raise Refit's target_accept, or use sampler='auto'."

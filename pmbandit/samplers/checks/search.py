@@ -13,7 +13,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.progress import stop_if_abandoned
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks import starts
-from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, MOST_REGIONS
+from pmbandit.samplers.checks.thresholds import CLIFF, FEW_PARAMETERS, MOST_REGIONS
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.geometry.extent import Extent
 from pmbandit.samplers.kernels.climb import climb_each
@@ -101,6 +101,9 @@ def search(
     """
     searcher, size = _Search(model, table, root), known.shape[1]
     peaks = searcher.climbed(known, hits)
+    if peaks.heights.max() < CLIFF:
+        higher = starts.off_cliff(model, table, peaks.positions[peaks.heights.argmax()])
+        peaks = searcher.grouped(peaks, searcher.climbed(higher, np.zeros(len(higher))))
     if model.is_log_concave:
         return Survey(peaks.taken(np.argsort(-peaks.heights)[:1]), known[:0], known[:0], True, 0)
     count = _STARTS_IF_FEW if size <= FEW_PARAMETERS else _STARTS

@@ -1,6 +1,9 @@
 """Places from which a climb may reach a new peak."""
 
+import math
+
 import numpy as np
+import scipy  # It loads each subpackage at first use.
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
@@ -10,6 +13,7 @@ from pmbandit.samplers.support import densities
 
 _MOST_SCANNED, _MOST_FROM_SCAN = 512, 64
 _ELEMENT_SHARE = 0.75
+_MOST_TRIES, _BEYOND_FLOATS = 200, 1e3
 
 
 def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) -> np.ndarray:
@@ -17,6 +21,27 @@ def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) 
     heights, _ = densities(model, table, pool)
     order = np.argsort(-heights)[: np.isfinite(heights).sum()]
     return pool[np.concatenate([order[: count // 2], np.sort(order[count // 2 :])[: count // 2]])]
+
+
+def off_cliff(model: CompiledModel, table: Table, position: np.ndarray) -> np.ndarray:
+    """Go uphill from a position, from PyMC's initial point and from the origin.
+
+    Where the log density falls exponentially, its slope overflows and Newton's steps are tiny.
+    Its asinh is nearly linear there.
+    """
+    continuous = model.parameters.position_layout.continuous_size
+    found = np.array([position, model.parameters.start, position])
+    found[2, :continuous] = 0.0  # Here no column's scale has any effect.
+
+    def depth(values: np.ndarray, levels: np.ndarray) -> tuple[float, np.ndarray]:
+        (height,), (gradient,) = densities(model, table, np.append(values, levels)[None])
+        return min(math.asinh(-height), _BEYOND_FLOATS), gradient / -math.hypot(1, height)
+
+    for row in found if continuous else ():
+        row[:continuous] = scipy.optimize.fmin_l_bfgs_b(
+            depth, row[:continuous], args=(row[continuous:],), maxfun=_MOST_TRIES
+        )[0]
+    return found
 
 
 def overdispersed(extent: Extent, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -32,8 +32,19 @@ APART = 2.0
 """Regions are apart if some coordinate's means differ by this many sds of a difference."""
 OTHER_SCALE = 4.0
 """With few parameters, regions are also apart if some coordinate's sds differ by this factor."""
+CLIFF = -1e10
+"""Below this log density, a place is suspect: a log link on unscaled columns can give -1e200."""
 LAPLACE_ERROR = 0.25
 """A peak's Gaussian fits if the variance of its log weights is under 1 plus this a parameter."""
+
+
+def deepest_draw(size: int) -> float:
+    """Return how far a log-concave density's draw may lie below its peak, in nats.
+
+    A cone is the worst case, and its gap is Gamma(size).
+    """
+    return 2 * size + 30
+
 
 # Is there another mode?
 

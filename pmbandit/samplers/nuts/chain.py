@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.errors import SamplerError
 from pmbandit.model import CompiledModel
 from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
@@ -12,6 +13,7 @@ from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.proper import check_proper
 from pmbandit.samplers.checks.search import Survey, search
+from pmbandit.samplers.checks.stranded import is_stranded
 from pmbandit.samplers.checks.thresholds import (
     DRIFT,
     LARGE_SHOCK,
@@ -40,12 +42,17 @@ _PAIRS = 8
 
 
 def warm_chain(
-    moves: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+    guess: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
 ) -> "NutsChain":
     """Return a chain that has warmed up. The arguments are `warm_up`'s."""
-    moves, mixing, trace, work, doubt = warm_up(moves, table, survey, own, rng)
+    try:
+        moves, mixing, trace, work, doubt = warm_up(guess, table, survey, own, rng)
+    except np.linalg.LinAlgError as error:
+        raise SamplerError(doubts.COLLAPSE) from error
     position = trace[-1, : len(moves.extent.centre)].copy()
     check_proper(moves.model, table, position, metric.marginal_scales(moves.root))
+    if is_stranded(guess, table, survey, position, trace[-1, sweep.LP], rng):
+        doubt = doubts.STRANDED
     tuning = Tuning.of(moves, mixing, trace, diverging(0.0, trace))
     watch = Watch.after(moves.model, table, survey, moves.regions, work)
     recent = RecentDraws([trace], 1, trace[-tuning.rows :])
