@@ -26,6 +26,7 @@ _LURES_IF_FEW = 12
 _POOL = 8
 """Half of those starts are the best of this many times as many draws."""
 _ROUNDS_TIMES_SIZE, _FEWEST_ROUNDS = 96, 3
+_MOST_LEVEL_SETS = 8
 _STEPS, _LIKELIHOOD_STEPS = (300, 30, 10, 3, 0), (40, 15, 5, 0)
 """The most steps of a climb, and of its retries. A direction is all that the likelihood gives."""
 
@@ -107,10 +108,11 @@ def search(
     if model.is_log_concave:
         return Survey(peaks.taken(np.argsort(-peaks.heights)[:1]), known[:0], known[:0], True, 0)
     count = _STARTS_IF_FEW if size <= FEW_PARAMETERS else _STARTS
-    # Every set of discrete values has a peak of its own, so there is no end to those.
-    rounds = (
-        max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS) if size == len(extent.scales) else 1
+    # Every set of discrete values has a peak of its own, so among many there is no end to those.
+    is_endless = len(extent.scales) < size and (
+        size > FEW_PARAMETERS or np.prod(np.ptp(extent.levels, axis=0) + 1) > _MOST_LEVEL_SETS
     )
+    rounds = 1 if is_endless else max(_ROUNDS_TIMES_SIZE // max(size, 3), _FEWEST_ROUNDS)
     draws = starts.promising(model, table, extent.some_draws(_POOL * count, rng), count)
     afar = starts.overdispersed(extent, _LURES_IF_FEW * (size <= FEW_PARAMETERS), rng)
     origins = np.concatenate([peaks.positions[None, peaks.heights.argmax()], draws[:1], afar])
@@ -142,5 +144,5 @@ def search(
             break
         fresh = starts.promising(model, table, scattered(model, _POOL * count, rng), count)
     else:
-        is_finished = quiet > 0 or size > len(extent.scales)
+        is_finished = quiet > 0 or bool(is_endless)
     return Survey(peaks, lures.positions, draws, is_finished, searcher.work)
