@@ -3,22 +3,55 @@ import pymc as pm
 import pytest
 
 import pmbandit as pb
+from pmbandit.samplers.checks import search
+from pmbandit.samplers.nuts import settings
+
+X = np.array([-0.05] * 8 + [1.05] * 5)
+Y = np.array([-1.8, -2.0, -1.8, -1.9, -2.0, -1.8, -2.2, -1.6, -0.8, 0.2, -0.4, -0.6, -0.4])
+SEEDS = 8
 
 
-@pytest.mark.slow
-def test_minor_modes_behind_a_switch_do_not_hold_the_chain():
-    """An angle repeats, so the slope has far modes, which together hold about 1% of the mass."""
+class Searched(Exception):
+    pass
+
+
+def slopes_found(monkeypatch):
+    """Return, for each seed, the slopes of the peaks that the search finds with the switch on."""
     with pm.Model() as model:
         x, y = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0))
         a = pm.TruncatedNormal("a", 0, 1.5, lower=-1.5)
         slope = pm.Bernoulli("on", 0.1) * pm.StudentT("b", 3, sigma=0.08)
         pm.VonMises("angle", pm.Deterministic("f", a + slope * x), 6.1, observed=y)
-    history = {
-        "x": [-0.05] * 8 + [1.05] * 5,
-        "y": [-1.8, -2.0, -1.8, -1.9, -2.0, -1.8, -2.2, -1.6, -0.8, 0.2, -0.4, -0.6, -0.4],
-    }
-    for seed in range(4):
-        bandit = pb.Bandit(model, {"x": [0.0, 1.0]}, history, reward="f", random_seed=seed)
-        is_far = np.array([abs(bandit.ask().theta["b"] - 1) > 2 for _ in range(1500)])
-        assert is_far.any()
-        assert np.convolve(is_far, np.ones(5)).max() < 5
+
+    def stopped(*arguments):
+        _, slopes, is_on = search.search(*arguments).peaks.positions.T
+        found.append(slopes[is_on == 1])
+        raise Searched
+
+    found = []
+    monkeypatch.setattr(settings, "search", stopped)
+    for seed in range(SEEDS):
+        with pytest.raises(Searched):
+            pb.Bandit(
+                model,
+                {"x": [0, 1]},
+                {"x": X, "y": Y},
+                reward="f",
+                sampler="refit",
+                random_seed=seed,
+            )
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_planted", [False, True])
+def test_the_search_finds_the_minor_modes_behind_a_switch(monkeypatch, is_planted):
+    """An angle repeats, and so the slope has modes. A chain lingers in any that is not mapped."""
+    if is_planted:
+        monkeypatch.setattr(search, "_MOST_LEVEL_SETS", 1)
+    modes = (Y[-5:].mean() - Y[:8].mean() + 2 * np.pi * np.array([-1, 0, 1, 2])) / np.ptp(X)
+    has_all = [
+        (np.abs(slopes[:, None] - modes) < 1).any(axis=0).all()
+        for slopes in slopes_found(monkeypatch)
+    ]
+    assert (sum(has_all) >= SEEDS - 1) != is_planted
