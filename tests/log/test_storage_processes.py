@@ -87,7 +87,10 @@ def assert_kills_lose_nothing(storage, kills, server=None):
     assert made["value"][list(asked)].tolist() == list(asked.values())
     assert made["outcome_sold"][list(told)].tolist() == list(told.values())
     assert observed.keys() <= {json.loads(key) for (key,) in keys} and len(set(keys)) == len(keys)
-    batches = made["value"].to_numpy().reshape(-1, 3)  # One draw may repeat, as a chain can stay.
+    commits = sql(storage, "SELECT count(*) FROM events WHERE kind = 'ask' GROUP BY token")
+    assert set(commits) == {(3,)}
+    # A call that raised may yet have been stored, and the next then makes the same draws.
+    batches = np.reshape([*asked.values()], (-1, 3))  # One draw may repeat, as a chain can stay.
     assert len(np.unique(batches, axis=0)) == len(batches)
     assert len(bandit.history) == (made["status"] == "told").sum() + 3 * len(keys)
     assert len(made) % 3 == len(bandit.history) % 3 == 0
