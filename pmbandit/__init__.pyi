@@ -23,6 +23,7 @@ from .errors import (
     DataError as DataError,
     DataWarning as DataWarning,
     ModelError as ModelError,
+    ModelWarning as ModelWarning,
     PMBanditError as PMBanditError,
     ReplayWarning as ReplayWarning,
     SamplerError as SamplerError,
@@ -35,6 +36,7 @@ from .evaluation.environments.instances import hard_environment as hard_environm
 from .evaluation.environments.labeled import LabeledTable as LabeledTable
 from .evaluation.environments.sources import per_trial as per_trial
 from .evaluation.fixed import evaluate as evaluate
+from .evaluation.plan import Plan as Plan, plan as plan
 from .evaluation.replay import replay as replay
 from .evaluation.simulation.feedback import Feedback as Feedback
 from .evaluation.simulation.simulate import simulate as simulate
@@ -45,7 +47,9 @@ from .log.deadline import Deadline as Deadline
 from .log.stores.address import copy_log as copy_log
 from .model.adopt.columns import with_columns as with_columns
 from .plots import plot_regret as plot_regret
+from .reports.check.findings import Check as Check
 from .reports.summaries import Recommendation as Recommendation
+from .reports.verdict.judge import Verdict as Verdict
 from .rows.labels import labels as labels
 from .rules.safety.caution import Caution as Caution
 from .rules.safety.constraints import Constraint as Constraint

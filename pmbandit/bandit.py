@@ -1,15 +1,20 @@
 """Thompson sampling over many rounds."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import pandas as pd
+import xarray as xr
 
+from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError, DataWarning, SamplerError, warn
 from pmbandit.locking import current, give_lock
@@ -29,9 +34,20 @@ from pmbandit.options import MOST_DRAWS, read_clock, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem, Problems, posed_once_each
 from pmbandit.progress import tracked
-from pmbandit.reports.methods import Reporting
+from pmbandit.reports.check.findings import Check
+from pmbandit.reports.check.watch import ModelWatch, warn_of_faults
+from pmbandit.reports.comparison import compared
+from pmbandit.reports.contexts import segments_of
+from pmbandit.reports.decisions import decision_sheet, decision_table, recalled, regret_by_decision
+from pmbandit.reports.experiment import Experiment, ReportDraws, sampled_posterior
+from pmbandit.reports.offpolicy.own import chances_of
+from pmbandit.reports.offpolicy.valuation import valued_on_own_log
+from pmbandit.reports.page.page import Page, page_of
+from pmbandit.reports.summaries import Recommendation
+from pmbandit.reports.verdict.judge import FEWEST_DRAWS, Judge, Verdict
 from pmbandit.resuming import UNFIT, checkpointed, reopened, warmed
 from pmbandit.rows.batches import read_contexts, read_outcomes
+from pmbandit.rows.reader import to_frame
 from pmbandit.rows.sheet import Sheet
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.outlook import Batch, Outlook
@@ -39,7 +55,6 @@ from pmbandit.rules.safety.caution import Caution
 from pmbandit.rules.safety.constraints import Constraint, read_constraints
 from pmbandit.rules.safety.distinct import Taken
 from pmbandit.samplers.drift.ages import read_span
-from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, generator, seed_sequence
 from pmbandit.state import State
@@ -49,7 +64,7 @@ _INSPECTED = 20_000
 """So many of the latest decisions are searched for signs of biased reporting."""
 
 
-class Bandit(Reporting):
+class Bandit:
     """A Thompson sampling agent for a PyMC model, whose sampler stays warm between rounds.
 
     A call that raises leaves the bandit as it was. The model is read once, here, and never changed.
@@ -153,6 +168,7 @@ class Bandit(Reporting):
         events = calls.observed("history", model.rows.read_history(history, filled), now)
         self._state = blank = State.of(Posterior.of(model, sampler, span), counting)
         self.reseed(random_seed)
+        self._watch = ModelWatch()
         self._store = MemoryStore(model)
         database = None if storage is None else database_at(storage)
         if database is None or database.is_blank():  # Rows that the sampler refuses are not stored.
@@ -289,19 +305,308 @@ class Bandit(Reporting):
         else:
             self._record(lambda log: calls.restated(log, key, read, now), now)
 
+    @property
+    @current
+    def history(self) -> pd.DataFrame:
+        """The rows conditioned on, in a form that is valid as ``history=``."""
+        return to_frame(self._model.schema, self._state.rows(self._now()))
+
+    @property
+    @current
+    def decisions(self) -> pd.DataFrame:
+        """Every decision by id, pending ones too. A choice of several rows has a line for each."""
+        names = self._problems.default.set.names if self._problems.default else ()
+        state, now = self._state, self._now()
+        return decision_table(
+            state.log, names, state.counting.waits, now, has_time=self._shows_time
+        )
+
+    def sheet(self) -> pd.DataFrame:
+        """Give `decisions` in a form to save as CSV or Excel, fill in, and pass to `tell_table`."""
+        return decision_sheet(self.decisions)
+
+    @property
+    @current
+    def propensities(self) -> pd.DataFrame:
+        """By decision, the chance that each action of the bandit's table had. NaN if not logged."""
+        actions = self._problems.actions(None)
+        labels = actions.labels("propensities")
+        return pd.DataFrame(self._chances(actions), columns=labels).rename_axis("id")
+
+    @current
+    def recall(self, decision_id: int) -> Decision:
+        """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
+        log = self._state.log
+        number = calls.decision_id(log, decision_id)
+        (chances,) = self._store.chances(log, range(number, number + 1))
+        return recalled(
+            log.schema, number, log.decision(number), self._store.theta(log, number), chances
+        )
+
+    @current
+    def check(self) -> Check:
+        """Test the model against the rows that count, and say how to mend what does not fit.
+
+        It tests the prior, each outcome's spread and tails, its fit by action and by context, and
+        its steadiness over time. A right model fails at most once in a hundred times. A bandit also
+        checks itself as its history grows, and gives a `ModelWarning` if that fails.
+        """
+        return self._watch.current(self._experiment())
+
+    @current
+    def verdict(
+        self,
+        baseline: Any = None,
+        contexts: Any = None,
+        *,
+        by: Any = None,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        margin: float | None = None,
+        draws: int = FEWEST_DRAWS,
+        probability: float = 0.9,
+    ) -> Verdict:
+        """Say whether the experiment can stop, and with which action. It may be read every day.
+
+        Parameters
+        ----------
+        baseline
+            As for `compare`. The default is a table's first action, or else the first one taken.
+        contexts, by, actions, quantity, minimize
+            As for `compare`, but any set of single actions will do.
+        margin
+            The largest difference in reward that does not matter. The default is 5% of the
+            baseline's reward, or less where the rows' own rewards vary little.
+        draws
+            The number of posterior draws, of which it takes at least 2,000.
+        probability
+            The probability of the lift's interval. It does not change the status.
+        """
+        experiment = self._experiment()
+        judge = Judge.of(
+            experiment,
+            self._watch.current(experiment),
+            baseline,
+            contexts,
+            by=by,
+            actions=actions,
+            quantity=quantity,
+            minimize=minimize,
+            margin=margin,
+            draws=draws,
+            probability=probability,
+        )
+        warn_of_faults(judge.evidence.check)
+        return judge.verdict()
+
+    @current
+    def rewards(
+        self, context: Any = None, *, actions: Any = None, quantity: Any = None, draws: int = 1000
+    ) -> xr.DataArray:
+        """Give draws of each action's expected reward, by ``(draw, action)``. See `summary`."""
+        return self._summarized().report(context, actions, quantity, False, draws).rewards()
+
+    @current
+    def probability_best(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+    ) -> pd.Series:
+        """Give each action of a table its chance of being the best. See `summary` for arguments."""
+        return (
+            self._summarized()
+            .report(context, actions, quantity, minimize, draws)
+            .probability_best()
+        )
+
+    @current
+    def summary(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+        probability: float = 0.9,
+    ) -> pd.DataFrame:
+        """Describe each action of a table.
+
+        Parameters
+        ----------
+        context, actions
+            As for `ask`.
+        quantity
+            What to describe in place of the reward, in any form that ``reward=`` takes.
+        minimize
+            Whether the best action is the one with the least of it.
+        draws
+            The number of posterior draws.
+        probability
+            The probability of the credible interval.
+
+        Returns
+        -------
+        DataFrame
+            The numbers of a `Recommendation` for each action, and ``last_draw``: the quantity
+            under the latest decision's θ, which shows why that decision left the best mean.
+        """
+        log, last = self._state.log, None
+        if log.decisions:
+            with suppress(DataError):  # The model's variables may have changed since.
+                last = self._model.layout.pack(self._store.theta(log, log.decisions - 1))
+        report = self._summarized().report(context, actions, quantity, minimize, draws)
+        return report.summary(probability, last)
+
+    @current
+    def recommend(
+        self,
+        context: Any = None,
+        *,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+        probability: float = 0.9,
+    ) -> Recommendation:
+        """Give the allowed action with the best posterior mean, in any set. See `summary`."""
+        report = self._summarized().report(context, actions, quantity, minimize, draws)
+        return report.recommend(probability, self._agent.optimizer, self._report_draws.rng)
+
+    @current
+    def posterior(self, draws: int = 1000, *, var_names: Collection[str] | None = None) -> Any:
+        """Sample the posterior, in the container that ``pm.sample`` returns.
+
+        Parameters
+        ----------
+        draws
+            The number of draws in each of four chains.
+        var_names
+            The free variables and Deterministics to keep. The default is all of them.
+        """
+        return sampled_posterior(self._summarized(), draws, var_names)
+
+    @current
+    def regret(self, truth: Mapping[str, Any] | None = None, *, draws: int = 200) -> xr.DataArray:
+        """Give each decision's regret against the best action that it could have taken.
+
+        With `truth`, a value for every free variable, the dim is ``round``, the decision's id.
+        Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
+        """
+        experiment = self._summarized() if truth is None else self._experiment()
+        return regret_by_decision(experiment, truth, draws)
+
+    @current
+    def compare(
+        self,
+        baseline: Any,
+        contexts: Any = None,
+        *,
+        by: Any = None,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        draws: int = 1000,
+        probability: float = 0.9,
+    ) -> pd.DataFrame:
+        """Give each action's lift over a baseline, on average over a table of contexts.
+
+        Parameters
+        ----------
+        baseline
+            An action of the table: its value, or a mapping from column to value.
+        contexts
+            A table with a context in each row. The default is those of the latest decisions.
+        by
+            A column of that table, or several, whose segments are compared apart.
+        actions, quantity, minimize, draws, probability
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            By action, its ``mean``; its ``lift``, with an interval from ``lower`` to ``upper``; the
+            same as shares of a positive baseline, from ``relative_lift``; ``probability_better``
+            than the baseline; and the numbers of a `Recommendation`. With contexts, the line
+            ``"personalized"`` gives each of them the action that `recommend` would.
+        """
+        report, rows = self._summarized().population(contexts, actions, quantity, minimize, draws)
+        table = report.problem.actions
+        table.require_table("compare()")
+        segments = segments_of(by, contexts, rows, table)
+        return compared(report, rows, segments, table.position(baseline, "baseline"), probability)
+
+    @current
+    def evaluate(
+        self,
+        policies: Mapping[str, Any],
+        *,
+        payoff: Any = None,
+        actions: Any = None,
+        probability: float = 0.9,
+    ) -> pd.DataFrame:
+        """Estimate from this bandit's log what fixed policies would earn. See `pmbandit.evaluate`.
+
+        It uses the decisions that have a propensity and an outcome that counts.
+        """
+        table = self._problems.actions(actions)
+        table.require_table("evaluate()")
+        chances = self._chances(table)
+        return valued_on_own_log(self._experiment(), table, chances, policies, payoff, probability)
+
+    @current
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        baseline: Any = None,
+        contexts: Any = None,
+        by: Any = None,
+        actions: Any = None,
+        margin: float | None = None,
+        title: str = "Experiment report",
+    ) -> Page:
+        """Write one HTML page that leads with the `verdict`, and shows why.
+
+        It needs no network. What is returned shows in a notebook, and has the text as ``.html``.
+
+        Parameters
+        ----------
+        path
+            Where to save it, if anywhere.
+        baseline, contexts, by, actions, margin
+            As for `verdict`.
+        title
+            The page's heading.
+        """
+        experiment = self._experiment()
+        check = self._watch.current(experiment)
+        judge = Judge.of(
+            experiment, check, baseline, contexts, by=by, actions=actions, margin=margin
+        )
+        page = page_of(judge, str(title))
+        warn_of_faults(check)
+        if path is not None:
+            Path(path).write_text(page.html, encoding="utf-8", errors="replace")
+        return page
+
     def reseed(self, random_seed: RandomSeed = None) -> None:
         """Draw from new random streams, as each copy of a pickled bandit should."""
         with self._lock:
             self._seed = seed_sequence(random_seed)
             # Reports draw from a stream of their own, so that looking never changes a decision.
-            self._rng, self._report_rng = map(generator, self._seed.spawn(2))
+            self._rng, report_rng = map(generator, self._seed.spawn(2))
             posterior, random = (
                 self._state.posterior._replace(pool=None),
                 self._rng.bit_generator.state,
             )
             self._state = self._state._replace(posterior=posterior, random=random, process=None)
-            self._report_pool: Pool | None = None
-            self._reported = 0.0
+            self._report_draws = ReportDraws(report_rng)
 
     @property
     def sampler(self) -> Sampler:
@@ -321,7 +626,7 @@ class Bandit(Reporting):
             f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
             f"  actions:   {actions.set if actions else 'given to each ask'}\n"
             f"  sampler:   {type(self.sampler).__name__}, because {self.sampler_reason}\n"
-            f"  rows:      {len(self._rows())}\n"
+            f"  rows:      {len(self._state.rows(self._now()))}\n"
             f"  decisions: {log.decisions}, of which {waiting} pending"
         )
 
@@ -345,6 +650,8 @@ class Bandit(Reporting):
         """Put each problem to the rule, and record the choices."""
         now, store, rng = self._now(), self._store, self._rng
         log, posterior, _, process, counted, counting = self._learnt(now)
+        if self._watch.is_due(self._state, now):
+            self._watch.before_decision(self._experiment_at(now))
         if store.is_shared and process != os.getpid():
             self._branch(3, store.new_stream())
             process = os.getpid()
@@ -395,6 +702,32 @@ class Bandit(Reporting):
                     warn(message, DataWarning)
         return self._state
 
+    @current
+    def _experiment(self) -> Experiment:
+        """Return all that the reports and the plots may see."""
+        now = self._now()
+        self._learnt(now)
+        return self._experiment_at(now)
+
+    def _experiment_at(self, now: float) -> Experiment:
+        """Do the same without reading the store or the clock, as a decision in progress must."""
+        state, agent = self._state, self._agent
+        now = max(now, state.counted.now)
+        return Experiment(
+            self._problems, state, now, agent.constraints, agent.optimizer, self._report_draws
+        )
+
+    @current
+    def _summarized(self) -> Experiment:
+        """Do the same for a call that trusts the model, and warn if it should not."""
+        experiment = self._experiment()
+        self._watch.before_summary(experiment)
+        return experiment
+
+    def _chances(self, actions: EncodedActions) -> np.ndarray:
+        log = self._state.log
+        return chances_of(log, self._store.chances(log, range(log.decisions)), actions)
+
     def _open_lines(self) -> np.ndarray:
         lines = self._state.log.lines()
         found = statuses(lines, self._state.counting.waits, self._now())
@@ -404,7 +737,7 @@ class Bandit(Reporting):
         rows = self._state.counting.defaulted(rows)
         if not self._are_defaults_checked:
             try:
-                posterior.require_possible(rows[:1], self._report_rng)
+                posterior.require_possible(rows[:1], self._report_draws.rng)
             except DataError as error:
                 raise DataError(
                     f"The deadline's default does not suit the model. {error}"

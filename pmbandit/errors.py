@@ -35,6 +35,10 @@ class SamplerWarning(UserWarning):
     """A draw was made, but it may not come from the posterior."""
 
 
+class ModelWarning(UserWarning):
+    """The model does not fit its data, so its decisions and its figures may be wrong."""
+
+
 class ConstraintWarning(UserWarning):
     """No action met the constraints, so the one that is likeliest to be safe was taken."""
 

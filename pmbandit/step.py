@@ -1,17 +1,22 @@
 """One round of Thompson sampling, as a pure function."""
 
 import hashlib
+import weakref
 from typing import Any
 
 import numpy as np
 
 from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
-from pmbandit.model import compile_model
+from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.problem import Problems
+from pmbandit.reports.check.watch import next_check
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
+
+_checked_sizes = weakref.WeakKeyDictionary[CompiledModel, int]()
+"""The length of the history with which each model was last checked."""
 
 
 def thompson_step(
@@ -31,7 +36,8 @@ def thompson_step(
     nothing else, so for many rounds a `Bandit` is far cheaper.
 
     The history and the context are mixed into the seed: the same arguments repeat the same
-    decision, and ``random_seed=42`` inside a loop still explores.
+    decision, and ``random_seed=42`` inside a loop still explores. As the history grows, it
+    checks the model as a `Bandit` does, and gives a `ModelWarning` if that fails.
     """
     compiled = compile_model(model, reward)
     problem = Problems(compiled, actions)(context)
@@ -41,4 +47,9 @@ def thompson_step(
     entropy = [*seed_sequence(random_seed).generate_state(4).tolist(), int.from_bytes(digest)]
     seed = np.random.SeedSequence(entropy)
     bandit = Bandit(compiled, None, history, sampler=sampler, optimizer=optimizer, random_seed=seed)
+    size, checked = len(known) - 1, _checked_sizes.get(compiled, 0)
+    if checked <= size < next_check(checked):
+        bandit._watch.skip_to(size)
+    else:
+        _checked_sizes[compiled] = size
     return bandit.ask(context, actions=problem.actions.set)

@@ -12,6 +12,7 @@ from pmbandit.actions.values import as_floats
 from pmbandit.errors import DataError, near_match
 from pmbandit.model import CompiledModel
 from pmbandit.reports.offpolicy.estimates import Rounds
+from pmbandit.reports.offpolicy.order import order_of_play
 from pmbandit.reports.offpolicy.own import payoffs_of
 from pmbandit.reports.offpolicy.valuation import default_payoff
 from pmbandit.rows.cells import decode, encode
@@ -35,6 +36,7 @@ class LoggedRounds:
         payoff: Any,
         chances: Any = None,
     ) -> None:
+        ids = _decision_ids(table)
         schema, table = model.schema, _without_roles(table, model.schema)
         rows = model.rows.read(table, _WHERE)
         if not len(rows):
@@ -64,14 +66,12 @@ class LoggedRounds:
             raise DataError(f"Every row of the log needs its action, {list(actions.columns)}.")
         self.offered, self.logged = actions.firsts, actions.positions(rows)
         """The first position in the table of each of its actions, and of each logged one or -1."""
-        self.rounds = Rounds(
-            rows,
-            self.logged,
-            self.payoffs,
-            self.propensities,
-            self._chances(chances, actions),
-            extra,
-        )
+        known = self._chances(chances, actions)
+        rounds = Rounds(rows, self.logged, self.payoffs, self.propensities, known, extra)
+        if ids is not None:  # However it was sorted since, its ids have the order.
+            rounds = rounds.taken(np.argsort(ids, kind="stable"))
+        self.rounds = rounds.taken(order_of_play(rounds, actions))
+        rows, self.logged, self.payoffs, self.propensities = self.rounds[:4]
         others = [
             part
             for column in schema.columns
@@ -113,6 +113,14 @@ class LoggedRounds:
 
     def _known(self, columns: Sequence[Column], row: int) -> dict[str, Any]:
         return {c.name: self._values[c][row] for c in columns if pd.notna(self._rows[row, c.start])}
+
+
+def _decision_ids(table: Any) -> np.ndarray | None:
+    """Return the ids of a table that came from `Bandit.decisions`."""
+    if not isinstance(table, pd.DataFrame) or not {"status", "doubtful"} <= {*table}:
+        return None
+    ids = table.index if table.index.name == "id" else table.get("id")
+    return None if ids is None else ids.to_numpy()
 
 
 def _without_roles(table: Any, schema: Schema) -> Any:

@@ -20,7 +20,9 @@ from pmbandit.model.functions.density import density_graph, group_terms, per_row
 from pmbandit.model.functions.forward import OutcomeDraws
 from pmbandit.model.functions.hierarchy import Hierarchy
 from pmbandit.model.functions.likelihood import Likelihood
+from pmbandit.model.functions.outcome_means import OutcomeMeans
 from pmbandit.model.functions.prior import PriorDraws
+from pmbandit.model.functions.prior_density import PriorDensity
 from pmbandit.model.functions.reward import Reward
 from pmbandit.model.graphs.basic import reads
 from pmbandit.model.graphs.constants import loosened
@@ -172,6 +174,14 @@ class CompiledModel:
     @cached_property
     def draw_outcomes(self) -> OutcomeDraws:
         return OutcomeDraws(self.expressions, self.parameters, self.schema)
+
+    @cached_property
+    def outcome_means(self) -> OutcomeMeans:
+        return OutcomeMeans(self.expressions, self.parameters, self.schema)
+
+    @cached_property
+    def prior_density(self) -> PriorDensity:
+        return PriorDensity(self.expressions, self.parameters)
 
 
 def _snapshot(model: Any) -> Any:

@@ -12,7 +12,7 @@ from pmbandit.errors import DataError
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
-from pmbandit.reports.methods import snapshot
+from pmbandit.reports.experiment import snapshot
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 BELIEF_COLOR = "tab:green"
@@ -69,7 +69,7 @@ def plot_posterior(
     if kind not in ("interval", "density"):
         raise DataError(f"kind must be 'interval' or 'density', not {kind!r}.")
     rng = np.random.default_rng(seed_sequence(random_seed))
-    seen = snapshot(bandit, require_count("draws", draws, 2), rng)
+    seen = snapshot(bandit._summarized(), require_count("draws", draws, 2), rng)
     if actions is None and seen.problems.default is None:
         raise DataError("The bandit has no action set of its own. Pass actions=.")
     axis = ActionAxis(seen.problems, actions, context, quantity)

@@ -10,8 +10,8 @@ from pmbandit.actions.values import TOLERANCE
 from pmbandit.errors import DataError
 from pmbandit.options import require_rate
 from pmbandit.problem import Problems, quantity_of
-from pmbandit.reports.methods import Snapshot
-from pmbandit.reports.page.wording import action_name
+from pmbandit.reports.experiment import Snapshot
+from pmbandit.reports.wording import action_name
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000

@@ -13,7 +13,7 @@ from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
-from pmbandit.reports.methods import snapshot
+from pmbandit.reports.experiment import snapshot
 from pmbandit.rows.cells import decode
 from pmbandit.rules import Thompson
 
@@ -65,7 +65,7 @@ def play(
 ) -> Story:
     """Play `bandit`, which this changes, against `respond` or else against the truth."""
     require_count("rounds", rounds, 1)
-    seen = snapshot(bandit, require_count("draws", draws, 2), rng)
+    seen = snapshot(bandit._experiment(), require_count("draws", draws, 2), rng)
     model, actions = seen.problems.model, seen.problems.default
     if actions is None or actions.set.several:
         raise DataError("This plot needs a set of single actions, such as Box(x=(0, 1)).")
@@ -86,7 +86,7 @@ def play(
         decision, others = bandit.ask(context), axis.rewards(rng.choice(seen.thetas, 8))
         rows = seen.problems(context).rows(Choice(dict(decision.action), decision.index))
         bandit.tell(decision, respond(decision) if respond else simulated(rows))
-        seen = snapshot(bandit, draws, rng)
+        seen = snapshot(bandit._experiment(), draws, rng)
         after = belief_data(seen, axis, outcome=outcome, probability=probability)
         is_new = len(after.played) > len(before.played)
         newest = after.outcomes[-1] if is_new and after.outcomes is not None else None

@@ -24,10 +24,12 @@ class Averages(NamedTuple):
     """By draw and action: whether the constraints hold in every context."""
     is_allowed: np.ndarray
     """Whether the action would be allowed in every context."""
-    shares: np.ndarray
-    """Of the contexts in which each action is the best by its mean."""
-    sign: float
     is_rival: np.ndarray
+    contexts: np.ndarray
+    """The distinct ones, as rows."""
+    choices: np.ndarray
+    """For each of those, the allowed action with the best mean."""
+    sign: float
 
     @classmethod
     def of(cls, report: Report, rows: np.ndarray, *, among_allowed: bool = False) -> "Averages":
@@ -42,7 +44,7 @@ class Averages(NamedTuple):
         values, losses = np.zeros((len(thetas), actions.count + 1)), np.zeros(actions.count + 1)
         is_safe, is_allowed = np.ones(values.shape, bool), np.ones(len(losses), bool)
         is_rival = is_allowed.copy()
-        shares, order = np.zeros(actions.count), np.arange(len(losses))
+        choices, order = [], np.arange(len(losses))
         for row, weight in zip(contexts, np.bincount(group) / len(rows), strict=True):
             here = report.within(row)
             scores, safe = sign * here.problem.rewards(thetas), here.is_safe()
@@ -53,8 +55,10 @@ class Averages(NamedTuple):
             losses += weight * here.losses(scores, safe & rivals)[order]
             is_safe &= safe[:, order]
             is_allowed &= allowed[order]
-            shares[order[-1]] += weight
-        return cls(sign * values, losses, is_safe, is_allowed, shares, sign, is_rival)
+            choices.append(order[-1])
+        return cls(
+            sign * values, losses, is_safe, is_allowed, is_rival, contexts, np.array(choices), sign
+        )
 
     def table(self, baseline: int, probability: float) -> pd.DataFrame:
         tail = (1 - require_rate("probability", probability)) / 2

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pmbandit.actions import best_value
 from pmbandit.actions.encoded import EncodedActions
@@ -15,7 +16,9 @@ from pmbandit.log.events import Asked
 from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
+from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.problem import Problem
+from pmbandit.reports.experiment import Experiment
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
 from pmbandit.rows.sheet import as_text, cell_name
@@ -95,6 +98,24 @@ def recalled(
         record.propensity,
         chances,
     )
+
+
+def regret_by_decision(
+    experiment: Experiment, truth: Mapping[str, Any] | None, draws: int
+) -> xr.DataArray:
+    """Give the regret under a truth, or else under each of some posterior draws."""
+    require_count("draws", draws, 1, MOST_DRAWS)
+    log, model = experiment.state.log, experiment.model
+    records = [log.decision(n)._replace(rows=log.progress(n).rows) for n in range(log.decisions)]
+    if truth is None:
+        require_cells("regrets", draws=draws, decisions=log.decisions)
+        thetas = experiment.thetas(draws)
+    else:
+        thetas = model.layout.pack(truth)[None]
+    values = regret_of(model, records, thetas, experiment.rng, experiment.optimizer)
+    coords = {"draw": np.arange(len(thetas)), "round": np.arange(len(records))}
+    regret = xr.DataArray(values, coords, ("draw", "round"), name="regret")
+    return regret if truth is None else regret.isel(draw=0, drop=True)
 
 
 def regret_of(

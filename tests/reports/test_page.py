@@ -32,7 +32,7 @@ def played(bandit, rates, rounds=200):
     [
         ([], "Too early to say"),
         (counts(A=(5, 5), B=(7, 4), C=(1, 9)), "Keep running. “B” leads so far."),
-        (counts(A=(20, 80), B=(40, 60), C=(5, 95)), "Use “B”."),
+        (counts(A=(20, 80), B=(45, 55), C=(5, 95)), "Use “B”."),
         (counts(A=(80, 20), B=(40, 60), C=(5, 95)), "Keep “A”."),
     ],
 )

@@ -16,6 +16,8 @@ from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.rows.schema import Column, Schema
 
 _INVERSES: dict[type, Callable[[Any], Any]] = {scalar.Log: pt.exp, scalar.Log1p: pt.expm1}
+_CELLS_AT_ONCE = 500_000
+"""A short table is repeated up to this size, since each call of an interpreted graph is slow."""
 
 
 class OutcomeDraws:
@@ -42,7 +44,7 @@ class OutcomeDraws:
             steps[column] = Interpreted([theta, *expressions.inputs.values()], outputs)
             needs[column] = expressions.columns_read(outputs, schema.outcomes)
             known[rv] = model.rvs_to_values[rv]
-        self._steps = [(column, steps[column]) for column in _in_order(needs)]
+        self._steps = {column: steps[column] for column in _in_order(needs)}
 
     def __call__(self, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a copy of `rows` with outcomes drawn under flat natural `theta`."""
@@ -50,17 +52,46 @@ class OutcomeDraws:
         for column in self._schema.outcomes:
             rows[:, column.span] = 0.0  # An observed variable takes its size from its column.
         columns = self._schema.split(rows)
-        for column, function in self._steps:
-            try:
-                (values,) = function(theta, *columns, rng=rng)
-            except (NotImplementedError, ValueError) as error:
-                raise ModelError(
-                    f"Column {column.name!r} cannot be simulated ({str(error).splitlines()[0]}). "
-                    "Check that θ is within its support, that every column the likelihood reads "
-                    "has a value, and that a CustomDist has dist= or random=."
-                ) from error
+        for column in self._steps:
+            (values,) = self._drawn(column, theta, columns, 1, rng)
             rows[:, column.span] = values.reshape(len(rows), column.width)
         return rows
+
+    def replicates(
+        self,
+        column: Column,
+        theta: np.ndarray,
+        rows: np.ndarray,
+        count: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Draw one outcome `count` times for each row, given the row's other values.
+
+        The result has the dims (replicate, row, cell of the outcome).
+        """
+        copies = min(count, max(_CELLS_AT_ONCE // rows.size, 1))
+        calls = -(-count // copies)
+        columns = self._schema.split(np.tile(rows, (copies, 1)))
+        values = np.array(self._drawn(column, theta, columns, calls, rng), dtype=float)
+        return values.reshape(-1, len(rows), column.width)[:count]
+
+    def _drawn(
+        self,
+        column: Column,
+        theta: np.ndarray,
+        columns: list[np.ndarray],
+        calls: int,
+        rng: np.random.Generator,
+    ) -> list[np.ndarray]:
+        try:
+            results = self._steps[column].repeat(calls, theta, *columns, rng=rng)
+        except (NotImplementedError, ValueError) as error:
+            raise ModelError(
+                f"Column {column.name!r} cannot be simulated ({str(error).splitlines()[0]}). "
+                "Check that θ is within its support, that every column the likelihood reads "
+                "has a value, and that a CustomDist has dist= or random=."
+            ) from error
+        return [values for (values,) in results]
 
 
 def _in_order(needs: dict[Column, list[Column]]) -> list[Column]:

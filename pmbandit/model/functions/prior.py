@@ -24,6 +24,10 @@ _LEAST_BATCH = 64
 _MOST_BATCHES = 20
 
 
+def is_flat(rv: Variable) -> bool:
+    return isinstance(rv.owner.op, FlatRV | HalfFlatRV)
+
+
 class PriorDraws:
     """Forward draws of θ, and what is known of how they differ from the prior."""
 
@@ -33,9 +37,7 @@ class PriorDraws:
         self._transforms = {rv: model.rvs_to_transforms[rv] for rv in variables}
         likelihood = expressions.roles.likelihood_potentials
         self._potentials = [p for p in model.potentials if p not in likelihood]
-        self.improper = [
-            rv.name for rv in variables if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
-        ]
+        self.improper = [rv.name for rv in variables if is_flat(rv)]
         """The variables with a flat prior."""
         self.only_restricts = all(
             map(exactness.only_restricts, variables, self._transforms.values())

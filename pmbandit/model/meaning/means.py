@@ -65,7 +65,11 @@ def default_reward(model: Any) -> Variable:
             f"The model has {len(model.observed_RVs)} observed variables, so there is no default "
             f"reward. {_ASK_FOR_REWARD}"
         )
-    (rv,) = model.observed_RVs
+    return outcome_mean(model, model.observed_RVs[0])
+
+
+def outcome_mean(model: Any, rv: Variable) -> Variable:
+    """Return the mean of an observed variable, or raise a `ModelError` if it has no formula."""
     value = model.rvs_to_values[rv]
     if bare(value).owner is not None:
         raise ModelError(

@@ -33,6 +33,19 @@ class Rounds(NamedTuple):
     others: Mapping[str, list[Any]] | None = None
     """Of a log that is not a bandit's own, the columns that the model lacks."""
 
+    def taken(self, index: np.ndarray | slice) -> "Rounds":
+        places = np.arange(len(self.rows))[index]
+        others = self.others and {n: [v[at] for at in places] for n, v in self.others.items()}
+        chances = None if self.chances is None else self.chances[index]
+        return self._replace(
+            rows=self.rows[index],
+            positions=self.positions[index],
+            payoffs=self.payoffs[index],
+            propensities=self.propensities[index],
+            chances=chances,
+            others=others,
+        )
+
 
 def estimates(
     rounds: Rounds,
@@ -41,13 +54,19 @@ def estimates(
     probability: float,
     *,
     has_contexts: bool,
+    is_adaptive: bool = True,
 ) -> dict[str, float]:
-    """`policy` has the chance of each action, and `predicted` its payoff, by round."""
+    """`policy` has the chance of each action, and `predicted` its payoff, by round.
+
+    Unless `is_adaptive`, all rounds have the same weight.
+    """
     taken = np.arange(len(policy)), rounds.positions
     weights = np.where(rounds.positions >= 0, policy[taken], 0) / rounds.propensities
     direct = (policy * predicted).sum(axis=1)
     scores = direct + weights * (rounds.payoffs - predicted[taken])
-    shares = _foreseen(rounds, policy, weights, has_contexts) ** -0.5
+    shares = np.ones(len(policy))
+    if is_adaptive:
+        shares = _foreseen(rounds, policy, weights, has_contexts) ** -0.5
     shares /= shares.sum()
     value, used = shares @ scores, shares * weights
     lower, upper = _interval(value, shares * (scores - value), probability)

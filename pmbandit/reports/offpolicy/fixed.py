@@ -9,6 +9,7 @@ import pandas as pd
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError
 from pmbandit.reports.contexts import distinct
+from pmbandit.reports.offpolicy.belief import Belief, Believer
 from pmbandit.rows.cells import decode
 from pmbandit.rules.outlook import ShippedRule
 
@@ -27,7 +28,9 @@ def read_fixed(policies: Any, actions: EncodedActions) -> dict[str, Fixed | np.n
 
 
 def _fixed(policy: Any, actions: EncodedActions, what: str) -> Fixed | np.ndarray:
-    if hasattr(policy, "_as_fixed") and not isinstance(policy, type):
+    if isinstance(policy, Believer) and not isinstance(policy, type):
+        policy = Belief.of(policy._experiment(), actions.set)
+    elif hasattr(policy, "_as_fixed") and not isinstance(policy, type):
         policy = policy._as_fixed(actions.set)
     elif isinstance(policy, ShippedRule | type) or policy.__class__.__module__.startswith(
         "pmbandit"

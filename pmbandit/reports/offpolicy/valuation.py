@@ -15,11 +15,15 @@ from pmbandit.options import require_cells, require_rate
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
 from pmbandit.reports.contexts import cells_read, distinct
+from pmbandit.reports.experiment import Experiment
+from pmbandit.reports.offpolicy.belief import Believer, earlier_beliefs, rounds_seen
 from pmbandit.reports.offpolicy.estimates import Rounds, estimates
 from pmbandit.reports.offpolicy.fixed import chances_by_round, read_fixed
+from pmbandit.reports.offpolicy.order import has_sorted_contexts
+from pmbandit.reports.offpolicy.own import own_rounds
 
 FEWEST_ROWS, FEWEST_EVENTS = 30, 10
-_MOST_UNCOVERED = 0.01
+_MOST_UNCOVERED, _FAIRLY_SURE = 0.01, 0.9
 _FIRST_FIT, _GROWTH, _DRAWS = 10, 1.4, 100
 """The regression is refitted each time that the rounds have grown by this factor."""
 
@@ -55,16 +59,66 @@ def valued(
         len(distinct(rounds.rows, ~(actions.is_filled | actions.schema.is_outcome))[0]) > 1
     )
     has_contexts |= rounds.others is not None  # Its policy may have read what it does not show.
-    for policy in named.values():
-        chances = chances_by_round(policy, actions, rounds.rows, rounds.others)
-        line = estimates(rounds, chances, predicted, probability, has_contexts=has_contexts)
-        is_used = (rounds.positions >= 0) & (chances[np.arange(len(chances)), rounds.positions] > 0)
-        lines.append(
-            line | {"rows": is_used.sum(), "events": events_among(rounds.payoffs[is_used])}
-        )
+    is_adaptive = not has_sorted_contexts(rounds, actions)
+
+    def line_for(chances: np.ndarray, start: int = 0) -> dict[str, float]:
+        """Value a policy that has these chances in the rounds from `start` on."""
+        own = rounds.taken(slice(start, None)) if start else rounds
+        options = {"has_contexts": has_contexts, "is_adaptive": is_adaptive}
+        line = estimates(own, chances, predicted[start:], probability, **options)
+        is_used = (own.positions >= 0) & (chances[np.arange(len(chances)), own.positions] > 0)
+        return line | {"rows": is_used.sum(), "events": events_among(own.payoffs[is_used])}
+
+    for name, policy in named.items():
+        line = line_for(chances_by_round(policy, actions, rounds.rows, rounds.others))
+        if (chances := _chances_out_of_sample(policies[name], actions, rounds)) is not None:
+            # Earlier beliefs knew less than the present one, which is flattered by this log. So
+            # its value lies between theirs and that flattering figure.
+            honest = line_for(chances, len(rounds.rows) - len(chances))
+            line = honest | {"upper": np.fmax(honest["upper"], line["upper"])}
+        lines.append(line)
     result = pd.DataFrame(lines, pd.Index(list(named), name="policy"))
     _warn_of_gaps(result)
     return result
+
+
+def valued_on_own_log(
+    experiment: Experiment,
+    actions: EncodedActions,
+    chances: np.ndarray,
+    policies: Mapping[str, Any],
+    payoff: Any,
+    probability: float,
+) -> pd.DataFrame:
+    """`chances` has the chance of each action of the table, by decision."""
+    model, state, log = experiment.model, experiment.state, experiment.state.log
+    payoff = default_payoff(model) if payoff is None else payoff
+    counted = state.counting.counted(log, log.lines(), experiment.now)
+    rounds = own_rounds(log, counted, chances, actions, payoff)
+    blank = Posterior.of(model, "auto")._replace(plan=state.posterior.plan)
+    posterior = blank.conditioned(state.counting.seed(log), experiment.rng)
+    return valued(posterior, actions, rounds, policies, probability, experiment.rng)
+
+
+def _chances_out_of_sample(
+    policy: Any, actions: EncodedActions, rounds: Rounds
+) -> np.ndarray | None:
+    """For a bandit that has learnt from these rounds, return its choices by what it knew before.
+
+    They begin once its belief was fairly sure, or else halfway, and run to the last round.
+    """
+    if not isinstance(policy, Believer):
+        return None
+    experiment = policy._experiment()
+    if (rows := rounds_seen(experiment, actions.schema, rounds.rows)) is None:
+        return None
+    found: list[np.ndarray] = []
+    for stretch, belief in earlier_beliefs(experiment, actions.set, rows):
+        part = rounds.taken(stretch)
+        chances = chances_by_round(belief, actions, part.rows, part.others)
+        if found or stretch.stop > len(rows) / 2 or np.mean(belief.confidences) >= _FAIRLY_SURE:
+            found.append(chances)
+    return np.vstack(found) if found else None
 
 
 def _predicted(

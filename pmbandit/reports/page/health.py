@@ -1,14 +1,13 @@
-"""Whether the data and the draws behind a report can be trusted."""
+"""What the report says of the log and the sampler. The model's own check is apart from this."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 import numpy as np
 
-from pmbandit.errors import SamplerWarning
 from pmbandit.log.archive import NONE
 from pmbandit.log.deadline import statuses, suspicion
 from pmbandit.reports.page.findings import Findings
+from pmbandit.reports.wording import duration, shown
 
 _WORDS = {
     "pending": "are waiting for an outcome",
@@ -20,24 +19,47 @@ _WORDS = {
 _MANY_DOUBTS = 0.05
 
 
-def health(found: Findings, warned: Mapping[str, type[Warning]]) -> list[tuple[bool, str]]:
-    """Return sentences, each with whether it is good news. `warned` has the report's warnings."""
-    state, lines = found.sources.state, found.lines
+def health(found: Findings) -> list[tuple[bool, str]]:
+    """Return sentences, each with whether it is free of bad news."""
+    state, lines = found.experiment.state, found.lines
     lines = lines[np.unique(lines["id"], return_index=True)[1]]
-    counts = Counter(statuses(lines, state.counting.waits, found.sources.now).tolist())
+    counts = Counter(statuses(lines, state.counting.waits, found.experiment.now).tolist())
     parts = [f"{np.sum(lines['arrival'] != NONE):,} had an outcome reported"]
     parts += [f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name]]
-    checks = [(True, f"Of {len(lines):,} decisions, {', '.join(parts)}.")] * bool(len(lines))
+    notes = [(True, f"Of {len(lines):,} decisions, {', '.join(parts)}.")] if len(lines) else []
     if found.outcomes:
-        checks.append((True, f"The figures rest on {found.outcomes:,} rows of outcomes."))
+        notes.append((True, f"The figures rest on {found.outcomes:,} rows of outcomes."))
     else:
-        checks.append((False, "No outcome counts yet, so every figure is the prior's."))
-    bias = suspicion(state.log.schema, found.lines, state.counting.waits)
-    checks += [(False, message) for message in dict.fromkeys([*warned, bias]) if message]
+        notes.append((False, "No outcome counts yet, so every figure is the prior's."))
+    if bias := suspicion(state.log.schema, found.lines, state.counting.waits):
+        notes.append((False, bias))
+    notes += [
+        (False, f"{each.cause} {each.remedy}")
+        for each in found.judge.readings
+        if each.is_about_zeros
+    ]
     if doubts := int(lines["is_doubtful"].sum()):
         message = f"{doubts:,} decisions came from draws that may not have followed the posterior."
-        checks.append((doubts < _MANY_DOUBTS * len(lines), message))
-    if SamplerWarning not in warned.values():
-        sampler = type(state.posterior.sampler[0]).__name__
-        checks.append((True, f"The draws behind this report, by {sampler}, passed their checks."))
-    return checks
+        notes.append((doubts < _MANY_DOUBTS * len(lines), message))
+    if doubt := found.experiment.draws.doubt:
+        notes.append((False, doubt))
+    else:
+        message = "The sampler reported no numerical trouble. That says nothing of the model's fit."
+        notes.append((True, message))
+    return notes
+
+
+def terms(found: Findings) -> list[str]:
+    """Return a sentence on each setting that decides what counts or what may be chosen."""
+    state, sentences = found.experiment.state, []
+    for wait in state.counting.waits:
+        text = f"{wait.column.name!r} counts for {duration(wait.seconds)} after each decision"
+        if not np.isnan(wait.default).any():
+            text += f", and is {shown(wait.default)} if nothing is reported by then"
+        late = "replaces that" if wait.counts_late else "is ignored"
+        sentences.append(f"Deadline: {text}. A later report {late}.")
+    if span := state.posterior.span:
+        length = duration(span.length) if span.is_time else f"{span.length:,g} rows"
+        rule = "A row's weight halves every" if span.is_half_life else "Rows count for the latest"
+        sentences.append(f"Drift: {rule.lower()} {length}.")
+    return [*sentences, *(f"Guardrail: {each}." for each in found.experiment.constraints)]

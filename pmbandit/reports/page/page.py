@@ -2,15 +2,16 @@
 
 import html
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 
-from pmbandit.errors import ConstraintWarning, DataWarning, SamplerWarning, warn
-from pmbandit.reports.page import wording
-from pmbandit.reports.page.findings import Findings, Sources
-from pmbandit.reports.page.health import health
+from pmbandit.errors import SamplerWarning
+from pmbandit.reports import wording
+from pmbandit.reports.page.findings import Findings
+from pmbandit.reports.page.fit import fit_by_outcome
+from pmbandit.reports.page.health import health, terms
 from pmbandit.reports.page.timelines import allocation, belief, slices
+from pmbandit.reports.verdict.judge import Judge
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,27 +29,13 @@ class Page:
         return f'<iframe {options} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
-def page_of(sources: Callable[[], Sources], title: str) -> Page:
+def page_of(judge: Judge, title: str) -> Page:
     import jinja2
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        found = Findings(sources())
-        verdict, guardrails, segments = found.verdict(), found.guardrails(), found.segments()
-        shares, curves = allocation(found), slices(found)
-        with warnings.catch_warnings(action="ignore", category=SamplerWarning):  # Of past beliefs.
-            past = belief(found)
-    ours = {
-        str(w.message): w.category for w in caught if w.category in (DataWarning, SamplerWarning)
-    }
-    for message, category in ours.items():
-        warn(message, category)
-    for other in (
-        w for w in caught if w.category not in (DataWarning, SamplerWarning, ConstraintWarning)
-    ):
-        warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
-
-    checks = health(found, ours)
+    found, check = Findings(judge), judge.evidence.check
+    with warnings.catch_warnings(action="ignore", category=SamplerWarning):  # Of past beliefs.
+        past = belief(found)
+    notes = health(found)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
@@ -57,14 +44,19 @@ def page_of(sources: Callable[[], Sources], title: str) -> Page:
     text = template.render(
         title=title,
         found=found,
-        verdict=verdict,
+        judge=judge,
+        contest=found.contest,
+        verdict=found.verdict(),
+        terms=terms(found),
         lifts=found.lifts(),
-        segments=segments,
-        allocation=shares,
+        segments=found.segments(),
+        check=check,
+        fit=fit_by_outcome(check),
+        allocation=allocation(found),
         belief=past,
-        slices=curves,
-        guardrails=guardrails,
-        health=checks,
-        problems=[text for is_sound, text in checks if not is_sound],
+        slices=slices(found),
+        guardrails=found.guardrails(),
+        health=notes,
+        problems=[text for is_sound, text in notes if not is_sound],
     )
     return Page(text)

@@ -1,0 +1,1 @@
+"""Whether an experiment can stop, and with which action."""

@@ -1,0 +1,294 @@
+"""Weigh the evidence, and give the verdict with its reason."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy  # It loads each subpackage at first use.
+
+from pmbandit.decision import ReadOnly
+from pmbandit.errors import DataError
+from pmbandit.options import require_number, require_rate
+from pmbandit.reports.check.findings import TIME_TESTS, Check
+from pmbandit.reports.contexts import segments_of
+from pmbandit.reports.experiment import Experiment
+from pmbandit.reports.verdict import reasons
+from pmbandit.reports.verdict.contest import Contest
+from pmbandit.reports.verdict.delays import Reading, other_readings
+from pmbandit.reports.verdict.evidence import CLEAR, Conclusion, Evidence
+from pmbandit.reports.verdict.payoffs import Payoffs, payoffs_of
+
+Status = Literal["winner", "equivalent", "undecided", "unreliable"]
+
+FEWEST_DRAWS = 2000
+"""With fewer, Monte Carlo error alone would carry some leads over the boundary."""
+_MOST_SEGMENTS = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdict:
+    """Whether to stop an experiment: the result of `Bandit.verdict`.
+
+    Attributes
+    ----------
+    status
+        ``"winner"``: stop, and use `action`. ``"equivalent"``: stop, since no action beats the
+        baseline by enough to matter. ``"undecided"``: keep running. ``"unreliable"``: a fault in
+        the model or in the data could reverse any answer, so mend that first.
+    action
+        The leader, as in a `Decision`, whatever the status. It is None if what leads is to give
+        each context its own action, which `Bandit.recommend` then finds.
+    reason
+        Why, and what would settle things.
+    lift, lower, upper
+        The leader's reward less the baseline's, with an interval. If the check has failed, they
+        are measured within periods, or else are NaN.
+    segments
+        With ``by=``, a mapping from each segment to its own verdict.
+    """
+
+    status: Status
+    action: Mapping[str, Any] | None
+    reason: str
+    lift: float
+    lower: float
+    upper: float
+    segments: Mapping[Any, "Verdict"] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        lines = [f"{name}: {verdict!r}" for name, verdict in self.segments.items()]
+        return "\n".join([f"{self.status.capitalize()}. {self.reason}", *lines])
+
+
+class Ruling(NamedTuple):
+    status: Status
+    leader: int
+    reason: str
+    beaten: Sequence[int] = ()
+    """The candidates that a winner is said to beat."""
+
+
+class Lift(NamedTuple):
+    """A candidate's reward less the baseline's, and the same as a share of a positive baseline."""
+
+    lift: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    relative_lift: float = np.nan
+    relative_lower: float = np.nan
+    relative_upper: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    experiment: Experiment
+    evidence: Evidence
+    readings: Sequence[Reading]
+    segments: pd.DataFrame
+    """The values of ``by=`` for each of the contest's contexts."""
+    probability: float
+    is_margin_given: bool
+
+    @classmethod
+    def of(
+        cls,
+        experiment: Experiment,
+        check: Check,
+        baseline: Any,
+        contexts: Any = None,
+        *,
+        by: Any = None,
+        actions: Any = None,
+        quantity: Any = None,
+        minimize: bool = False,
+        margin: float | None = None,
+        draws: int = FEWEST_DRAWS,
+        probability: float = 0.9,
+    ) -> "Judge":
+        """Read the arguments of `Bandit.verdict`."""
+        require_rate("probability", probability)
+        given = None if margin is None else require_number("margin", margin)
+        draws = max(draws, FEWEST_DRAWS) if isinstance(draws, int) and draws > 0 else draws
+        population = experiment.population(contexts, actions, quantity, minimize, draws)
+        problem, chronology = population.report.problem, experiment.chronology
+        segments = segments_of(by, contexts, population.rows, problem.actions)
+        contest = Contest.of(experiment, population, baseline)
+        payoffs = payoffs_of(problem.model, problem.reward, chronology.rows, contest.report.thetas)
+        margin = given or _default_margin(contest, payoffs)
+        evidence = Evidence(contest, chronology, payoffs, check, margin, contexts is None)
+        segments = segments.iloc[contest.kept].reset_index(drop=True)
+        readings = other_readings(experiment)
+        return cls(experiment, evidence, readings, segments, probability, given is not None)
+
+    def among(self, is_wanted: np.ndarray, verdict_count: int) -> "Judge":
+        """Return the judge of one of several segments."""
+        contest = self.evidence.contest.among(is_wanted)
+        margin = self.evidence.margin
+        margin = margin if self.is_margin_given else _default_margin(contest, self.evidence.payoffs)
+        evidence = replace(
+            self.evidence,
+            contest=contest,
+            margin=margin,
+            in_any_context=False,
+            verdict_count=verdict_count,
+        )
+        return replace(self, evidence=evidence, segments=pd.DataFrame())
+
+    def verdict(self) -> Verdict:
+        contest, (status, leader, reason, _) = self.evidence.contest, self.ruling
+        action = None
+        if leader != contest.personalized:
+            table: Any = contest.table.set
+            action = ReadOnly(table.row(leader).action)
+        lift = self.lift(leader)
+        return Verdict(
+            status, action, reason, lift.lift, lift.lower, lift.upper, self._by_segment()
+        )
+
+    def _by_segment(self) -> dict[Any, Verdict]:
+        names = [*self.segments]
+        if not names:
+            return {}
+        keys = names if len(names) > 1 else names[0]
+        groups = self.segments.groupby(keys, dropna=False, observed=True).indices
+        if len(groups) > _MOST_SEGMENTS:
+            raise DataError(
+                f"by= gives {len(groups):,} segments, and the limit is {_MOST_SEGMENTS}. Use a "
+                "column with fewer values."
+            )
+        return {name: self.among(rows, len(groups)).verdict() for name, rows in groups.items()}
+
+    @property
+    def trusts_model(self) -> bool:
+        is_biased = any(reading.is_evident for reading in self.readings)
+        return self.evidence.check.passed and not is_biased and not self.experiment.draws.doubt
+
+    @cached_property
+    def is_within_periods(self) -> bool:
+        """Whether lifts are measured within periods, since the model's may be biased."""
+        trend = max(map(abs, self.evidence.check.trends.values()), default=0)
+        return self.evidence.periods is not None and (not self.trusts_model or trend > 2.58)
+
+    def lift(self, candidate: int) -> Lift:
+        evidence, baseline = self.evidence, self.evidence.contest.baseline
+        if candidate == baseline:
+            return Lift(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        if not (self.is_within_periods and evidence.periods):
+            line = self.table.iloc[candidate]
+            return Lift(*line[[*Lift._fields]].tolist()) if self.trusts_model else Lift()
+        gap = evidence.periods.difference(candidate, baseline)
+        if np.isinf(gap.error):
+            return Lift()
+        reach = scipy.special.ndtri((1 + self.probability) / 2) * gap.error
+        lifts = evidence.contest.report.sign * gap.estimate + np.array([0, -reach, reach])
+        # A baseline that is not well above its own error gives no useful share.
+        shares = lifts / gap.reference if gap.reference > 3 * gap.error else lifts * np.nan
+        return Lift(*lifts.tolist(), *shares.tolist())
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """What the model says of each candidate, as in `Bandit.compare`."""
+        contest = self.evidence.contest
+        return contest.averages.table(contest.baseline, self.probability)
+
+    @cached_property
+    def ruling(self) -> Ruling:
+        evidence, contest = self.evidence, self.evidence.contest
+        if obstacle := reasons.nothing_to_judge(evidence):
+            return Ruling("undecided", contest.leader, obstacle)
+        leader = contest.leader if self.trusts_model else evidence.leader_within_periods()
+        conclusion = self._conclusion(leader)
+        leader = conclusion.leader if conclusion else leader
+        for reading in self.readings:
+            if doubt := self._doubt_from(reading, leader, conclusion):
+                return Ruling("unreliable", leader, doubt)
+        if conclusion:
+            reason = reasons.settled(evidence, conclusion)
+            return Ruling(conclusion.status, leader, reason, conclusion.beaten)
+        advice = reasons.starvation(evidence, leader)
+        if not self.trusts_model:
+            doubt = reasons.distrust(evidence, self.experiment.draws.doubt)
+            return Ruling("unreliable", leader, f"{doubt}{advice}")
+        return Ruling("undecided", leader, f"{reasons.unsettled(evidence, leader)}{advice}")
+
+    def _conclusion(self, leader: int) -> Conclusion | None:
+        """Only an action that surely keeps the guardrails can win, even if another leads."""
+        evidence, contest = self.evidence, self.evidence.contest
+        if contest.report.constraints and not self._trusts_guardrails():
+            return None
+        is_sure = contest.is_surely_safe
+        if not is_sure[leader] and (is_sure[:-1] & contest.is_listed).any():
+            leader = contest.best_among(is_sure[:-1] & contest.is_listed)
+        winner = equivalence = None
+        if is_sure[leader]:
+            winner = evidence.winner_by_model(leader) if self.trusts_model else None
+            winner = winner or evidence.winner_within_periods(leader)
+        if is_sure[contest.baseline] and (winner is None or self.is_margin_given):
+            equivalence = (
+                evidence.equivalence_by_model()
+                if self.trusts_model
+                else evidence.equivalence_within_periods()
+            )
+        if equivalence and not is_sure[equivalence.leader]:
+            equivalence = equivalence._replace(leader=contest.baseline)
+        return equivalence or winner
+
+    def _trusts_guardrails(self) -> bool:
+        """The model judges safety, so only the reward's own outcome may have changed over time."""
+        payoffs, failures = self.evidence.payoffs, self.evidence.check.failures
+        if self.trusts_model or not payoffs or self.experiment.draws.doubt:
+            return self.trusts_model
+        own = {outcome.name for outcome in payoffs.outcomes}
+        has_others = len(own) < len(self.experiment.model.schema.outcomes)
+        is_only_time = any(each.test in TIME_TESTS for each in failures)
+        return has_others and is_only_time and all(each.subject in own for each in failures)
+
+    def _doubt_from(self, reading: Reading, leader: int, conclusion: Conclusion | None) -> str:
+        """Say how another reading of the log undoes the conclusion or the lead, if it does."""
+        evidence = self.evidence
+        rivals = conclusion.beaten if conclusion else evidence.rivals(leader)
+        if not conclusion:  # A lead that is slight anyway cannot be said to be reversed.
+            rivals = [each for each in rivals[:10] if evidence.model_lead(leader, each) > 1]
+        other = reading.evidence(evidence) if conclusion or rivals else None
+        is_within = conclusion.is_within_periods if conclusion else self.is_within_periods
+        leads = [
+            other.periods.difference(leader, each).z
+            if is_within and other.periods
+            else other.model_lead(leader, each)
+            for each in (rivals if other else ())
+            if other
+        ]
+        if min(leads, default=0) < -0.5:
+            effect = "reverse the order of the actions"
+        elif (conclusion and not _survives(conclusion, other, leads)) or (
+            not conclusion and not self.trusts_model and reading.is_about_zeros
+        ):
+            effect = "could reverse the order of the actions"
+        else:
+            return ""
+        return f"{reading.cause} {reading.subject} {effect}. {reading.remedy}"
+
+
+def _survives(conclusion: Conclusion, other: Evidence | None, leads: Sequence[float]) -> bool:
+    if other is None or not other.contest.chances_safe[conclusion.leader] >= 0.95:
+        return False
+    if conclusion.status == "equivalent":
+        wider = replace(other, margin=1.5 * other.margin)
+        return bool(wider.equivalence_by_model() or wider.equivalence_within_periods())
+    return min(leads, default=CLEAR) >= CLEAR
+
+
+def _default_margin(contest: Contest, payoffs: Payoffs | None) -> float:
+    """Return 5% of the baseline's reward, but at most a tenth of the sd of what a row earns.
+
+    Where payoffs have both signs, or are unknown, a share of the baseline may mean little.
+    """
+    size = abs(float(np.median(contest.scores[:, contest.baseline])))
+    values = np.empty(0) if payoffs is None else payoffs.values[~np.isnan(payoffs.values)]
+    if payoffs is None or len(values) < 2:
+        return 0.02 * size
+    spread = np.sqrt(np.nanvar(payoffs.values) * np.mean(payoffs.weights))
+    return 0.05 * spread if values.min() < 0 < values.max() else min(0.05 * size, 0.1 * spread)

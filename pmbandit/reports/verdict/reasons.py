@@ -1,0 +1,107 @@
+"""The sentences of a verdict."""
+
+import numpy as np
+
+from pmbandit.reports.verdict.contest import SURELY_SAFE, Contest
+from pmbandit.reports.verdict.evidence import Conclusion, Evidence
+from pmbandit.reports.wording import chance, number, percent, quoted
+
+_STARVED = 0.8
+"""An action is starved if its share of the latest quarter of the rows is below this much of the
+floor that would be advised."""
+
+
+def _name(contest: Contest, candidate: int) -> str:
+    if candidate == contest.personalized:
+        return "An action for each context"
+    return quoted(contest.name(candidate))
+
+
+def nothing_to_judge(evidence: Evidence) -> str:
+    contest = evidence.contest
+    if not len(evidence.chronology.rows):
+        return "No outcome counts yet."
+    if contest.offered.set.several:
+        return (
+            "Each decision takes several rows, and a verdict compares single actions. Pass a "
+            "table of them as actions=."
+        )
+    if contest.is_table and contest.is_listed.sum() == 1 == len(np.unique(contest.table.firsts)):
+        return "There is only one action, and so nothing to compare it with."
+    return ""
+
+
+def settled(evidence: Evidence, conclusion: Conclusion) -> str:
+    contest, leader = evidence.contest, conclusion.leader
+    name, baseline = _name(contest, leader), _name(contest, contest.baseline)
+    if conclusion.status == "equivalent":
+        text = (
+            f"No action beats {baseline} by as much as {number(evidence.margin, 2)} a decision, "
+            "which is taken as the least difference that matters."
+        )
+    elif len(conclusion.beaten) == len(evidence.rivals(leader)) or not conclusion.beaten:
+        allowed = " that may keep the guardrails" if contest.report.constraints else ""
+        text = f"{name} is better than every other action{allowed}."
+    else:
+        text = f"{name} is better than {baseline}, and no other action is likely to add much."
+    if evidence.check.passed:
+        return text
+    return (
+        f"{text} That holds among decisions made at the same time, which needs no model. The model "
+        f"itself does not fit the data. {evidence.check.faults[0]}"
+    )
+
+
+def distrust(evidence: Evidence, sampler_doubt: str | None) -> str:
+    if evidence.check.passed:
+        return f"The draws may not follow the posterior. {sampler_doubt}"
+    text = f"The model does not fit the data. {evidence.check.faults[0]}"
+    if evidence.periods is None:
+        return text
+    return f"{text} Comparing decisions made at the same time does not settle things yet."
+
+
+def unsettled(evidence: Evidence, leader: int) -> str:
+    contest, name = evidence.contest, _name(evidence.contest, leader)
+    if not contest.is_surely_safe[leader]:
+        lead = "leads" if contest.averages.is_allowed[leader] else "is the likeliest to be safe"
+        return (
+            f"{name} {lead}, but its chance of keeping the guardrails is "
+            f"{chance(contest.chances_safe[leader])}, and a winner needs {percent(SURELY_SAFE)}."
+        )
+    rivals = evidence.rivals(leader)
+    is_open = contest.is_table and leader != contest.personalized
+    closest = min(rivals, key=lambda each: evidence.model_lead(leader, each), default=None)
+    if closest is not None and is_open and evidence.model_lead(leader, closest) < 0:
+        text = (
+            f"{name} leads, but {_name(contest, closest)} may earn more, and its chance of keeping "
+            f"the guardrails is {chance(contest.chances_safe[closest])}."
+        )
+        if contest.averages.is_rival[closest]:
+            return text
+        return (
+            f"{text} They keep it from being tried, so to judge the rest, leave it out of actions=."
+        )
+    if closest is not None and is_open:
+        return f"{name} leads, but its lead over {_name(contest, closest)} could still be chance."
+    return f"{name} leads, but more rows may show that another choice is better."
+
+
+def starvation(evidence: Evidence, leader: int) -> str:
+    """Advise a floor, if the rival that stands in the leader's way is hardly played any more."""
+    contest = evidence.contest
+    if not contest.is_table or leader == contest.personalized:
+        return ""
+    count = max(len(evidence.played) // 4, 1)
+    played = evidence.played[-count:]
+    shares = np.bincount(played + 1, minlength=contest.table.count + 1)[1:] / len(played)
+    rivals = [each for each in evidence.rivals(leader) if contest.averages.is_rival[each]]
+    floor = min(0.1, 0.5 / (len(rivals) + 1))
+    starved = [each for each in [leader, *rivals] if shares[each] < _STARVED * floor]
+    if not starved or count < 25 or (leader not in starved and rivals[0] not in starved):
+        return ""
+    rival = starved[0]
+    return (
+        f" {_name(contest, rival)} got only {percent(shares[rival])} of the latest rows, so "
+        f"waiting adds little. A floor, such as floor={floor:.2g}, would settle things sooner."
+    )
