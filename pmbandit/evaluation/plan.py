@@ -230,8 +230,8 @@ class _Rehearsal:
             ]
         )
         bandit.tell_batch(decisions, world.outcomes(rows))
-        earned = problems[0].row_rewards(world.thetas, rows).sum()
-        return float(sum(world.best_reward(problem.row) for problem in problems) - earned)
+        earned = problems[0].row_rewards(world.thetas, rows)[0]
+        return float(np.sum([world.best_reward(problem.row) for problem in problems] - earned))
 
 
 class _World:

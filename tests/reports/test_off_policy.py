@@ -210,3 +210,59 @@ def test_a_function_may_read_columns_that_the_model_lacks():
     options = {"policies": {"local": lambda context: context["country"]}, "propensity": 0.5}
     with pytest.warns(pb.ReplayWarning, match="events 0"):
         assert pb.evaluate(beta_arms(), [*"AB"], log, **options)["self_normalized"].item() == 1
+
+
+def own_values(runs):
+    """Value a bandit's own belief among twenty arms that are all alike."""
+    labels, found = tuple(map(str, range(20))), []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        bandit = pb.Bandit(beta_arms(labels), labels, floor=0.02, random_seed=seed)
+        for _ in range(8):
+            bandit.tell_batch(bandit.ask_batch(200, draws=200), rng.binomial(1, 0.1, 200))
+        found.append(bandit.evaluate({"own": bandit}).iloc[0])
+    return pd.DataFrame(found)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pmbandit.ReplayWarning")
+def test_67_a_bandits_own_belief_is_not_flattered(monkeypatch):
+    found = own_values(10)
+    assert found["value"].mean() == pytest.approx(0.1, abs=0.03)
+    assert ((found["lower"] < 0.1) & (found["upper"] > 0.1)).sum() >= 7
+    monkeypatch.setattr(valuation, "rounds_seen", lambda *_: None)
+    assert own_values(10)["value"].mean() > 0.13
+
+
+def test_only_a_bandit_that_learnt_from_the_log_is_held_out_of_it():
+    bandit = played(arms(floor=0.1), 4, 200)
+    rows, schema = (seen := bandit._experiment()).rows, seen.model.schema
+    shuffled = arms(None, bandit.history.sample(frac=1, random_state=1))
+    stranger = arms(None, {"arm": [2] * 9000, "sold": np.random.default_rng(2).random(9000) < 0.5})
+    for other, has_seen in ((bandit, True), (shuffled, True), (stranger, False)):
+        assert (valuation.rounds_seen(other._experiment(), schema, rows) is not None) == has_seen
+    assert valuation.rounds_seen(seen, schema, rows[:300]) is not None
+
+
+@pytest.mark.parametrize("by", ["arm", "sold", "propensity"])
+def test_68_a_sorted_log_of_a_fixed_policy_gives_what_a_shuffled_one_does(by):
+    rng = np.random.default_rng(1)
+    log = pd.DataFrame({"arm": rng.choice([*"AB"], 4000, p=[0.8, 0.2])})
+    log["sold"] = rng.binomial(1, np.where(log["arm"] == "A", 0.1, 0.3))
+    log["propensity"] = np.where(log["arm"] == "A", 0.8, 0.2)
+    found = pb.evaluate(beta_arms(), [*"AB"], log.sort_values(by), policies={"B": "B"}).iloc[0]
+    assert found["value"] == pytest.approx(log["sold"][log["arm"] == "B"].mean(), abs=0.01)
+
+
+def test_a_bandits_sorted_log_is_put_back_in_order_or_refused():
+    log = played(arms(floor=0.1), 6, 200).decisions
+    options = {"policies": {"A": "A"}, "random_seed": 1}
+    expected = pb.evaluate(beta_arms(), [*"ABC"], log, **options)
+    for by in ("action_arm", "outcome_sold", "propensity"):
+        ordered = log.sort_values(by)
+        pd.testing.assert_frame_equal(
+            pb.evaluate(beta_arms(), [*"ABC"], ordered, **options), expected
+        )
+        bare = ordered[["action_arm", "outcome_sold", "propensity"]].reset_index(drop=True)
+        with pytest.raises(pb.DataError, match="not in the order"):
+            pb.evaluate(beta_arms(), [*"ABC"], bare, **options)

@@ -82,14 +82,13 @@ class Steadiness:
         symptom = (
             f"Something changed {where}: {self._residuals.name!r} {self._residuals.contrast(rows)}."
         )
-        remedy = (
-            f"If those outcomes were lost or wrong, correct them. If not: {_DAY_EFFECT.lower()}"
-        )
+        remedy = "Correct those rows if they are wrong, or else add an effect for the day."
         if actions and actions.count > 1:
-            counts = np.bincount(actions.groups[rows])
-            if counts.max() >= 0.9 * counts.sum():
-                action = actions.where(int(counts.argmax()))
-                symptom += f" Nearly all of those rows are of {action}."
+            groups, level = actions.groups[rows], self._level[rows]
+            main = int(np.bincount(groups).argmax())
+            others = level[groups != main].total().z() * np.sign(level.total().residual)
+            if np.mean(groups == main) >= 0.9 and others < 2:
+                symptom += f" Nearly all of those rows are of {actions.where(main)}."
                 remedy += " If only that action changed, forget old rows with half_life=."
         return self._finding("period", p_value, where, rows, symptom, remedy)
 
