@@ -69,3 +69,17 @@ def test_a_custom_distribution_never_rounds_to_fit_an_integer_placeholder():
     assert_moments(drawn(model, slope * x, {"slope": 1.0}, x=3)["y"], 6, 2)
     with pytest.raises(pb.ModelError, match="float placeholder"):
         drawn(model, slope * x, {"slope": 1.0}, x=0.5)
+
+
+def test_categories_and_mixtures_have_their_chances_and_are_independent():
+    with pm.Model() as model:
+        x, kind, count = pm.Data("x", np.zeros(0)), *(pm.Data(n, np.zeros(0, int)) for n in "kc")
+        share = pm.Beta("share", 1, 1) * x
+        p = pm.math.stack([share, 0 * share, 1 - share], axis=-1)
+        pm.Categorical("category", p, observed=kind)
+        pm.ZeroInflatedPoisson("visits", share, 20, observed=count)
+    outcomes = drawn(model, share, {"share": 0.6}, x=0.5)
+    assert set(outcomes["k"]) == {0, 2}
+    assert_moments((outcomes["k"] == 0) * 1.0, 0.3, np.sqrt(0.21))
+    assert_moments((outcomes["c"] > 0) * 1.0, 0.3, np.sqrt(0.21))
+    assert_moments((outcomes["k"] == 0) * (outcomes["c"] > 0) * 1.0, 0.09, np.sqrt(0.0819))

@@ -9,7 +9,6 @@ from hypothesis import given, settings, strategies as st
 from scipy import stats
 
 import pmbandit as pb
-from pmbandit.reports.check import residuals
 from pmbandit.reports.check.scores import Scores
 from tests.log.helpers import Clock, arms
 from tests.models import beta_arms, contextual, counts, flat_line, normal_mean, poisson_rate
@@ -59,9 +58,8 @@ def test_a_right_model_passes_on_adaptive_data():
 
 
 def test_scores_whose_variance_is_understated_are_seen_to_fail(monkeypatch):
-    among = Scores.among
-    planted = classmethod(lambda _, values: Scores(among(values).values * [[2], [1], [1], [1]]))
-    monkeypatch.setattr(residuals.Scores, "among", planted)
+    z = Scores.z
+    monkeypatch.setattr(Scores, "z", lambda self: 2 * z(self))
     assert alarms_on_adaptive_data(10) > 2
 
 

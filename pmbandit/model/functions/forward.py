@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
 from pmbandit.model.graphs.basic import Interpreted, bare, operation, substitute
+from pmbandit.model.graphs.batches import quick_on_many_rows
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.rows.schema import Column, Schema
@@ -41,7 +42,9 @@ class OutcomeDraws:
             data, draw = _invert(rv, model.rvs_to_values[rv])
             column = schema.by_name[data.name]
             outputs = expressions.detach(substitute([draw], known))
-            steps[column] = Interpreted([theta, *expressions.inputs.values()], outputs)
+            steps[column] = Interpreted(
+                [theta, *expressions.inputs.values()], quick_on_many_rows(outputs)
+            )
             needs[column] = expressions.columns_read(outputs, schema.outcomes)
             known[rv] = model.rvs_to_values[rv]
         self._steps = {column: steps[column] for column in _in_order(needs)}

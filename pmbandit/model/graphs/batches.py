@@ -1,6 +1,7 @@
 """Turn a graph that makes one random draw into one that makes many at a time."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pytensor
@@ -9,15 +10,18 @@ from pymc.distributions.custom import CustomDistRV
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Shape, Shape_i
 
 from pmbandit.model.graphs.basic import Interpreted, inlined, is_random, nodes, substitute
+from pmbandit.model.graphs.private import Kind, kind_of
 
 Batches = Callable[[int, np.random.Generator], list[np.ndarray]]
 """From a count and a generator to that many draws of each output, along a new first axis."""
 
 _SHAPE_TRIALS = 16
+_CATEGORICAL_KINDS = (Kind.CATEGORICAL, Kind.MIXTURE, Kind.HURDLE)
 
 
 def batches(outputs: Sequence[Variable]) -> Batches:
@@ -31,8 +35,29 @@ def batches(outputs: Sequence[Variable]) -> Batches:
     return lambda size, rng: many(size, rng=rng)
 
 
+def quick_on_many_rows(outputs: Sequence[Variable]) -> list[Variable]:
+    """Return a graph with the same law, in which categories and mixtures are drawn all at once."""
+    if not any(kind_of(node.op) in _CATEGORICAL_KINDS for node in nodes(outputs)):
+        return list(outputs)
+    opened = inlined(outputs)
+    return list(outputs) if _draws_in_a_loop(opened) else _with_own_generators(opened)
+
+
+class _QuickCategorical(CategoricalRV):
+    """PyTensor's own searches for each row's category in a Python loop."""
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+        uniform = rng.random(p.shape[:-1] if size is None else size)
+        return np.sum(np.expand_dims(uniform, -1) >= p.cumsum(axis=-1)[..., :-1], axis=-1)
+
+
+def _draws_in_a_loop(outputs: Sequence[Variable]) -> bool:
+    return any(is_random(n) and not isinstance(n.op, RandomVariable) for n in nodes(outputs))
+
+
 def _vectorised(outputs: Sequence[Variable], count: Variable) -> list[Variable]:
-    if any(is_random(node) and not isinstance(node.op, RandomVariable) for node in nodes(outputs)):
+    if _draws_in_a_loop(outputs):
         raise NotImplementedError("A loop that draws cannot be vectorised.")
     outputs, shapes = _with_known_shapes(_with_own_generators(outputs))
     stand_ins = {draw: draw.type() for draw in shapes}
@@ -60,7 +85,10 @@ def _with_own_generators(outputs: Sequence[Variable]) -> list[Variable]:
         inputs = [done.get(variable, variable) for variable in node.inputs]
         if isinstance(node.op, RandomVariable):
             inputs[0] = pytensor.shared(np.random.default_rng(0))
-        rebuilt = node.clone_with_new_inputs(inputs, strict=False)
+        if type(node.op) is CategoricalRV:
+            rebuilt = _QuickCategorical().make_node(*inputs)
+        else:
+            rebuilt = node.clone_with_new_inputs(inputs, strict=False)
         done.update(zip(node.outputs, rebuilt.outputs, strict=True))
     return [done.get(output, output) for output in outputs]
 

@@ -11,7 +11,7 @@ FALSE_ALARM = 0.01
 """The chance, at most, that a right model fails a check, over all of its tests together."""
 
 SHARES = {
-    "prior": 0.25,
+    "prior": 0.17,
     "level": 0.02,
     "spread": 0.05,
     "tails": 0.06,
@@ -21,10 +21,10 @@ SHARES = {
     "context": 0.06,
     "interaction": 0.04,
     "uneven spread": 0.02,
-    "trend": 0.2,
+    "trend": 0.3,
     "period": 0.08,
     "cycle": 0.04,
-    "changed action": 0.06,
+    "changed action": 0.04,
     "unsteady": 0.02,
 }
 """How that chance is shared among the tests. Faults are listed in this order."""

@@ -1,8 +1,7 @@
 """Compare each outcome with replicates that the model simulates under posterior draws."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class Residuals:
     """Of each row's outcome given θ. It and `expected` are NaN if they cannot be simulated."""
     scores: dict[str, Scores]
     """By what each is sensitive to. There is always "level", which a larger outcome raises."""
-    statistics: dict[str, tuple[float, float]]
+    statistics: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For the other scores, a plain measure of the same thing, as observed and as expected."""
     histogram: np.ndarray | None = None
     """The share of the standardised outcomes in each bin, and below it that of the replicates."""
@@ -100,70 +99,77 @@ def _simulated(
     rows = chronology.rows
     cells = cell_columns(model.schema)[outcome.span][:MOST_CELLS]
     count = int(np.clip(_REPLICATED_VALUES // len(rows), _FEWEST_REPLICATES, _MOST_REPLICATES))
-    tallies = [_Tally(rows[:, cell.start], outcome.is_integer) for cell in cells]
-    for theta in thetas:
-        replicates = model.draw_outcomes.replicates(outcome, theta, rows, count, rng)
-        for place, tally in enumerate(tallies):
-            tally.add(replicates[:, :, place])
+    replicates = [
+        model.draw_outcomes.replicates(outcome, theta, rows, count, rng)[:, :, :MOST_CELLS]
+        for theta in thetas
+    ]
     return [
-        tally.residuals(outcome, cell.name, chronology)
-        for cell, tally in zip(cells, tallies, strict=True)
+        _compared(outcome, cell, chronology, np.array([each[:, :, place] for each in replicates]))
+        for place, cell in enumerate(cells)
     ]
 
 
-class _Tally:
-    """Gathers the scores of one cell over the posterior draws."""
+def _compared(
+    outcome: Column, cell: Column, chronology: Chronology, replicates: np.ndarray
+) -> Residuals:
+    """Score one cell against its replicates, which are by draw, replicate and row."""
+    observed, replicates = chronology.rows[:, cell.start], replicates.clip(-1e100, 1e100)
+    expected, count = replicates.mean(axis=(0, 1)), replicates.shape[0] * replicates.shape[1]
+    ends = observed.min(), observed.max(), replicates.min(), replicates.max()
+    if outcome.is_integer and {*ends} <= {0, 1}:  # The mean settles all else.
+        rate = (observed + count * expected) / (count + 1)
+        variance = rate * (1 - rate)
+        cumulants = variance, variance * (1 - 2 * rate), variance * (1 - 6 * variance)
+        level = {"level": Scores(np.array([observed - rate, *cumulants]))}
+        return Residuals(outcome, cell.name, chronology, observed, expected, variance, level)
 
-    def __init__(self, observed: np.ndarray, is_integer: bool) -> None:
-        self._observed = observed
-        self._may_be_binary = is_integer and observed.min() >= 0 and observed.max() <= 1
-        self._scores: dict[str, list[np.ndarray]] = defaultdict(list)
-        self._statistics: dict[str, list[np.ndarray]] = defaultdict(list)
-        self._moments: list[np.ndarray] = []
-        self._histogram: np.ndarray | None = None
+    variance = replicates.var(axis=1, ddof=1).mean(axis=0)
+    values = np.concatenate([np.broadcast_to(observed, replicates[:, :1].shape), replicates], 1)
+    z = _standardized(values)
+    size, square = np.abs(z), z * z
+    # For a Normal outcome, the last two are uncorrelated with its spread and its level.
+    scored = {
+        "level": z,
+        "spread": square,
+        "tails": 0.4 * square - size,
+        "skew": 0.8 * z - np.sign(z),
+    }
+    shares = {"tails": size < 0.5 * np.sqrt(square.mean(axis=2, keepdims=True)), "skew": z < 0}
+    if not replicates.all():
+        shares["zeros"] = values == 0
+        scored["zeros"] = shares["zeros"].astype(np.float32)
+    scores = {name: _mean_scores(each) for name, each in scored.items()}
+    scores["level"] = _for_actual_noise(scores["level"])
+    statistics = {name: (each[:, 0].mean(), each[:, 1:].mean()) for name, each in shares.items()}
+    statistics["spread"] = np.sqrt(np.mean((observed - expected) ** 2)), np.sqrt(variance.mean())
+    histogram = np.array(
+        [np.histogram(x, HISTOGRAM_EDGES)[0] / x.size for x in (z[0, 0], z[0, 1:])]
+    )
+    return Residuals(
+        outcome, cell.name, chronology, observed, expected, variance, scores, statistics, histogram
+    )
 
-    def add(self, replicates: np.ndarray) -> None:
-        """Take one draw's replicates, by replicate and row."""
-        values = np.vstack([self._observed, replicates]).clip(-1e100, 1e100)
-        mean, variance = values[1:].mean(axis=0), values[1:].var(axis=0, ddof=1)
-        self._moments.append(np.array([mean, variance]))
-        if self._may_be_binary and replicates.min() >= 0 and replicates.max() <= 1:
-            self._score("level", values.astype(np.float32))  # Its mean settles all else.
-            return
-        # The outcome is standardised together with its replicates, so that all are treated alike.
-        centred = values - values.mean(axis=0)
-        scale = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
-        is_varied = scale > 1e-12 * np.abs(values[0])
-        z = (centred / np.where(is_varied, scale, np.inf)).astype(np.float32)
-        size, square = np.abs(z), z * z
-        self._score("level", z)
-        self._score("spread", square)
-        # For a Normal outcome, these two are uncorrelated with its spread and its level.
-        self._score("tails", 0.4 * square - size)
-        self._score("skew", 0.8 * z - np.sign(z))
-        squares = np.mean((values[0] - mean) ** 2) / (1 + 1 / len(replicates))
-        self._statistics["spread"].append(np.sqrt([squares, variance.mean()]))
-        self._share("skew", z < 0)
-        self._share("tails", size < 0.5 * np.sqrt(square.mean(axis=1, keepdims=True)))
-        if (is_zero := values == 0)[1:].any():
-            self._score("zeros", is_zero.astype(np.float32))
-            self._share("zeros", is_zero)
-        if self._histogram is None:
-            counts = [np.histogram(part, HISTOGRAM_EDGES)[0] / part.size for part in (z[0], z[1:])]
-            self._histogram = np.array(counts)
 
-    def _score(self, name: str, values: np.ndarray) -> None:
-        self._scores[name].append(Scores.among(values).values)
+def _standardized(values: np.ndarray) -> np.ndarray:
+    """Standardise each outcome together with its replicates, so that all are treated alike."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    scale = np.sqrt(np.einsum("dri,dri->di", centred, centred) / values.shape[1])[:, None]
+    is_varied = scale > 1e-12 * np.abs(values[:, :1])
+    return (centred / np.where(is_varied, scale, np.inf)).astype(np.float32)
 
-    def _share(self, name: str, holds: np.ndarray) -> None:
-        self._statistics[name].append(np.array([holds[0].mean(), holds[1:].mean()]))
 
-    def residuals(self, outcome: Column, name: str, chronology: Chronology) -> Residuals:
-        expected, variance = sum(self._moments[1:], self._moments[0]) / len(self._moments)
-        scores = {n: Scores(sum(each[1:], each[0]) / len(each)) for n, each in self._scores.items()}
-        statistics = {n: tuple(np.mean(each, axis=0)) for n, each in self._statistics.items()}
-        parts = self._observed, expected, variance, scores, statistics, self._histogram
-        return Residuals(outcome, name, chronology, *parts)
+def _mean_scores(values: np.ndarray) -> Scores:
+    return Scores(np.mean([Scores.among(each).values for each in values], axis=0))
+
+
+def _for_actual_noise(level: Scores) -> Scores:
+    """Shrink residuals that are noisier than the model says, or they would show false patterns.
+
+    The noise is measured between neighbouring rows, so that a slow change does not count.
+    """
+    noise = np.sum(np.diff(level.residual) ** 2) / 2
+    excess = max(noise / max(level.variance.sum(), 1e-300), 1)
+    return Scores(np.array([level.residual / np.sqrt(excess), *level.values[1:]]))
 
 
 def _from_likelihood(
@@ -198,7 +204,5 @@ def _from_likelihood(
     unknown = np.full(len(rows), np.nan)
     observed = rows[:, outcome.start]
     return [
-        Residuals(
-            outcome, outcome.name, chronology, observed, unknown, unknown, {"level": level}, {}
-        )
+        Residuals(outcome, outcome.name, chronology, observed, unknown, unknown, {"level": level})
     ]

@@ -147,12 +147,15 @@ class Steadiness:
         residual, count = self._level.residual, len(self._level.residual)
         length = 1 << (2 * count - 1).bit_length()  # Padding finds peaks between the frequencies.
         spectrum = np.fft.rfft(residual - residual.mean(), length)
-        spectrum[: _FEWEST_CYCLES * length // count] = 0
-        peak = int(np.abs(spectrum).argmax())
+        # Slow cycles are the likelier, so each frequency's share of a false alarm is its inverse.
+        penalties = np.log(np.arange(1, len(spectrum) + 1) * np.log(length))
+        heights = np.abs(spectrum) ** 2 / max(self._level.variance.sum(), 1e-300) - penalties
+        heights[: _FEWEST_CYCLES * length // count] = -np.inf
+        peak = int(heights.argmax())
         wave = np.cos(2 * np.pi * peak * np.arange(count) / length + np.angle(spectrum[peak]))
         z = float(self._level.weighted(wave - wave.mean()).z()) if peak else 0.0
         # At one frequency, the square of the deviate at the best phase is χ² on two degrees.
-        p_value = min(length / 2 * np.exp(-(z**2) / 2), 1.0)
+        p_value = min(np.exp(penalties[peak] - z**2 / 2), 1.0)
         rows, cycle = wave >= np.median(wave), length / max(peak, 1)
         where = f"every {number(cycle, 2)} rows"
         if self._chronology.is_dated and (self._chronology.days >= 0).all():

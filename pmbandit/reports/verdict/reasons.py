@@ -72,7 +72,8 @@ def unsettled(evidence: Evidence, leader: int) -> str:
     rivals = evidence.rivals(leader)
     is_open = contest.is_table and leader != contest.personalized
     closest = min(rivals, key=lambda each: evidence.model_lead(leader, each), default=None)
-    if closest is not None and is_open and evidence.model_lead(leader, closest) < 0:
+    is_doubted = closest is not None and not contest.is_surely_safe[closest]
+    if closest is not None and is_open and is_doubted and evidence.model_lead(leader, closest) < 0:
         text = (
             f"{name} leads, but {_name(contest, closest)} may earn more, and its chance of keeping "
             f"the guardrails is {chance(contest.chances_safe[closest])}."
