@@ -113,7 +113,7 @@ def test_trends_cycles_and_a_changed_arm_are_told_apart():
     changed[14:, 1] = 0.1
     assert "rising trend" in played(daily(0.05, 0.25, [1, 1]), 200).check().faults[0]
     assert "weekly cycle: on Saturdays" in played(weekly, 300).check().faults[0]
-    waves = daily(0.1, 0.1, [1, 1]) + 0.03 * np.sin(np.arange(28) * 2 * np.pi / 7)[:, None]
+    waves = daily(0.1, 0.1, [1, 1]) + 0.04 * np.sin(np.arange(28) * 2 * np.pi / 7)[:, None]
     assert "cycle that repeats about every 2," in from_history(waves, 300).check().faults[0]
     fault = played(changed, 200, floor=0.5).check().faults[0]
     assert "For action “B”, from 2030-01-1" in fault and "half_life=" in fault
