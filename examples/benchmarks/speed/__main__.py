@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
+import checks
 import comparisons
 import numpy as np
 import pandas as pd
@@ -49,6 +50,8 @@ EVERYTHING = {
     "two-cores": waits.two_cores,
     "changes": waits.changed_model,
     "contexts": waits.slowest_call,
+    "self-checks": checks.self_checks,
+    "check": checks.long_history,
     "start": waits.start_up,
 }
 COLUMNS = "mean", "median", "99%", "slowest", "second", "ratio", "MB"
