@@ -135,7 +135,8 @@ def _sorted_rows(
     """Find the rows of `history=` and of `observe` that came in the order of their outcomes."""
     found = np.zeros(len(rows), dtype=bool)
     sizes = np.bincount(calls[is_observed], minlength=1)
-    for call in np.flatnonzero(sizes >= 2 * _FEWEST_ROWS):
+    # A smaller call than these lies within one period, where its order does not matter.
+    for call in np.flatnonzero(sizes >= max(2 * _FEWEST_ROWS, len(rows) / (10 * _MOST_PERIODS))):
         part = slice(*calls.searchsorted([call, call + 1]))
         found[part] = any(is_sorted(rows[part], cell) for cell in schema.outcome_starts)
     return found

@@ -71,7 +71,10 @@ def action_name(actions: EncodedActions, position: int) -> str:
 
 def values_name(columns: Iterable[Column], row: np.ndarray) -> str:
     """Name some columns of a row by their labels, or else by their names and values."""
-    values = ((column.name, decode(column, row[None])[0]) for column in columns)
+    values = (
+        (column.name, row[column.span] if column.shape else decode(column, row[None])[0])
+        for column in columns
+    )
     return ", ".join(v if isinstance(v, str) else f"{name} {shown(v)}" for name, v in values)
 
 

@@ -239,13 +239,13 @@ def test_the_warning_ends_once_the_rows_are_mended():
         bandit.compare(0)
 
 
-def test_a_loop_of_steps_is_checked_only_as_its_history_doubles():
+def test_a_loop_of_steps_is_checked_only_as_its_history_grows():
     values = np.random.default_rng(1).normal(0, 5, 130)
     with pytest.warns(pb.ModelWarning) as caught:
         for count in range(0, 130, 10):
             history = {"arm": [0] * count, "y": values[:count]}
             pb.thompson_step(normal_mean(), {"arm": [0]}, history, random_seed=1)
-    assert len(caught) == 3
+    assert len(caught) == 2
 
 
 def test_a_window_is_checked_on_the_rows_that_it_keeps():

@@ -312,3 +312,14 @@ def test_a_reward_that_is_not_the_outcome_is_compared_within_periods():
     assert verdict.lift == pytest.approx(0.2, abs=0.05)
     with warnings.catch_warnings(action="ignore"):  # No outcome shows a rate's square.
         assert bandit.verdict(0, quantity=model["profit"] ** 2).status == "unreliable"
+
+
+@pytest.mark.parametrize(("rising", "status"), [("sold", "winner"), ("hurt", "unreliable")])
+def test_a_trend_bars_a_winner_only_in_the_outcome_that_a_guardrail_is_on(rising, status):
+    rng, arm = np.random.default_rng(1), np.arange(6000) % 2
+    rates = {"sold": 0.1 + 0.1 * arm, "hurt": np.full(6000, 0.02)}
+    rates[rising] = rates[rising] * np.linspace(0, 2, 6000)
+    rows = {"arm": arm} | {name: rng.binomial(1, each) for name, each in rates.items()}
+    limit = pb.Constraint("harm", upper=0.035, probability=0.9)
+    bandit = pb.Bandit(with_harm(), AB, rows, reward="rate", constraints=limit, random_seed=1)
+    assert bandit.verdict().status == status

@@ -44,14 +44,27 @@ def draw_truth(
     return theta, doubt
 
 
+def with_outcomes(
+    model: CompiledModel, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return a copy of some rows, with outcomes drawn under θ."""
+    for block in model.schema.blocks:
+        for column in block.columns:
+            if not column.is_outcome and np.isnan(rows[:, column.span]).any():
+                raise DataError(
+                    f"Outcomes cannot be simulated without column {column.name!r}, which the "
+                    "likelihood reads. Add it to the action set or to contexts=."
+                )
+    model.rows.check_indices(rows, "this round")
+    return model.draw_outcomes(theta, rows, rng)
+
+
 class ModelEnvironment:
     """A PyMC model at one θ."""
 
     def __init__(self, model: CompiledModel, theta: np.ndarray) -> None:
         self.truth: Mapping[str, Any] = model.layout.values(theta)
         self._model, self._theta, self._reader = model, theta, RoundReader(model)
-        read = {column for block in model.schema.blocks for column in block.columns}
-        self._inputs = [c for c in model.schema.columns if c in read and not c.is_outcome]
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         return self._reader.problem(actions, context).objective(self._theta)
@@ -63,14 +76,7 @@ class ModelEnvironment:
     def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         actions, context, choice = played
         rows = self._reader.problem(actions, context).rows(choice)
-        for column in self._inputs:
-            if np.isnan(rows[:, column.span]).any():
-                raise DataError(
-                    f"Outcomes cannot be simulated without column {column.name!r}, which the "
-                    "likelihood reads. Add it to the action set or to contexts=."
-                )
-        self._model.rows.check_indices(rows, "this round")
-        rows = self._model.draw_outcomes(self._theta, rows.repeat(repeats, axis=0), rng)
+        rows = with_outcomes(self._model, self._theta, rows.repeat(repeats, axis=0), rng)
         return {
             c.name: c.as_given(c.of(rows).astype(int if c.is_integer else float))
             for c in self._model.schema.outcomes

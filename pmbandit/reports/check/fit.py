@@ -11,7 +11,7 @@ from pmbandit.reports.check.residuals import Residuals
 from pmbandit.reports.check.scores import Scores, scattered, two_sided
 from pmbandit.reports.wording import number
 
-_MOST_SHOWN = 24
+_MOST_SHOWN = 12
 
 
 class _Worst(NamedTuple):

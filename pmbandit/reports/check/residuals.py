@@ -17,8 +17,7 @@ from pmbandit.rows.sheet import cell_columns
 MOST_CELLS = 20
 """So many cells of an outcome that is an array are tested."""
 HISTOGRAM_EDGES = np.array([-np.inf, -3, -2, -1.25, -0.75, -0.25, 0.25, 0.75, 1.25, 2, 3, np.inf])
-_FEWEST_REPLICATES, _MOST_REPLICATES, _REPLICATED_VALUES = 7, 47, 60_000
-"""The last is the number of values to simulate under one draw, which the first two bound."""
+_FEWEST_REPLICATES, _MOST_REPLICATES = 7, 47
 BAND = 2.58
 """The half-width in sds of a range that holds 99% of a Normal distribution."""
 _SLOPE_STEP = 1e-4
@@ -77,14 +76,19 @@ class Residuals:
 
 
 def residuals_of(
-    model: CompiledModel, chronology: Chronology, thetas: np.ndarray, rng: np.random.Generator
+    model: CompiledModel,
+    chronology: Chronology,
+    thetas: np.ndarray,
+    values: int,
+    rng: np.random.Generator,
 ) -> Iterator[Residuals]:
-    """Yield the residuals of each outcome that has rows."""
+    """Yield the residuals of each outcome that has rows. About `values` are simulated a draw."""
     for outcome in model.schema.outcomes:
         own = chronology.taken(~np.isnan(chronology.rows[:, outcome.start]))
         if len(own.rows):
+            count = min(max(values // len(own.rows), _FEWEST_REPLICATES), _MOST_REPLICATES)
             try:
-                yield from _simulated(model, outcome, own, thetas, rng)
+                yield from _simulated(model, outcome, own, thetas, count, rng)
             except ModelError:
                 yield from _from_likelihood(model, outcome, own, thetas)
 
@@ -94,11 +98,11 @@ def _simulated(
     outcome: Column,
     chronology: Chronology,
     thetas: np.ndarray,
+    count: int,
     rng: np.random.Generator,
 ) -> list[Residuals]:
     rows = chronology.rows
     cells = cell_columns(model.schema)[outcome.span][:MOST_CELLS]
-    count = int(np.clip(_REPLICATED_VALUES // len(rows), _FEWEST_REPLICATES, _MOST_REPLICATES))
     replicates = [
         model.draw_outcomes.replicates(outcome, theta, rows, count, rng)[:, :, :MOST_CELLS]
         for theta in thetas

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,27 +18,36 @@ from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.experiment import Experiment
 from pmbandit.samplers import Refit
 
-MOST_ROWS = 200_000
-"""A longer history is thinned evenly to at most this many rows."""
 _DRAWS = 8
-_REPLICATED_DRAWS, _LONG_HISTORY = 4, 50_000
-"""Outcomes are simulated under so many of the draws, and under half as many in a long history."""
 
 
-def checked(experiment: Experiment) -> Check:
+class Effort(NamedTuple):
+    """How much is simulated. Less of it costs some power, and raises no more false alarms."""
+
+    draws: int
+    """The number of posterior draws under which outcomes are replicated."""
+    values: int
+    """About how many outcomes are simulated under each."""
+    rows: int
+    """A longer history is sampled down to about this many rows."""
+
+
+THOROUGH = Effort(draws=4, values=60_000, rows=200_000)
+QUICK = Effort(draws=2, values=10_000, rows=50_000)
+
+
+def checked(experiment: Experiment, effort: Effort) -> Check:
     """Test the model against the rows that count."""
     posterior, chronology, rng = experiment.state.posterior, experiment.chronology, experiment.rng
     if not len(chronology.rows):
         return Check(0, (), (), {})
     model, thetas = posterior.model, _few_draws(posterior, rng)
-    if len(chronology.rows) > MOST_ROWS:
-        chronology = chronology.taken(
-            rng.random(len(chronology.rows)) < MOST_ROWS / len(chronology.rows)
-        )
+    if (count := len(chronology.rows)) > effort.rows:
+        chronology = chronology.taken(rng.random(count) < effort.rows / count)
     is_action = _action_cells(experiment)
     findings, trends = [*prior_findings(model, thetas)], {}
-    some_thetas = thetas[: _REPLICATED_DRAWS // (2 if len(chronology.rows) > _LONG_HISTORY else 1)]
-    outcomes = [*residuals.residuals_of(model, chronology, some_thetas, rng)]
+    draws, values, _ = QUICK if count > QUICK.rows else effort
+    outcomes = [*residuals.residuals_of(model, chronology, thetas[:draws], values, rng)]
     for each in outcomes:
         rows = each.chronology.rows
         actions = groupings.by_action(model.schema, rows, is_action)

@@ -13,8 +13,8 @@ from pmbandit.reports.check.scores import Scores, scattered, two_sided
 from pmbandit.reports.chronology import DAY
 from pmbandit.reports.wording import number
 
-_MOST_ACTIONS = 10
-"""So many of the most played actions are each tested for a change of their own."""
+_MOST_ACTIONS, _FEWEST_ROWS = 10, 10
+"""So many of the most played actions, if they have so many rows, are each tested for a change."""
 _LONGEST_STRETCH = 0.55
 """A stretch that holds more of the rows than this is tested as the rest of a shorter one."""
 _FEWEST_CYCLES = 3
@@ -93,7 +93,9 @@ class Steadiness:
         return self._finding("period", p_value, where, rows, symptom, remedy)
 
     def _changed_action(self, actions: Grouping) -> Finding:
-        played = np.argsort(-np.bincount(actions.groups), kind="stable")[:_MOST_ACTIONS]
+        sizes = np.bincount(actions.groups)
+        played = np.argsort(-sizes, kind="stable")[:_MOST_ACTIONS]
+        played = played[sizes[played] >= min(_FEWEST_ROWS, int(sizes.max()))]
         periods, count = self._chronology.periods, self._period_count
         sums = self._level.grouped(actions.groups * count + periods, actions.count * count)
         (p_value, first, stop), action = min(

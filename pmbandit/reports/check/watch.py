@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from pmbandit.errors import ModelWarning, PMBanditError, warn
 from pmbandit.reports.check.findings import Check
-from pmbandit.reports.check.run import checked
+from pmbandit.reports.check.run import QUICK, THOROUGH, checked
 from pmbandit.reports.chronology import DAY
 from pmbandit.reports.experiment import Experiment
 from pmbandit.state import State
 
-_FIRST_CHECK, _LONG_STEP, _LEAST_GROWTH = 20, 2500, 1.25
-"""A live bandit checks at 20 rows, and then whenever they have doubled, or have grown both by 2,500
+_FIRST_CHECK, _GROWTH, _LONG_STEP, _LEAST_GROWTH = 30, 4, 5000, 1.25
+"""A live bandit checks at 30 rows, and then whenever they have grown fourfold, or both by 5,000
 and by a quarter."""
 _STALE = 1.05
 """A summary rests on the latest check until the history has grown by this factor."""
@@ -51,7 +51,7 @@ class ModelWatch:
         """Return the check of the rows that count now."""
         mark = _Mark.of(experiment.state)
         if self._latest is None or self._latest[0] != mark:
-            self._latest = mark, checked(experiment)
+            self._latest = mark, checked(experiment, THOROUGH)
         return self._latest[1]
 
     def before_summary(self, experiment: Experiment) -> None:
@@ -80,7 +80,7 @@ class ModelWatch:
         self.skip_to(_Mark.of(experiment.state).size)
         self._next_time = experiment.now + 0.9 * DAY  # A daily job's start varies a little.
         try:
-            check = self.current(experiment)
+            check = checked(experiment, QUICK)
         except PMBanditError:  # The decision meets the same trouble, and reports it better.
             return
         warn_of_faults(check)
@@ -92,7 +92,7 @@ class ModelWatch:
 
 def next_check(size: float) -> float:
     """Return the size of the history at which a live bandit checks again."""
-    return max(min(2 * size, max(size + _LONG_STEP, _LEAST_GROWTH * size)), _FIRST_CHECK)
+    return max(min(_GROWTH * size, max(size + _LONG_STEP, _LEAST_GROWTH * size)), _FIRST_CHECK)
 
 
 def warn_of_faults(check: Check) -> None:

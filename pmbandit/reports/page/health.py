@@ -38,6 +38,8 @@ def health(found: Findings) -> list[tuple[bool, str]]:
         for each in found.judge.readings
         if each.is_about_zeros
     ]
+    if foreign := state.log.further_values(found.experiment.model.schema):
+        notes.append((False, f"The rows with {foreign}, which the model lacks, are left out."))
     if doubts := int(lines["is_doubtful"].sum()):
         message = f"{doubts:,} decisions came from draws that may not have followed the posterior."
         notes.append((doubts < _MANY_DOUBTS * len(lines), message))

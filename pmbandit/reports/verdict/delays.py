@@ -38,6 +38,9 @@ class Reading:
     is_evident: bool = False
     """Whether the log is plainly biased as it stands, whatever this reading shows."""
 
+    def warning(self, verb: str) -> str:
+        return f"{self.cause} {self.subject} {verb} the order of the actions. {self.remedy}"
+
     def evidence(self, original: Evidence) -> Evidence | None:
         """Return the contest on this reading's rows, or None if the model can make none of them."""
         if self._thetas is None:

@@ -71,6 +71,11 @@ class Evidence:
             freedom = min(contexts * cells, contest.report.thetas.shape[1], 500)
         return self.verdict_count * 2.0**freedom
 
+    def lead(self, leader: int, rival: int, is_within_periods: bool) -> float:
+        if is_within_periods and self.periods:
+            return self.periods.difference(leader, rival).z
+        return self.model_lead(leader, rival)
+
     def model_lead(self, leader: int, rival: int) -> float:
         """Return the posterior's lead as a Normal deviate."""
         gaps = self.contest.scores[:, leader] - self.contest.scores[:, rival]
@@ -151,8 +156,9 @@ class Evidence:
     def leader_within_periods(self) -> int:
         """Start from the model's leader, and move to any action that is ahead of it."""
         leader, periods = self.contest.leader, self.periods
-        for _ in range(3) if periods and leader != self.contest.personalized else ():
-            assert periods
+        if periods is None or leader == self.contest.personalized:
+            return leader
+        for _ in range(3):
             leads = {each: periods.difference(each, leader).z for each in self.rivals(leader)}
             if max(leads.values(), default=0) <= 0:
                 break

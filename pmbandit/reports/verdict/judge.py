@@ -12,7 +12,7 @@ import scipy  # It loads each subpackage at first use.
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
 from pmbandit.options import require_number, require_rate
-from pmbandit.reports.check.findings import TIME_TESTS, Check
+from pmbandit.reports.check.findings import Check
 from pmbandit.reports.contexts import segments_of
 from pmbandit.reports.experiment import Experiment
 from pmbandit.reports.verdict import reasons
@@ -20,12 +20,15 @@ from pmbandit.reports.verdict.contest import Contest
 from pmbandit.reports.verdict.delays import Reading, other_readings
 from pmbandit.reports.verdict.evidence import CLEAR, Conclusion, Evidence
 from pmbandit.reports.verdict.payoffs import Payoffs, payoffs_of
+from pmbandit.rules.safety.constraints import quantity_bounded
 
 Status = Literal["winner", "equivalent", "undecided", "unreliable"]
 
 FEWEST_DRAWS = 2000
 """With fewer, Monte Carlo error alone would carry some leads over the boundary."""
-_MOST_SEGMENTS = 100
+_MOST_SEGMENTS, _MOST_RIVALS = 100, 10
+_REVERSED = -0.5
+"""A lead is said to be reversed if another reading puts it below this many sds."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,14 +213,14 @@ class Judge:
             return Ruling(conclusion.status, leader, reason, conclusion.beaten)
         advice = reasons.starvation(evidence, leader)
         if not self.trusts_model:
-            doubt = reasons.distrust(evidence, self.experiment.draws.doubt)
+            doubt = reasons.distrust(evidence, self.experiment.draws.doubt, self._trusts_guardrails)
             return Ruling("unreliable", leader, f"{doubt}{advice}")
         return Ruling("undecided", leader, f"{reasons.unsettled(evidence, leader)}{advice}")
 
     def _conclusion(self, leader: int) -> Conclusion | None:
         """Only an action that surely keeps the guardrails can win, even if another leads."""
         evidence, contest = self.evidence, self.evidence.contest
-        if contest.report.constraints and not self._trusts_guardrails():
+        if not self._trusts_guardrails:
             return None
         is_sure = contest.is_surely_safe
         if not is_sure[leader] and (is_sure[:-1] & contest.is_listed).any():
@@ -236,40 +239,39 @@ class Judge:
             equivalence = equivalence._replace(leader=contest.baseline)
         return equivalence or winner
 
+    @cached_property
     def _trusts_guardrails(self) -> bool:
-        """The model judges safety, so only the reward's own outcome may have changed over time."""
-        payoffs, failures = self.evidence.payoffs, self.evidence.check.failures
-        if self.trusts_model or not payoffs or self.experiment.draws.doubt:
-            return self.trusts_model
-        own = {outcome.name for outcome in payoffs.outcomes}
-        has_others = len(own) < len(self.experiment.model.schema.outcomes)
-        is_only_time = any(each.test in TIME_TESTS for each in failures)
-        return has_others and is_only_time and all(each.subject in own for each in failures)
+        """The model judges safety, so its faults must lie in outcomes that no guardrail is on."""
+        report, failures = self.evidence.contest.report, self.evidence.check.failures
+        if self.trusts_model or not report.constraints:
+            return True
+        if self.experiment.draws.doubt or any(each.test == "prior" for each in failures):
+            return False
+        model, rows = self.experiment.model, self.evidence.chronology.rows
+        faulty = {each.subject for each in failures}
+        for constraint in report.constraints:
+            shown = payoffs_of(model, quantity_bounded(model, constraint), rows, report.thetas)
+            if shown is None or faulty & {outcome.name for outcome in shown.outcomes}:
+                return False
+        return True
 
     def _doubt_from(self, reading: Reading, leader: int, conclusion: Conclusion | None) -> str:
         """Say how another reading of the log undoes the conclusion or the lead, if it does."""
         evidence = self.evidence
-        rivals = conclusion.beaten if conclusion else evidence.rivals(leader)
-        if not conclusion:  # A lead that is slight anyway cannot be said to be reversed.
-            rivals = [each for each in rivals[:10] if evidence.model_lead(leader, each) > 1]
+        if conclusion:
+            rivals, is_within = conclusion.beaten, conclusion.is_within_periods
+        else:  # A lead that is slight anyway cannot be said to be reversed.
+            closest, is_within = evidence.rivals(leader)[:_MOST_RIVALS], self.is_within_periods
+            rivals = [each for each in closest if evidence.model_lead(leader, each) > 1]
         other = reading.evidence(evidence) if conclusion or rivals else None
-        is_within = conclusion.is_within_periods if conclusion else self.is_within_periods
-        leads = [
-            other.periods.difference(leader, each).z
-            if is_within and other.periods
-            else other.model_lead(leader, each)
-            for each in (rivals if other else ())
-            if other
-        ]
-        if min(leads, default=0) < -0.5:
-            effect = "reverse the order of the actions"
-        elif (conclusion and not _survives(conclusion, other, leads)) or (
-            not conclusion and not self.trusts_model and reading.is_about_zeros
-        ):
-            effect = "could reverse the order of the actions"
-        else:
-            return ""
-        return f"{reading.cause} {reading.subject} {effect}. {reading.remedy}"
+        leads = [other.lead(leader, each, is_within) for each in rivals] if other else []
+        if conclusion:
+            is_in_doubt = not _survives(conclusion, other, leads)
+        else:  # Outstanding zeros are the likelier cause of whatever the check has found.
+            is_in_doubt = reading.is_about_zeros and not self.trusts_model
+        if min(leads, default=0) < _REVERSED:
+            return reading.warning("reverse")
+        return reading.warning("could reverse") if is_in_doubt else ""
 
 
 def _survives(conclusion: Conclusion, other: Evidence | None, leads: Sequence[float]) -> bool:

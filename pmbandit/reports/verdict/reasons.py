@@ -52,10 +52,12 @@ def settled(evidence: Evidence, conclusion: Conclusion) -> str:
     )
 
 
-def distrust(evidence: Evidence, sampler_doubt: str | None) -> str:
+def distrust(evidence: Evidence, sampler_doubt: str | None, trusts_guardrails: bool) -> str:
     if evidence.check.passed:
         return f"The draws may not follow the posterior. {sampler_doubt}"
     text = f"The model does not fit the data. {evidence.check.faults[0]}"
+    if not trusts_guardrails:
+        return f"{text} Until then, it cannot show that any action keeps the guardrails."
     if evidence.periods is None:
         return text
     return f"{text} Comparing decisions made at the same time does not settle things yet."
