@@ -38,7 +38,7 @@ def plot_check(
         raise DataError(f"Expected what Bandit.check() returns, but got {type(check).__name__}.")
     finding = _chosen(check, test, subject)
     profile, ax = finding.profile, axes_or_new(ax)
-    x = np.arange(len(profile.labels))
+    x, ax.use_sticky_edges = np.arange(len(profile.labels)), False
     if np.isfinite(profile.expected).any():
         heights, label = profile.upper - profile.lower, "the model's 99% range"
         ax.bar(x, heights, 0.8, profile.lower, color="C0", alpha=0.2, label=label)
@@ -51,7 +51,6 @@ def plot_check(
     labels = [plain(textwrap.shorten(profile.labels[at], 30, placeholder="…")) for at in ticks]
     is_crowded = sum(map(len, labels)) > 60
     ax.set_xticks(ticks, labels, rotation=30 * is_crowded, ha="right" if is_crowded else "center")
-    ax.use_sticky_edges = False
     ax.set(xlabel=plain(profile.across), ylabel=plain(profile.quantity))
     title = finding.symptom if finding.is_fault else f"The {finding.test} test found no fault."
     color = "tab:red" if finding.is_fault else "black"

@@ -21,7 +21,7 @@ def number(value: Any, digits: int = 3) -> str:
 
 
 def signed(value: float) -> str:
-    return ("+" if value > 0 else "") + number(value, 2)
+    return ("+" if value > 0 else "") + number(float(f"{value:.2g}"), 2)
 
 
 def percent(share: float) -> str:

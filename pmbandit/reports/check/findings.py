@@ -27,8 +27,9 @@ SHARES = {
     "changed action": 0.04,
     "unsteady": 0.02,
 }
-"""How that chance is shared among the tests. Faults are listed in this order."""
+"""How that chance is shared among the tests."""
 
+MEAN_TESTS = ("action", "context", "interaction")
 TIME_TESTS = ("trend", "period", "cycle", "changed action", "unsteady")
 
 
@@ -121,9 +122,10 @@ class Check:
         for each in sorted(failed, key=lambda each: (each.test == "unsteady", each.p_value)):
             if each.test in TIME_TESTS:
                 accounts.setdefault(each.subject, each)
-        # A wrong prior, or a world that changes, also upsets the tests of fit that follow them.
+        # A wrong prior, a world that changes or a wrong mean also upsets the tests after it.
         priors = [each for each in failed if each.test == "prior"]
         others = [each for each in failed if each.test not in ("prior", *TIME_TESTS)]
+        others.sort(key=lambda each: (each.test not in MEAN_TESTS, each.p_value))
         return (*priors, *accounts.values(), *others)
 
     def __repr__(self) -> str:

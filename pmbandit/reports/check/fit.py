@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.reports.check.findings import Finding, Profile
+from pmbandit.reports.check.findings import MEAN_TESTS, Finding, Profile
 from pmbandit.reports.check.groupings import Grouping
 from pmbandit.reports.check.residuals import Residuals
 from pmbandit.reports.check.scores import Scores, scattered, two_sided
@@ -22,7 +22,7 @@ class _Worst(NamedTuple):
 
 def fit_findings(residuals: Residuals, groupings: Sequence[Grouping]) -> Iterator[Finding]:
     name = residuals.name
-    for test in ("action", "context", "interaction"):
+    for test in MEAN_TESTS:
         if own := [each for each in groupings if each.test == test]:
             p_value, grouping, group = _worst(residuals.scores["level"], own, is_relative=False)
             rows, where = grouping.groups == group, grouping.where(group)

@@ -103,7 +103,7 @@ def _finding(slot: Slot, posterior: np.ndarray, prior: np.ndarray, p_value: floa
     where = _element_name(slot, worst)
     symptom = (
         f"The prior of {slot.name!r} conflicts with the data: it expects {where} between "
-        f"{number(lower[worst])} and {number(upper[worst])}, and the data have pulled it to "
+        f"{number(lower[worst], 2)} and {number(upper[worst], 2)}, and the data have pulled it to "
         f"{number(fitted[worst])}."
     )
     if (others := np.sum((fitted < lower) | (fitted > upper)) - 1) > 0:

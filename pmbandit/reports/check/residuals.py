@@ -18,6 +18,8 @@ MOST_CELLS = 20
 """So many cells of an outcome that is an array are tested."""
 HISTOGRAM_EDGES = np.array([-np.inf, -3, -2, -1.25, -0.75, -0.25, 0.25, 0.75, 1.25, 2, 3, np.inf])
 _FEWEST_REPLICATES, _MOST_REPLICATES = 7, 47
+"""Of one row under one draw."""
+_DRAW_STRIDE, _MOST_VALUES = 4, 1_500_000
 BAND = 2.58
 """The half-width in sds of a range that holds 99% of a Normal distribution."""
 _SLOPE_STEP = 1e-4
@@ -82,13 +84,12 @@ def residuals_of(
     values: int,
     rng: np.random.Generator,
 ) -> Iterator[Residuals]:
-    """Yield the residuals of each outcome that has rows. About `values` are simulated a draw."""
+    """Yield the residuals of each outcome that has rows. About `values` of each are simulated."""
     for outcome in model.schema.outcomes:
         own = chronology.taken(~np.isnan(chronology.rows[:, outcome.start]))
         if len(own.rows):
-            count = min(max(values // len(own.rows), _FEWEST_REPLICATES), _MOST_REPLICATES)
             try:
-                yield from _simulated(model, outcome, own, thetas, count, rng)
+                yield from _simulated(model, outcome, own, thetas, values, rng)
             except ModelError:
                 yield from _from_likelihood(model, outcome, own, thetas)
 
@@ -98,11 +99,17 @@ def _simulated(
     outcome: Column,
     chronology: Chronology,
     thetas: np.ndarray,
-    count: int,
+    values: int,
     rng: np.random.Generator,
 ) -> list[Residuals]:
     rows = chronology.rows
     cells = cell_columns(model.schema)[outcome.span][:MOST_CELLS]
+    # Outcomes of 0 and 1 are compared with all their replicates together, and others draw by draw.
+    is_binary = outcome.is_integer and np.isin(rows[:, outcome.span], (0, 1)).all()
+    thetas = thetas if is_binary else thetas[::_DRAW_STRIDE]
+    thetas = thetas[: max(_MOST_VALUES // (len(rows) * _FEWEST_REPLICATES), 2)]
+    fewest = 2 if is_binary and len(thetas) > 4 else _FEWEST_REPLICATES
+    count = min(max(values // (len(rows) * len(thetas)), fewest), _MOST_REPLICATES)
     replicates = [
         model.draw_outcomes.replicates(outcome, theta, rows, count, rng)[:, :, :MOST_CELLS]
         for theta in thetas

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.log.archive import action_cells
 from pmbandit.posterior import Posterior
 from pmbandit.reports.check import groupings, residuals
+from pmbandit.reports.check.effort import Effort
 from pmbandit.reports.check.findings import SHARES, Check, Finding
 from pmbandit.reports.check.fit import fit_findings
 from pmbandit.reports.check.prior import prior_findings
@@ -18,36 +18,18 @@ from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.experiment import Experiment
 from pmbandit.samplers import Refit
 
-_DRAWS = 8
-
-
-class Effort(NamedTuple):
-    """How much is simulated. Less of it costs some power, and raises no more false alarms."""
-
-    draws: int
-    """The number of posterior draws under which outcomes are replicated."""
-    values: int
-    """About how many outcomes are simulated under each."""
-    rows: int
-    """A longer history is sampled down to about this many rows."""
-
-
-THOROUGH = Effort(draws=4, values=60_000, rows=200_000)
-QUICK = Effort(draws=2, values=10_000, rows=50_000)
-
 
 def checked(experiment: Experiment, effort: Effort) -> Check:
     """Test the model against the rows that count."""
     posterior, chronology, rng = experiment.state.posterior, experiment.chronology, experiment.rng
     if not len(chronology.rows):
         return Check(0, (), (), {})
-    model, thetas = posterior.model, _few_draws(posterior, rng)
+    model, thetas = posterior.model, _few_draws(posterior, effort.draws, rng)
     if (count := len(chronology.rows)) > effort.rows:
         chronology = chronology.taken(rng.random(count) < effort.rows / count)
     is_action = _action_cells(experiment)
     findings, trends = [*prior_findings(model, thetas)], {}
-    draws, values, _ = QUICK if count > QUICK.rows else effort
-    outcomes = [*residuals.residuals_of(model, chronology, thetas[:draws], values, rng)]
+    outcomes = [*residuals.residuals_of(model, chronology, thetas, effort.values, rng)]
     for each in outcomes:
         rows = each.chronology.rows
         actions = groupings.by_action(model.schema, rows, is_action)
@@ -71,14 +53,14 @@ def _action_cells(experiment: Experiment) -> np.ndarray:
     return action_cells(experiment.model.schema, names)
 
 
-def _few_draws(posterior: Posterior, rng: np.random.Generator) -> np.ndarray:
+def _few_draws(posterior: Posterior, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw from a copy of the sampler. Its doubts are for the calls that use draws to report."""
     table, state = posterior.rows.table, posterior.state
     if state is None or isinstance(posterior.plan.sampler, Refit):  # Each draw would be a new fit.
-        chains = posterior.sample(_DRAWS, rng).theta
-        return chains[:, [0, -1]].reshape(-1, chains.shape[-1])
+        chains = posterior.sample(count, rng).theta
+        return chains[:, ::4].swapaxes(0, 1).reshape(-1, chains.shape[-1])
     thetas = []
-    for _ in range(_DRAWS):
+    for _ in range(count):
         state, draw = state.draw(table, rng)
         thetas.append(draw.theta)
     return np.array(thetas)

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from pmbandit.errors import ModelWarning, PMBanditError, warn
+from pmbandit.reports.check.effort import QUICK, THOROUGH
 from pmbandit.reports.check.findings import Check
-from pmbandit.reports.check.run import QUICK, THOROUGH, checked
+from pmbandit.reports.check.run import checked
 from pmbandit.reports.chronology import DAY
 from pmbandit.reports.experiment import Experiment
 from pmbandit.state import State

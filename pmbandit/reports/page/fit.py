@@ -37,6 +37,9 @@ def _lines(profile: Profile) -> list[dict[str, Any]]:
             "label": profile.labels[at].removeprefix("“").removesuffix("”"),
             "observed": profile.observed[at],
             "expected": profile.expected[at],
+            "digits": 2
+            if profile.upper[at] - profile.lower[at] > abs(profile.expected[at]) / 5
+            else 3,
             "has_expected": not np.isnan(profile.expected[at]),
             "is_outside": profile.is_outside[at],
         }

@@ -115,6 +115,14 @@ class Evidence:
         """The candidate of each row, or -1."""
         return self.contest.table.positions(self.chronology.rows)
 
+    def untried_gains(self, leader: int) -> np.ndarray:
+        """Return by action what it may add, if it is a rival that the guardrails keep untried."""
+        contest, gains = self.contest, np.zeros(self.contest.table.count)
+        untried = contest.contenders[~contest.averages.is_rival[contest.contenders]]
+        gaps = np.maximum(contest.scores[:, untried] - contest.scores[:, [leader]], 0)
+        gains[untried] = np.mean(gaps * contest.averages.is_safe[:, untried], axis=0)
+        return gains
+
     def winner_by_model(self, leader: int) -> Conclusion | None:
         """The leader must beat every rival, or beat the baseline and risk little to the others."""
         contest, rivals = self.contest, self.rivals(leader)
@@ -125,7 +133,7 @@ class Evidence:
             return lead >= boundary and lead - self.drift_allowance(leader, rival) >= boundary
 
         alternatives, baseline = self.alternatives(leader), contest.baseline
-        loss = contest.averages.losses[leader]
+        loss = contest.averages.losses[leader] + self.untried_gains(leader).sum()
         if leader == contest.personalized or not contest.is_table:
             if baseline not in contest.contenders and loss <= self.margin:
                 return Conclusion("winner", leader, [], False)

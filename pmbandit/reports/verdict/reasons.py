@@ -71,23 +71,26 @@ def unsettled(evidence: Evidence, leader: int) -> str:
             f"{name} {lead}, but its chance of keeping the guardrails is "
             f"{chance(contest.chances_safe[leader])}, and a winner needs {percent(SURELY_SAFE)}."
         )
-    rivals = evidence.rivals(leader)
-    is_open = contest.is_table and leader != contest.personalized
+    rivals, untried = evidence.rivals(leader), evidence.untried_gains(leader)
     closest = min(rivals, key=lambda each: evidence.model_lead(leader, each), default=None)
-    is_doubted = closest is not None and not contest.is_surely_safe[closest]
-    if closest is not None and is_open and is_doubted and evidence.model_lead(leader, closest) < 0:
-        text = (
-            f"{name} leads, but {_name(contest, closest)} may earn more, and its chance of keeping "
-            f"the guardrails is {chance(contest.chances_safe[closest])}."
-        )
-        if contest.averages.is_rival[closest]:
-            return text
+    if untried.sum() > contest.averages.losses[leader]:
+        rival = int(untried.argmax())
         return (
-            f"{text} They keep it from being tried, so to judge the rest, leave it out of actions=."
+            f"{name} leads, but {_may_earn_more(contest, rival)} They keep it from being tried, so "
+            "to judge the rest, leave it out of actions=."
         )
-    if closest is not None and is_open:
-        return f"{name} leads, but its lead over {_name(contest, closest)} could still be chance."
-    return f"{name} leads, but more rows may show that another choice is better."
+    if closest is None or not contest.is_table or leader == contest.personalized:
+        return f"{name} leads, but more rows may show that another choice is better."
+    if not contest.is_surely_safe[closest] and evidence.model_lead(leader, closest) < 0:
+        return f"{name} leads, but {_may_earn_more(contest, closest)}"
+    return f"{name} leads, but its lead over {_name(contest, closest)} could still be chance."
+
+
+def _may_earn_more(contest: Contest, rival: int) -> str:
+    return (
+        f"{_name(contest, rival)} may earn more, and its chance of keeping the guardrails is "
+        f"{chance(contest.chances_safe[rival])}."
+    )
 
 
 def starvation(evidence: Evidence, leader: int) -> str:
