@@ -1,6 +1,6 @@
 """The rows that count, in the order in which their actions were taken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -28,8 +28,9 @@ class Chronology:
     """In seconds since 1970, or NaN."""
     calls: np.ndarray
     """The number of the call that brought each row, from 0."""
-    has_sorted_rows: bool = False
-    """Whether some rows came sorted by their outcomes, and so were shuffled."""
+    came_sorted: np.ndarray
+    """Whether each row's call was sorted by its outcomes, and so has been shuffled."""
+    has_decisions: bool
 
     @classmethod
     def of(cls, state: State, now: float, counting: Counting | None = None) -> "Chronology":
@@ -49,15 +50,16 @@ class Chronology:
         # The order within a call says nothing of time if the call is one of many batches of
         # decisions, or if its rows were sorted. Shuffling keeps it from passing for a trend.
         rows, schema = rows[kept], log.schema
-        is_sorted = _sorted_rows(schema, rows, calls, ~is_decision)
-        is_shuffled = is_sorted | (is_decision & (calls.max(initial=0) + 1 >= _FEWEST_UNITS))
+        came_sorted = _sorted_rows(schema, rows, calls, ~is_decision)
+        is_shuffled = came_sorted | (is_decision & (calls.max(initial=0) + 1 >= _FEWEST_UNITS))
         ranks = np.where(is_shuffled, shuffling_keys(len(rows)), 0)
         rows = rows[np.lexsort((ranks, calls))]
-        return cls(schema, rows, np.where(is_history, np.nan, times), calls, bool(is_sorted.any()))
+        times = np.where(is_history, np.nan, times)
+        return cls(schema, rows, times, calls, came_sorted, bool(is_decision.any()))
 
     def taken(self, index: np.ndarray | slice) -> "Chronology":
-        parts = self.rows[index], self.times[index], self.calls[index]
-        return Chronology(self.schema, *parts, self.has_sorted_rows)
+        names = ("rows", "times", "calls", "came_sorted")
+        return replace(self, **{name: getattr(self, name)[index] for name in names})
 
     @cached_property
     def days(self) -> np.ndarray:
@@ -68,6 +70,11 @@ class Chronology:
     def is_dated(self) -> bool:
         """Whether the rows span enough days for a reader to think of them by date."""
         return len(pd.unique(self.days[self.days >= 0])) >= _FEWEST_UNITS
+
+    @property
+    def has_true_times(self) -> bool:
+        """Whether the order of the rows is surely that of time, and not just that of a table."""
+        return self.has_decisions or self.is_dated
 
     @cached_property
     def period_edges(self) -> np.ndarray:

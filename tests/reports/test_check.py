@@ -258,3 +258,10 @@ def test_a_check_without_rows_passes_and_one_with_rows_pickles():
     assert arms().check().passed and arms().check().table.empty
     bandit = pb.Bandit(beta_arms(), [*"ABC"], counts(A=(3, 4)), random_seed=1)
     assert bandit.check().table.equals(pickle.loads(pickle.dumps(bandit)).check().table)
+
+
+def test_revenue_under_a_normal_is_faulted_for_its_zeros_and_not_for_its_level():
+    rng = np.random.default_rng(1)
+    revenue = rng.lognormal(0, 1, 3000) * (rng.random(3000) < 0.1)
+    tests = failed(one_mean(revenue / revenue.std()))
+    assert "zeros" in tests[:3] and not {"level", "action", "spread"} & {*tests}

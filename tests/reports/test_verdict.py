@@ -323,3 +323,53 @@ def test_a_trend_bars_a_winner_only_in_the_outcome_that_a_guardrail_is_on(rising
     limit = pb.Constraint("harm", upper=0.035, probability=0.9)
     bandit = pb.Bandit(with_harm(), AB, rows, reward="rate", constraints=limit, random_seed=1)
     assert bandit.verdict().status == status
+
+
+@pytest.mark.parametrize(("merit", "status"), [(1, "undecided"), (1.6, "winner")])
+def test_an_action_that_joins_as_all_rise_must_win_within_periods(merit, status):
+    bandit, rng = arms(clock=(clock := Clock())), np.random.default_rng(1)
+    for day in range(20):
+        played = rng.choice(3, 500, p=[0.5, 0.5, 0] if day < 10 else [0.04, 0.04, 0.92])
+        rates = (0.1 if day < 10 else 0.13) * np.where(played == 2, merit, 1)
+        bandit.observe({"arm": played, "sold": rng.binomial(1, rates)})
+        clock.advance(1)
+    assert bandit.probability_best()["C"] > 0.99
+    assert bandit.verdict().status == status
+
+
+def test_a_history_that_lists_one_action_after_another_can_have_a_winner():
+    sold = np.random.default_rng(1).binomial(1, np.repeat([0.1, 0.2, 0.1], 1010))
+    verdict = arms(None, {"arm": np.repeat([0, 1, 2], 1010), "sold": sold}).verdict()
+    assert (verdict.status, verdict.action) == ("winner", {"arm": "B"})
+
+
+@cache
+def totals():
+    with pm.Model() as model:
+        arm, sends, sales = (pm.Data(name, np.zeros(0, int)) for name in ("arm", "sends", "sales"))
+        rate = pm.Deterministic("rate", pm.Beta("p", 1, 1, shape=2)[arm])
+        pm.Binomial("bought", sends, rate, observed=sales)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("sales", "status"), [([0, 0, 120, 138], "undecided"), ([0, 0, 120, 220], "winner")]
+)
+def test_a_few_totals_get_a_margin_on_the_scale_of_their_rate(sales, status):
+    history = {"arm": [0, 1, 0, 1], "sends": [3, 3, 3000, 3000], "sales": sales}
+    bandit = pb.Bandit(totals(), {"arm": [0, 1]}, history, reward="rate", random_seed=1)
+    assert bandit.verdict().status == status
+    assert Judge.of(bandit._experiment(), bandit.check(), 0).evidence.margin <= 0.05 * 0.041
+
+
+@pytest.mark.slow
+def test_contexts_that_cannot_change_the_choice_need_not_repeat():
+    with pm.Model() as model:
+        arm, age = pm.Data("arm", np.zeros(0, int)), pm.Data("age", np.zeros(0))
+        mean = pm.Normal("effect", 0, 2, shape=2)[arm] + pm.Normal("slope") * age
+        pm.Normal("seen", mean, 1, observed=pm.Data("y", np.zeros(0)))
+    rng = np.random.default_rng(1)
+    rows = {"arm": rng.integers(2, size=500), "age": rng.normal(size=500)}
+    rows["y"] = rng.normal(rows["arm"] + rows["age"] ** 2)
+    verdict = pb.Bandit(model, {"arm": [0, 1]}, rows, random_seed=1).verdict()
+    assert verdict.status == "winner" and "bend along age" in verdict.reason

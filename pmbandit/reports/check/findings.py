@@ -66,6 +66,8 @@ class Finding:
     """A sentence that says where, and what was observed against what was expected."""
     remedy: str
     profile: Profile
+    is_visible: bool = True
+    """Whether `observed` and `expected` show the fault. A test may react to another's cause."""
 
     @property
     def is_fault(self) -> bool:
@@ -118,15 +120,19 @@ class Check:
     def failures(self) -> tuple[Finding, ...]:
         """The faults, likely causes first, with only the best account of an outcome's changes."""
         failed = [each for each in self.findings if each.is_fault]
+        failed = [each for each in failed if each.is_visible] or failed
         accounts: dict[str, Finding] = {}
         for each in sorted(failed, key=lambda each: (each.test == "unsteady", each.p_value)):
             if each.test in TIME_TESTS:
                 accounts.setdefault(each.subject, each)
-        # A wrong prior, a world that changes or a wrong mean also upsets the tests after it.
-        priors = [each for each in failed if each.test == "prior"]
-        others = [each for each in failed if each.test not in ("prior", *TIME_TESTS)]
-        others.sort(key=lambda each: (each.test not in MEAN_TESTS, each.p_value))
-        return (*priors, *accounts.values(), *others)
+        kept = [each for each in failed if each.test not in TIME_TESTS] + [*accounts.values()]
+
+        def rank(finding: Finding) -> tuple[bool, bool, float]:
+            """A wrong prior or a wrong mean also upsets the tests of an outcome's shape."""
+            is_of_mean = finding.test in (*MEAN_TESTS, *TIME_TESTS) and finding.test != "unsteady"
+            return finding.test != "prior", not is_of_mean, finding.p_value
+
+        return tuple(sorted(kept, key=rank))
 
     def __repr__(self) -> str:
         if not self.row_count:

@@ -29,7 +29,7 @@ def fit_findings(residuals: Residuals, groupings: Sequence[Grouping]) -> Iterato
             symptom = f"For {where}, {name!r} {residuals.contrast(rows)} ({rows.sum():,} rows)."
             profile = group_profile(residuals, grouping, group)
             found = p_value, where, *residuals.means(rows), symptom, _remedy(grouping), profile
-            yield Finding(test, name, *found)
+            yield Finding(test, name, *found, residuals.is_visibly_off(rows))
 
     singles = [each for each in groupings if each.test != "interaction" and each.count > 1]
     if singles and "spread" in residuals.scores:

@@ -22,6 +22,8 @@ _FEWEST_REPLICATES, _MOST_REPLICATES = 7, 47
 _DRAW_STRIDE, _MOST_VALUES = 4, 1_500_000
 BAND = 2.58
 """The half-width in sds of a range that holds 99% of a Normal distribution."""
+_MANY_ZEROS = 0.2
+"""Under a continuous likelihood, fewer exact zeros than this share are taken for rounding."""
 _SLOPE_STEP = 1e-4
 
 
@@ -46,6 +48,11 @@ class Residuals:
     def means(self, index: np.ndarray | slice) -> tuple[float, float]:
         """Return the observed and the expected mean of some rows."""
         return float(self.observed[index].mean()), float(self.expected[index].mean())
+
+    def is_visibly_off(self, index: np.ndarray | slice) -> bool:
+        """Say whether those means differ by more than the rows' own scatter explains."""
+        gaps = (self.observed - self.expected)[index]
+        return not abs(gaps.mean()) <= 3 * gaps.std() / np.sqrt(len(gaps))
 
     def contrast(self, index: np.ndarray | slice) -> str:
         """Put those two means in words."""
@@ -146,7 +153,8 @@ def _compared(
         "skew": 0.8 * z - np.sign(z),
     }
     shares = {"tails": size < 0.5 * np.sqrt(square.mean(axis=2, keepdims=True)), "skew": z < 0}
-    if not replicates.all():
+    has_floor_of_zeros = observed.min() == 0 and np.mean(observed == 0) >= _MANY_ZEROS
+    if has_floor_of_zeros or not replicates.all():
         shares["zeros"] = values == 0
         scored["zeros"] = shares["zeros"].astype(np.float32)
     scores = {name: _mean_scores(each) for name, each in scored.items()}

@@ -33,13 +33,17 @@ def checked(experiment: Experiment, effort: Effort) -> Check:
     for each in outcomes:
         rows = each.chronology.rows
         actions = groupings.by_action(model.schema, rows, is_action)
-        steadiness = Steadiness(each)
-        trends[each.name] = steadiness.trend
         findings += shape_findings(each)
         findings += fit_findings(
             each, groupings.groupings_of(model.schema, rows, is_action, actions)
         )
-        findings += steadiness.findings(actions)
+        trends[each.name] = 0.0
+        if not chronology.came_sorted.all():
+            steadiness = Steadiness(each)
+            findings += steadiness.findings(actions)
+            trends[each.name] = steadiness.trend
+    if posterior.span is not None:
+        findings = [_under_drift(each) for each in findings]
     untested = _untested(posterior, chronology, findings, outcomes)
     return Check(len(chronology.rows), untested, _adjusted(findings), trends)
 
@@ -64,6 +68,14 @@ def _few_draws(posterior: Posterior, count: int, rng: np.random.Generator) -> np
         state, draw = state.draw(table, rng)
         thetas.append(draw.theta)
     return np.array(thetas)
+
+
+def _under_drift(finding: Finding) -> Finding:
+    """A bandit that forgets old rows lags behind a change, whatever its model's form."""
+    if finding.test not in ("level", "action", "trend", "period", "changed action"):
+        return finding
+    A bandit that
+    return replace(finding, remedy=remedy)
 
 
 def _adjusted(findings: list[Finding]) -> tuple[Finding, ...]:
@@ -98,6 +110,6 @@ def _untested(
             gaps.append(f"the cells of {outcome.name!r} after the first {residuals.MOST_CELLS}.")
     if np.sum(~model.schema.is_outcome) > groupings.MOST_CELLS:
         gaps.append(f"the fit along the inputs after the first {groupings.MOST_CELLS}.")
-    if chronology.has_sorted_rows:
+    if chronology.came_sorted.any():
         gaps.append("change over time within rows that were given sorted by their outcomes.")
     return tuple(gaps)

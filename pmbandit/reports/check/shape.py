@@ -27,13 +27,24 @@ def shape_findings(residuals: Residuals) -> Iterator[Finding]:
         if test == "level":
             observed, expected = residuals.means(slice(None))
             symptom = f"Over all rows, {name!r} {residuals.contrast(slice(None))}."
+            is_visible = residuals.is_visibly_off(slice(None))
             remedy = "Give the model an intercept, or widen the prior of the one that it has."
         else:
             observed, expected = residuals.statistics[test]
+            is_visible = bool((observed - expected) * np.sign(z) > 0.05 * expected)
             symptom = _symptom(test, name, observed, expected, z > 0)
             remedy = _remedy(test, residuals.outcome.is_integer, z > 0)
         yield Finding(
-            test, name, two_sided(z), "all rows", observed, expected, symptom, remedy, profile
+            test,
+            name,
+            two_sided(z),
+            "all rows",
+            observed,
+            expected,
+            symptom,
+            remedy,
+            profile,
+            is_visible,
         )
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from pmbandit.reports.check.findings import Finding
+from pmbandit.reports.check.findings import FALSE_ALARM, Finding
 from pmbandit.reports.check.groupings import Grouping
 from pmbandit.reports.check.residuals import Residuals
 from pmbandit.reports.check.scores import Scores, scattered, two_sided
@@ -35,13 +35,14 @@ class Steadiness:
         self._profile = residuals.profile(self._chronology.periods, names.__getitem__, across)
         middles = (self._edges[:-1] + self._edges[1:]) / 2
         weights = (middles - np.average(middles, weights=self._sums.variance + 1e-30)) / middles[-1]
+        self._rise = weights
         self.trend = float(self._sums.weighted(weights).z())
         """The Normal deviate of a steady rise."""
 
     def findings(self, actions: Grouping | None) -> Iterator[Finding]:
         if self._period_count < 2:
             return
-        yield self._trend()
+        yield self._trend(actions)
         yield self._period(actions)
         yield self._cycle()
         if actions and actions.count > 1:
@@ -65,7 +66,7 @@ class Steadiness:
         rows = slice(self._edges[first], self._edges[stop])
         return self._chronology.stretch_name(first, stop), rows
 
-    def _trend(self) -> Finding:
+    def _trend(self, actions: Grouping | None) -> Finding:
         residuals, third = self._residuals, max(self._period_count // 3, 1)
         early, early_rows = self._stretch(0, third)
         late, late_rows = self._stretch(self._period_count - third, self._period_count)
@@ -74,7 +75,10 @@ class Steadiness:
             f"{early} it {residuals.contrast(early_rows)}, and {late} it "
             f"{residuals.contrast(late_rows)}."
         )
-        return self._finding("trend", two_sided(self.trend), late, late_rows, symptom, _DAY_EFFECT)
+        finding = self._finding(
+            "trend", two_sided(self.trend), late, late_rows, symptom, _DAY_EFFECT
+        )
+        return self._with_suspect(finding, self._rise[self._chronology.periods], actions)
 
     def _period(self, actions: Grouping | None) -> Finding:
         p_value, first, stop = _oddest_stretch(self._sums)
@@ -83,14 +87,28 @@ class Steadiness:
             f"Something changed {where}: {self._residuals.name!r} {self._residuals.contrast(rows)}."
         )
         remedy = "Correct those rows if they are wrong, or else add an effect for the day."
-        if actions and actions.count > 1:
-            groups, level = actions.groups[rows], self._level[rows]
-            main = int(np.bincount(groups).argmax())
-            others = level[groups != main].total().z() * np.sign(level.total().residual)
-            if np.mean(groups == main) >= 0.9 and others < 2:
-                symptom += f" Nearly all of those rows are of {actions.where(main)}."
-                remedy += " If only that action changed, forget old rows with half_life=."
-        return self._finding("period", p_value, where, rows, symptom, remedy)
+        finding = self._finding("period", p_value, where, rows, symptom, remedy)
+        periods = self._chronology.periods
+        return self._with_suspect(finding, 1.0 * ((periods >= first) & (periods < stop)), actions)
+
+    def _with_suspect(
+        self, finding: Finding, pattern: np.ndarray, actions: Grouping | None
+    ) -> Finding:
+        """Add that a pattern over the rows may be one action's, if the others do not show it."""
+        if finding.p_value > FALSE_ALARM or not actions or actions.count < 2:
+            return finding
+        main = int(np.bincount(actions.groups).argmax())
+        own, others = (
+            self._level[rows].weighted(pattern[rows] - pattern[rows].mean()).z()
+            for rows in (actions.groups == main, actions.groups != main)
+        )
+        if abs(own) < 3 or others * np.sign(own) >= 1:
+            return finding
+        return replace(
+            finding,
+            symptom=f"{finding.symptom} Only {actions.where(main)} shows it clearly.",
+            remedy=f"{finding.remedy} If that action alone changed, use half_life= instead.",
+        )
 
     def _changed_action(self, actions: Grouping) -> Finding:
         sizes = np.bincount(actions.groups)

@@ -28,9 +28,12 @@ class Findings:
         """The single action that leads."""
         order = np.argsort(-contest.scores[:, :-1].mean(axis=0), kind="stable")
         listed = order[contest.is_listed[order]].tolist()
-        first = dict.fromkeys([self.leader, contest.baseline, *listed])
+        first = [*dict.fromkeys([self.leader, contest.baseline, *listed])]
+        if not contest.is_table:  # Points that round to the same name would look like repeats.
+            names = [*map(contest.name, first)]
+            first = [p for n, p in enumerate(first) if n < 2 or names[n] not in names[:n]]
         most = _MOST_SHOWN if contest.is_table else _MOST_SHOWN // 2
-        self.shown = sorted([*first][:most], key=order.tolist().index)
+        self.shown = sorted(first[:most], key=order.tolist().index)
         self.hidden = len(listed) - len(self.shown) if contest.is_table else 0
 
     def name(self, position: int) -> str | None:

@@ -11,7 +11,7 @@ from pmbandit.reports.wording import duration, shown
 
 _WORDS = {
     "pending": "are waiting for an outcome",
-    "partial": "are waiting for a further one",
+    "partial": "have only some of their outcomes",
     "expired": "took a deadline's default",
     "late": "had one reported after its deadline",
     "closed": "are closed",
@@ -24,7 +24,8 @@ def health(found: Findings) -> list[tuple[bool, str]]:
     state, lines = found.experiment.state, found.lines
     lines = lines[np.unique(lines["id"], return_index=True)[1]]
     counts = Counter(statuses(lines, state.counting.waits, found.experiment.now).tolist())
-    parts = [f"{np.sum(lines['arrival'] != NONE):,} had an outcome reported"]
+    told = np.sum(lines["arrival"] != NONE)
+    parts = [f"{told:,} had an outcome reported"] if told else []
     parts += [f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name]]
     notes = [(True, f"Of {len(lines):,} decisions, {', '.join(parts)}.")] if len(lines) else []
     if found.outcomes:

@@ -22,7 +22,10 @@ _SURE, _SURE_Z = 0.99, 2.33
 """The chance with which equivalent actions are within the margin, and its Normal deviate."""
 CLEAR = 2.0
 """A second look at a lead that has already crossed its boundary needs only this deviate."""
-_HINT_OF_TREND = 1.3
+_HINT_OF_TREND, _LEAST_FOR_TOTALS = 1.3, 2.6
+"""Both are Normal deviates."""
+_FEWEST = 10
+"""A rival with fewer rows is judged by what the model knows of other actions."""
 
 
 class Conclusion(NamedTuple):
@@ -95,14 +98,14 @@ class Evidence:
         to be as steep as the data allow.
         """
         trends, coupling, is_signed = [*self.check.trends.values()], 0.5, False
-        played = self.played
         if self.contest.is_table and leader != self.contest.personalized:
-            ours, theirs = (
-                np.flatnonzero(played == each) / len(played) for each in (leader, rival)
-            )
-            if len(ours) and len(theirs):
-                pairs = len(ours) * len(theirs) / (len(ours) + len(theirs))
-                coupling = (ours.mean() - theirs.mean()) * math.sqrt(12 * pairs / len(played))
+            ours, theirs = (self._weights * (self.played == each) for each in (leader, rival))
+            if ours.any() and theirs.any():
+                times = self._weights.cumsum() / self._weights.sum()
+                gap = np.average(times, weights=ours) - np.average(times, weights=theirs)
+                coupling = gap * math.sqrt(
+                    12 * self._precision(leader, rival) / self._weights.sum()
+                )
                 is_signed = bool(self.payoffs and self.payoffs.direction)
         trend = max(map(abs, trends), default=0.0)
         if self.payoffs and is_signed:
@@ -114,6 +117,47 @@ class Evidence:
     def played(self) -> np.ndarray:
         """The candidate of each row, or -1."""
         return self.contest.table.positions(self.chronology.rows)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return self.payoffs.weights if self.payoffs else np.ones(len(self.played))
+
+    def _precision(self, first: int, second: int) -> float:
+        """Return that of the plain difference of two actions' means, as a `Difference` has it."""
+        sizes = [self._weights[self.played == each].sum() for each in (first, second)]
+        return math.prod(sizes) / sum(sizes) if all(sizes) else 0.0
+
+    def has_joined_late(self, leader: int, rival: int) -> bool:
+        """Say whether the leader was nearly absent while the rival got the first half of its rows.
+
+        The check cannot see a shift of all actions at about that time, since the model takes it for
+        the leader's own merit.
+        """
+        theirs = np.flatnonzero(self.played == rival)
+        if self.periods is None or leader == self.contest.personalized or len(theirs) < _FEWEST:
+            return False
+        if np.sum(self.played[: theirs[len(theirs) // 2]] == leader) >= 0.1 * len(theirs):
+            return False
+        # A table that lists one action's rows and then the other's is not in the order of time.
+        is_listed = not self.chronology.has_true_times
+        return not (is_listed and self.periods.difference(leader, rival).block_count <= 1)
+
+    def _holds_concurrently(self, leader: int, rival: int, boundary: float) -> bool:
+        """Where drift could escape the check, ask for the lead within periods too.
+
+        That is so for a late joiner, and for totals, which give the check few rows to go by.
+        """
+        if self.periods is None or leader == self.contest.personalized:
+            return True
+        has_joined_late = self.has_joined_late(leader, rival)
+        if not self.periods.payoffs.are_totals:
+            return not has_joined_late or self.periods.difference(leader, rival).z >= boundary
+        precision, gap = self._precision(leader, rival), self.periods.difference(leader, rival)
+        if not gap.precision:
+            return not has_joined_late
+        # A few totals cannot show their own noise, so the posterior's sd is scaled to their size.
+        spread = np.std(self.contest.scores[:, leader] - self.contest.scores[:, rival])
+        return gap.estimate >= _LEAST_FOR_TOTALS * spread * math.sqrt(precision / gap.precision)
 
     def untried_gains(self, leader: int) -> np.ndarray:
         """Return by action what it may add, if it is a rival that the guardrails keep untried."""
@@ -130,7 +174,11 @@ class Evidence:
         def beats(rival: int, alternatives: float) -> bool:
             lead = self.model_lead(leader, rival)
             boundary = boundaries.by_model(len(self.chronology.rows), alternatives)
-            return lead >= boundary and lead - self.drift_allowance(leader, rival) >= boundary
+            return (
+                lead >= boundary
+                and lead - self.drift_allowance(leader, rival) >= boundary
+                and self._holds_concurrently(leader, rival, boundary)
+            )
 
         alternatives, baseline = self.alternatives(leader), contest.baseline
         loss = contest.averages.losses[leader] + self.untried_gains(leader).sum()

@@ -185,11 +185,14 @@ class Judge:
         gap = evidence.periods.difference(candidate, baseline)
         if np.isinf(gap.error):
             return Lift()
-        reach = scipy.special.ndtri((1 + self.probability) / 2) * gap.error
-        lifts = evidence.contest.report.sign * gap.estimate + np.array([0, -reach, reach])
-        # A baseline that is not well above its own error gives no useful share.
-        shares = lifts / gap.reference if gap.reference > 3 * gap.error else lifts * np.nan
-        return Lift(*lifts.tolist(), *shares.tolist())
+        reaches = scipy.special.ndtri((1 + self.probability) / 2) * gap.error * np.array([0, -1, 1])
+        lift = evidence.contest.report.sign * gap.estimate
+        own, theirs = gap.reference + lift, gap.reference
+        if min(own, theirs) <= 2 * gap.error:  # A share of something near 0 means nothing.
+            return Lift(*(lift + reaches).tolist())
+        scale = np.sqrt((1 - gap.reference_share) / own**2 + gap.reference_share / theirs**2)
+        shares = own / theirs * np.exp(scale * reaches) - 1  # The delta method, on the log scale.
+        return Lift(*(lift + reaches).tolist(), *shares.tolist())
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -213,7 +216,9 @@ class Judge:
             return Ruling(conclusion.status, leader, reason, conclusion.beaten)
         advice = reasons.starvation(evidence, leader)
         if not self.trusts_model:
-            doubt = reasons.distrust(evidence, self.experiment.draws.doubt, self._trusts_guardrails)
+            doubt = reasons.distrust(
+                evidence, leader, self.experiment.draws.doubt, self._trusts_guardrails
+            )
             return Ruling("unreliable", leader, f"{doubt}{advice}")
         return Ruling("undecided", leader, f"{reasons.unsettled(evidence, leader)}{advice}")
 
@@ -284,13 +289,12 @@ def _survives(conclusion: Conclusion, other: Evidence | None, leads: Sequence[fl
 
 
 def _default_margin(contest: Contest, payoffs: Payoffs | None) -> float:
-    """Return 5% of the baseline's reward, but at most a tenth of the sd of what a row earns.
-
-    Where payoffs have both signs, or are unknown, a share of the baseline may mean little.
-    """
+    """Return 5% of the baseline's reward, but at most a tenth of the sd of what a row earns."""
     size = abs(float(np.median(contest.scores[:, contest.baseline])))
-    values = np.empty(0) if payoffs is None else payoffs.values[~np.isnan(payoffs.values)]
-    if payoffs is None or len(values) < 2:
+    if payoffs is None or (is_known := ~np.isnan(payoffs.values)).sum() < 2:
         return 0.02 * size
-    spread = np.sqrt(np.nanvar(payoffs.values) * np.mean(payoffs.weights))
-    return 0.05 * spread if values.min() < 0 < values.max() else min(0.05 * size, 0.1 * spread)
+    values, weights = payoffs.values[is_known], payoffs.weights[is_known]
+    spread = np.sqrt(np.mean(weights * (values - np.average(values, weights=weights)) ** 2))
+    # Where payoffs have both signs, a baseline near 0 would leave no margin at all.
+    least = 0.02 * spread if values.min() < 0 < values.max() else 0
+    return max(min(0.05 * size, 0.1 * spread), least)

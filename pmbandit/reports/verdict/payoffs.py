@@ -79,6 +79,8 @@ def _solved(
         return None
     offsets = np.where(is_fit, rewards.mean(1) - np.sum(features.mean(1) * slopes, axis=1), np.nan)
 
+    offsets[np.abs(offsets) <= _TOLERANCE * np.abs(rewards).max(axis=1)] = 0
+
     observed = np.array([_product(term, rows[is_whole]) for term in terms]).T
     values, weights = np.full(len(rows), np.nan), np.ones(len(rows))
     values[is_whole] = offsets[groups] + np.sum(observed * slopes[groups], axis=1)

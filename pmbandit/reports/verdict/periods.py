@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pmbandit.problem import Problem
 from pmbandit.reports.chronology import Chronology, row_groups
 from pmbandit.reports.contexts import cells_read
 from pmbandit.reports.verdict.contest import Contest
@@ -17,6 +18,7 @@ from pmbandit.reports.verdict.payoffs import Payoffs
 
 _ROWS_AN_ACTION, _LONGEST_BLOCK, _SMALLEST_BATCH = 25, 200, 20
 _RECENT_SHARE, _MOST_CONTEXTS = 0.25, 12
+_PROBING_DRAWS, _PROBED_CONTEXTS = 200, 50
 _ROWS_IN_A_UNIT = 100
 """The pairs of rows that make one unit of information. For totals, one pair of them does."""
 
@@ -29,6 +31,11 @@ class Difference(NamedTuple):
     information: float = 0.0
     reference: float = math.nan
     """What the other action earned in the same periods."""
+    reference_share: float = math.nan
+    """The share of the estimate's variance that comes from that other action."""
+    precision: float = 0.0
+    """The inverse of the estimate's variance, if one row or one trial has a variance of 1."""
+    block_count: int = 0
 
     @property
     def z(self) -> float:
@@ -53,10 +60,7 @@ class Periods:
         """Unless `in_any_context`, only rows in the contest's own contexts are used."""
         self._contest, self.payoffs, rows = contest, payoffs, chronology.rows
         played, choices = contest.table.positions(rows), _choices(contest, rows)
-        cells = contest.context_cells | cells_read(
-            [contest.report.problem.model.reward], contest.table
-        )
-        contexts = row_groups(rows[:, cells])
+        contexts = _contexts(contest, rows)
         blocks = _blocks(chronology, contexts, played, are_totals=payoffs.are_totals)
         is_used = ~np.isnan(payoffs.values) & (played >= 0) & (in_any_context | (choices >= 0))
         self._blocks, self._played = blocks[is_used], played[is_used]
@@ -88,9 +92,16 @@ class Periods:
         information = pairs / 2 if self.payoffs.are_totals else pairs / (2 * _ROWS_IN_A_UNIT)
         reference = np.average(b.total / b.weight, weights=precisions)
         reference = self._centre + self._contest.report.sign * reference
-        is_varied = error > 1e-7 * np.abs(self._values).max()
+        if error <= 1e-7 * np.abs(self._values).max():  # Outcomes that never vary show nothing.
+            estimate, error = 0.0, math.inf
         return Difference(
-            estimate * is_varied, error if is_varied else math.inf, information, reference
+            estimate=estimate,
+            error=error,
+            information=information,
+            reference=reference,
+            reference_share=precisions**2 @ (1 / b.weight) / precisions.sum(),
+            precision=precisions.sum(),
+            block_count=len(gaps),
         )
 
     def recent_difference(self, first: int, second: int) -> Difference:
@@ -121,6 +132,22 @@ class Periods:
                 *(np.bincount(blocks, t, len(self._is_recent)) for t in terms)
             )
         return self._sums[candidate]
+
+
+def _contexts(contest: Contest, rows: np.ndarray) -> np.ndarray:
+    """Number the rows' contexts, or give all the same number if no choice can depend on them."""
+    problem = contest.report.problem
+    model, cells = problem.model, cells_read([problem.model.reward], contest.table)
+    cells |= contest.context_cells
+    contexts = row_groups(rows[:, cells])
+    if contexts.max() < _MOST_CONTEXTS or contest.report.constraints:
+        return contexts
+    thetas = model.prior.exact(_PROBING_DRAWS, np.random.default_rng(0))[0]
+    whole = rows[~np.isnan(rows[:, cells]).any(axis=1)]
+    probes = np.where(cells, whole[:: max(len(whole) // _PROBED_CONTEXTS, 1)], np.nan)
+    wins = [Problem.at(model, contest.table, row, model.reward).wins(thetas) for row in probes]
+    is_ignored = len(thetas) and len(wins) and np.allclose(wins, wins[0])
+    return np.zeros_like(contexts) if is_ignored else contexts
 
 
 def _choices(contest: Contest, rows: np.ndarray) -> np.ndarray:

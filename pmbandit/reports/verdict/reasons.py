@@ -6,6 +6,7 @@ from pmbandit.reports.verdict.contest import SURELY_SAFE, Contest
 from pmbandit.reports.verdict.evidence import Conclusion, Evidence
 from pmbandit.reports.wording import chance, number, percent, quoted
 
+_MANY_ROWS = 500
 _STARVED = 0.8
 """An action is starved if its share of the latest quarter of the rows is below this much of the
 floor that would be advised."""
@@ -34,16 +35,18 @@ def nothing_to_judge(evidence: Evidence) -> str:
 def settled(evidence: Evidence, conclusion: Conclusion) -> str:
     contest, leader = evidence.contest, conclusion.leader
     name, baseline = _name(contest, leader), _name(contest, contest.baseline)
+    allowed = " that may keep the guardrails" if contest.report.constraints else ""
     if conclusion.status == "equivalent":
         text = (
-            f"No action beats {baseline} by as much as {number(evidence.margin, 2)} a decision, "
-            "which is taken as the least difference that matters."
+            f"No action{allowed} beats {baseline} by as much as {number(evidence.margin, 2)} a "
+            "decision, which is taken as the least difference that matters."
         )
     elif len(conclusion.beaten) == len(evidence.rivals(leader)) or not conclusion.beaten:
-        allowed = " that may keep the guardrails" if contest.report.constraints else ""
         text = f"{name} is better than every other action{allowed}."
     else:
         text = f"{name} is better than {baseline}, and no other action is likely to add much."
+    if contest.baseline not in evidence.played:
+        text += f" {baseline} has no rows, so what it would earn is the model's extrapolation."
     if evidence.check.passed:
         return text
     return (
@@ -52,19 +55,27 @@ def settled(evidence: Evidence, conclusion: Conclusion) -> str:
     )
 
 
-def distrust(evidence: Evidence, sampler_doubt: str | None, trusts_guardrails: bool) -> str:
+def distrust(
+    evidence: Evidence, leader: int, sampler_doubt: str | None, trusts_guardrails: bool
+) -> str:
     if evidence.check.passed:
         return f"The draws may not follow the posterior. {sampler_doubt}"
     text = f"The model does not fit the data. {evidence.check.faults[0]}"
     if not trusts_guardrails:
         return f"{text} Until then, it cannot show that any action keeps the guardrails."
-    if evidence.periods is None:
+    periods, rivals = evidence.periods, evidence.rivals(leader)[:1]
+    if periods is None or not any(periods.difference(leader, each).block_count for each in rivals):
         return text
     return f"{text} Comparing decisions made at the same time does not settle things yet."
 
 
 def unsettled(evidence: Evidence, leader: int) -> str:
     contest, name = evidence.contest, _name(evidence.contest, leader)
+    outcomes = evidence.chronology.rows[:, evidence.chronology.schema.is_outcome]
+    if len(outcomes) >= _MANY_ROWS and (outcomes == outcomes[0]).all():
+        return f"All {len(outcomes):,} outcomes are the same. Check that they are reported rightly."
+    if not len(contest.contenders) and not contest.averages.is_allowed[leader]:
+        return "Every action is all but sure to break a guardrail. Add a safer one, or loosen it."
     if not contest.is_surely_safe[leader]:
         lead = "leads" if contest.averages.is_allowed[leader] else "is the likeliest to be safe"
         return (
@@ -83,6 +94,11 @@ def unsettled(evidence: Evidence, leader: int) -> str:
         return f"{name} leads, but more rows may show that another choice is better."
     if not contest.is_surely_safe[closest] and evidence.model_lead(leader, closest) < 0:
         return f"{name} leads, but {_may_earn_more(contest, closest)}"
+    if late := [each for each in rivals[:10] if evidence.has_joined_late(leader, each)]:
+        return (
+            f"{name} leads, but it got its rows later than {_name(contest, late[0])} did, and "
+            "decisions made at the same time do not bear its lead out yet."
+        )
     return f"{name} leads, but its lead over {_name(contest, closest)} could still be chance."
 
 
@@ -101,10 +117,14 @@ def starvation(evidence: Evidence, leader: int) -> str:
     count = max(len(evidence.played) // 4, 1)
     played = evidence.played[-count:]
     shares = np.bincount(played + 1, minlength=contest.table.count + 1)[1:] / len(played)
-    rivals = [each for each in evidence.rivals(leader) if contest.averages.is_rival[each]]
+    rivals = [each for each in evidence.rivals(leader) if contest.is_surely_safe[each]]
     floor = min(0.1, 0.5 / (len(rivals) + 1))
     starved = [each for each in [leader, *rivals] if shares[each] < _STARVED * floor]
-    if not starved or count < 25 or (leader not in starved and rivals[0] not in starved):
+    if (
+        not (starved and rivals and contest.is_surely_safe[leader])
+        or count < 25
+        or (leader not in starved and rivals[0] not in starved)
+    ):
         return ""
     rival = starved[0]
     return (
