@@ -74,7 +74,7 @@ def _under_drift(finding: Finding) -> Finding:
     """A bandit that forgets old rows lags behind a change, whatever its model's form."""
     if finding.test not in ("level", "action", "trend", "period", "changed action"):
         return finding
-    A bandit that
+    remedy = "If the world changed, wait for old rows to fade, or shorten the window or half-life."
     return replace(finding, remedy=remedy)
 
 
