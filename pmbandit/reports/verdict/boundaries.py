@@ -6,8 +6,8 @@ accumulate. The actions may have been picked from several `alternatives`, which 
 
 import math
 
-_BAYES_FACTOR, _HIGHEST_EARLY = 8.0, 4.0
-_LOWEST, _HIGHEST_EARLY_BY_MODEL, _CHEAPEST_ROWS = 2.62, 3.1, 6000
+_BAYES_FACTOR, _HIGHEST_EARLY = 7.0, 4.0
+_LOWEST, _HIGHEST_EARLY_BY_MODEL, _CHEAPEST_ROWS = 2.7, 3.1, 6000
 
 
 def within_periods(information: float, alternatives: float) -> float:

@@ -99,13 +99,11 @@ class Evidence:
         """
         trends, coupling, is_signed = [*self.check.trends.values()], 0.5, False
         if self.contest.is_table and leader != self.contest.personalized:
-            ours, theirs = (self._weights * (self.played == each) for each in (leader, rival))
+            ours, theirs = (self.weights * (self.played == each) for each in (leader, rival))
             if ours.any() and theirs.any():
-                times = self._weights.cumsum() / self._weights.sum()
+                times = self.weights.cumsum() / self.weights.sum()
                 gap = np.average(times, weights=ours) - np.average(times, weights=theirs)
-                coupling = gap * math.sqrt(
-                    12 * self._precision(leader, rival) / self._weights.sum()
-                )
+                coupling = gap * math.sqrt(12 * self._precision(leader, rival) / self.weights.sum())
                 is_signed = bool(self.payoffs and self.payoffs.direction)
         trend = max(map(abs, trends), default=0.0)
         if self.payoffs and is_signed:
@@ -119,12 +117,13 @@ class Evidence:
         return self.contest.table.positions(self.chronology.rows)
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
+        """The number of trials that each row stands for."""
         return self.payoffs.weights if self.payoffs else np.ones(len(self.played))
 
     def _precision(self, first: int, second: int) -> float:
         """Return that of the plain difference of two actions' means, as a `Difference` has it."""
-        sizes = [self._weights[self.played == each].sum() for each in (first, second)]
+        sizes = [self.weights[self.played == each].sum() for each in (first, second)]
         return math.prod(sizes) / sum(sizes) if all(sizes) else 0.0
 
     def has_joined_late(self, leader: int, rival: int) -> bool:

@@ -115,19 +115,19 @@ def starvation(evidence: Evidence, leader: int) -> str:
     if not contest.is_table or leader == contest.personalized:
         return ""
     count = max(len(evidence.played) // 4, 1)
-    played = evidence.played[-count:]
-    shares = np.bincount(played + 1, minlength=contest.table.count + 1)[1:] / len(played)
+    played, weights = evidence.played[-count:], evidence.weights[-count:]
+    shares = np.bincount(played + 1, weights, contest.table.count + 1)[1:] / weights.sum()
     rivals = [each for each in evidence.rivals(leader) if contest.is_surely_safe[each]]
     floor = min(0.1, 0.5 / (len(rivals) + 1))
     starved = [each for each in [leader, *rivals] if shares[each] < _STARVED * floor]
     if (
         not (starved and rivals and contest.is_surely_safe[leader])
-        or count < 25
+        or weights.sum() < 25
         or (leader not in starved and rivals[0] not in starved)
     ):
         return ""
     rival = starved[0]
     return (
-        f" {_name(contest, rival)} got only {percent(shares[rival])} of the latest rows, so "
+        f" {_name(contest, rival)} got only {percent(shares[rival])} of the latest traffic, so "
         f"waiting adds little. A floor, such as floor={floor:.2g}, would settle things sooner."
     )
