@@ -111,7 +111,15 @@ def _with_zeros(experiment: Experiment, lines: np.ndarray) -> Reading | None:
         f"deadline, as in pb.Deadline('7D', {{{added[0].column.name!r}: 0}})."
     )
     subject = "Counted as zeros, the outstanding outcomes"
-    return Reading(experiment, (*waits, *added), cause, subject, remedy, True, is_evident)
+    return Reading(
+        experiment,
+        (*waits, *added),
+        cause,
+        subject,
+        remedy,
+        is_about_zeros=True,
+        is_evident=is_evident,
+    )
 
 
 def _with_late_outcomes(experiment: Experiment, lines: np.ndarray) -> Reading | None:

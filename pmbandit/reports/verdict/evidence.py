@@ -132,8 +132,11 @@ class Evidence:
         The check cannot see a shift of all actions at about that time, since the model takes it for
         the leader's own merit.
         """
+        if leader == self.contest.personalized:
+            choices = np.unique(self.contest.averages.choices).tolist()
+            return any(self.has_joined_late(each, rival) for each in choices)
         theirs = np.flatnonzero(self.played == rival)
-        if self.periods is None or leader == self.contest.personalized or len(theirs) < _FEWEST:
+        if self.periods is None or len(theirs) < _FEWEST:
             return False
         if np.sum(self.played[: theirs[len(theirs) // 2]] == leader) >= 0.1 * len(theirs):
             return False
@@ -146,10 +149,10 @@ class Evidence:
 
         That is so for a late joiner, and for totals, which give the check few rows to go by.
         """
-        if self.periods is None or leader == self.contest.personalized:
+        if self.periods is None:
             return True
         has_joined_late = self.has_joined_late(leader, rival)
-        if not self.periods.payoffs.are_totals:
+        if not self.periods.payoffs.are_totals or leader == self.contest.personalized:
             return not has_joined_late or self.periods.difference(leader, rival).z >= boundary
         precision, gap = self._precision(leader, rival), self.periods.difference(leader, rival)
         if not gap.precision:
@@ -183,15 +186,15 @@ class Evidence:
         loss = contest.averages.losses[leader] + self.untried_gains(leader).sum()
         if leader == contest.personalized or not contest.is_table:
             if baseline not in contest.contenders and loss <= self.margin:
-                return Conclusion("winner", leader, [], False)
+                return Conclusion("winner", leader, [], is_within_periods=False)
         elif all(beats(rival, alternatives) for rival in rivals):
-            return Conclusion("winner", leader, rivals, False)
+            return Conclusion("winner", leader, rivals, is_within_periods=False)
         if baseline not in rivals:
             return None
         lift = np.mean(contest.scores[:, leader] - contest.scores[:, baseline])
         choices = len(rivals) if contest.is_table else 1
         if loss <= SMALL_LOSS * lift and beats(baseline, alternatives * choices):
-            return Conclusion("winner", leader, [baseline], False)
+            return Conclusion("winner", leader, [baseline], is_within_periods=False)
         return None
 
     def equivalence_by_model(self) -> Conclusion | None:
@@ -202,11 +205,9 @@ class Evidence:
         is_safe = contest.averages.is_safe[:, others]
         is_unbeaten = np.mean(np.all((gaps <= self.margin) | ~is_safe, axis=1)) >= _SURE
         has_equal = (np.mean(gaps[:, :-1] >= -self.margin, axis=0) >= _SURE).any()
-        return (
-            Conclusion("equivalent", contest.best_single, [], False)
-            if is_unbeaten and has_equal
-            else None
-        )
+        if not (is_unbeaten and has_equal):
+            return None
+        return Conclusion("equivalent", contest.best_single, [], is_within_periods=False)
 
     def leader_within_periods(self) -> int:
         """Start from the model's leader, and move to any action that is ahead of it."""
@@ -227,14 +228,14 @@ class Evidence:
             return None
         alternatives = self.alternatives(leader)
         if all(self._beats_within(periods, leader, rival, alternatives) for rival in rivals):
-            return Conclusion("winner", leader, rivals, True)
+            return Conclusion("winner", leader, rivals, is_within_periods=True)
         if baseline in rivals and self._beats_within(
             periods, leader, baseline, alternatives * len(rivals)
         ):
             lift = periods.difference(leader, baseline).estimate
             others = (periods.difference(leader, each) for each in rivals if each != baseline)
             if all(_expected_loss(each) <= SMALL_LOSS * lift / len(rivals) for each in others):
-                return Conclusion("winner", leader, [baseline], True)
+                return Conclusion("winner", leader, [baseline], is_within_periods=True)
         return None
 
     def _beats_within(self, periods: Periods, leader: int, rival: int, alternatives: float) -> bool:
@@ -259,7 +260,11 @@ class Evidence:
             if is_crossed or gap.estimate + _SURE_Z * gap.error > self.margin:
                 return None
             has_equal |= gap.estimate - _SURE_Z * gap.error >= -self.margin
-        return Conclusion("equivalent", self.contest.best_single, [], True) if has_equal else None
+        return (
+            Conclusion("equivalent", self.contest.best_single, [], is_within_periods=True)
+            if has_equal
+            else None
+        )
 
 
 def _expected_loss(lead: Difference) -> float:
