@@ -28,7 +28,7 @@ def shape_findings(residuals: Residuals) -> Iterator[Finding]:
             observed, expected = residuals.means(slice(None))
             symptom = f"Over all rows, {name!r} {residuals.contrast(slice(None))}."
             is_visible = residuals.is_visibly_off(slice(None))
-            remedy = "Give the model an intercept, or widen the prior of the one that it has."
+            remedy = "Move the priors towards that level, or add an intercept that all rows share."
         else:
             observed, expected = residuals.statistics[test]
             is_visible = bool((observed - expected) * np.sign(z) > 0.05 * expected)

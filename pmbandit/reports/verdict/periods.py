@@ -16,7 +16,10 @@ from pmbandit.reports.contexts import cells_read
 from pmbandit.reports.verdict.contest import Contest
 from pmbandit.reports.verdict.payoffs import Payoffs
 
-_ROWS_AN_ACTION, _LONGEST_BLOCK, _SMALLEST_BATCH = 25, 200, 20
+_ROWS_AN_ACTION, _LONG_BLOCK, _FEWEST_AN_ACTION = 25, 200, 4
+"""A block has 25 rows for each action, up to 200 rows, but never fewer than 4 for each."""
+_SMALLEST_BATCH = 20
+"""Smaller calls share their blocks with others."""
 _RECENT_SHARE, _MOST_CONTEXTS = 0.25, 12
 _PROBING_DRAWS, _PROBED_CONTEXTS = 200, 50
 _ROWS_IN_A_UNIT = 100
@@ -170,7 +173,8 @@ def _blocks(
         places = pd.Series(places).groupby(strata).cummax().to_numpy()
     else:
         actions = max(len(pd.unique(played)), 2)
-        places = _places_within(strata) // min(_ROWS_AN_ACTION * actions, _LONGEST_BLOCK)
+        size = min(_ROWS_AN_ACTION * actions, max(_LONG_BLOCK, _FEWEST_AN_ACTION * actions))
+        places = _places_within(strata) // size
     return row_groups(np.array([strata, places]).T)
 
 
