@@ -39,10 +39,11 @@ def build_model():
 
 def study(patients, trials, cores):
     """Return the simulation, and its table with doses as shares of the best safe one."""
+    drawn = pb.Constraint("toxicity", upper=LIMIT, probability="drawn")
     policies = {
         "plain": pb.policies.Thompson(constraints=[]),
         "cautious": pb.policies.Thompson(constraints=[], caution=pb.Caution(0.1, draws=100)),
-        "limit under θ": pb.policies.Thompson(constraints=pb.Constraint("toxicity", upper=LIMIT)),
+        "limit under θ": pb.policies.Thompson(constraints=drawn),
         "limit at 0.9": "auto",
     }
     result = pb.simulate(

@@ -50,9 +50,11 @@ def open_bandit(lines, storage, clock, seed):
         {"line": lines},
         reward="purchase_rate",
         constraints=[pb.Constraint("unsubscribe_rate", upper=0.02, probability=0.8)],
+        fallback=CONTROL,
         floor=dict.fromkeys(lines, 0.03) | {CONTROL: 0.1},
         deadline=[pb.Deadline("1D", {"left": 0}), pb.Deadline("3D", {"bought": 0})],
         storage=storage,
+        reconfigure=True,  # A new line needs a floor too.
         clock=clock,
         random_seed=seed,
     )

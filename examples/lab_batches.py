@@ -72,7 +72,7 @@ def run(folder, weeks, seed):
         bandit.ask_batch(8, distinct=True)
         bandit.sheet().to_csv(path, index=False)
         fill_in(path, rng)
-        bandit.tell_table(pd.read_csv(path))
+        bandit.tell_table(pd.read_csv(path), override=True)  # Temperatures were rounded.
     return bandit
 
 

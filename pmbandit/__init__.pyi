@@ -19,6 +19,7 @@ from .actions import (
 from .bandit import Bandit as Bandit
 from .decision import Decision as Decision
 from .errors import (
+    ConstraintError as ConstraintError,
     ConstraintWarning as ConstraintWarning,
     DataError as DataError,
     DataWarning as DataWarning,

@@ -1,11 +1,9 @@
 """Thompson sampling over many rounds."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +14,24 @@ import xarray as xr
 
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision
-from pmbandit.errors import DataError, DataWarning, SamplerError, warn
+from pmbandit.errors import DataError, DataWarning, warn
 from pmbandit.locking import current, give_lock
 from pmbandit.log import calls
-from pmbandit.log.counting import Counting
 from pmbandit.log.deadline import ENOUGH, Deadline, statuses, suspicion
-from pmbandit.log.events import Event, Reported
-from pmbandit.log.ledger import Log, apply
+from pmbandit.log.events import Event
+from pmbandit.log.identity import ids_in, unknown_key
+from pmbandit.log.ledger import Log
+from pmbandit.log.repeats import as_offered, unanswered
 from pmbandit.log.sheets import told_by_sheet
-from pmbandit.log.stores.address import database_at
+from pmbandit.log.stores.address import database_at, existing_database
 from pmbandit.log.stores.columns import read_fill
-from pmbandit.log.stores.memory import MemoryStore
-from pmbandit.log.stores.shared import SharedStore
-from pmbandit.model import compile_model
+from pmbandit.log.stores.protocol import Store
+from pmbandit.log.stores.sqlite import is_part_of_a_database
+from pmbandit.model import CompiledModel
+from pmbandit.opening import Opening, compiled_for
 from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, read_clock, require_count
-from pmbandit.posterior import Posterior
+from pmbandit.options import read_clock, require_flag
 from pmbandit.problem import Problem, Problems, posed_once_each
-from pmbandit.progress import tracked
 from pmbandit.reports.check.findings import Check
 from pmbandit.reports.check.watch import ModelWatch, warn_of_faults
 from pmbandit.reports.comparison import compared
@@ -45,20 +43,19 @@ from pmbandit.reports.offpolicy.valuation import valued_on_own_log
 from pmbandit.reports.page.page import Page, page_of
 from pmbandit.reports.summaries import Recommendation
 from pmbandit.reports.verdict.judge import FEWEST_DRAWS, Judge, Verdict
-from pmbandit.resuming import UNFIT, checkpointed, reopened, warmed
 from pmbandit.rows.batches import read_contexts, read_outcomes
+from pmbandit.rows.keys import decision_key, read_keys
 from pmbandit.rows.reader import to_frame
 from pmbandit.rows.sheet import Sheet
 from pmbandit.rules.agent import Agent
-from pmbandit.rules.outlook import Batch, Outlook
+from pmbandit.rules.outlook import Outlook
 from pmbandit.rules.safety.caution import Caution
-from pmbandit.rules.safety.constraints import Constraint, read_constraints
+from pmbandit.rules.safety.constraints import Constraint
 from pmbandit.rules.safety.distinct import Taken
-from pmbandit.samplers.drift.ages import read_span
 from pmbandit.samplers.protocol import Sampler
-from pmbandit.seeds import RandomSeed, generator, seed_sequence
+from pmbandit.seeds import RandomSeed, Streams
+from pmbandit.settings import LEFT_OUT
 from pmbandit.state import State
-from pmbandit.tuples import packed
 
 _INSPECTED = 20_000
 """So many of the latest decisions are searched for signs of biased reporting."""
@@ -76,7 +73,7 @@ class Bandit:
         A ``pm.Model`` in which every per-row value is held in a ``pm.Data``.
     actions
         What may be chosen: a table with one action a row, or a set such as `Box`. Without it,
-        each `ask` must bring its own.
+        a stored log's usual actions are taken, or else each `ask` must bring its own.
     history
         Past rows, as a DataFrame, a mapping of columns or a list of mappings. ``"model"`` takes
         the rows that the model holds, and ``[]`` takes none.
@@ -95,7 +92,11 @@ class Bandit:
     storage
         Where the log is kept: the path of an SQLite file, or an address such as
         ``"postgresql://host/database?experiment=name"``. An existing log is resumed, and several
-        processes may share one. `history` then only seeds a new log.
+        processes may share one. `history` then only seeds a new log. The log stores `reward`,
+        `rule`, `deadline`, `window`, `half_life`, `constraints`, `caution`, `floor`, `propensities`
+        and `fallback`: one that is left out takes the stored one, and one that differs is refused.
+    reconfigure
+        True changes the stored settings to those that are given, for every process.
     fill
         A mapping from a column that is new to the model to its value in the stored rows, and in a
         `history` that lacks it.
@@ -110,6 +111,9 @@ class Bandit:
         A function that returns the time as a ``datetime`` with a time zone. It dates every event.
     constraints
         A list of `Constraint`. Only the actions that keep them all are chosen or recommended.
+    fallback
+        What to take when no action meets the constraints: an action, or ``"safest"`` for the
+        likeliest to meet them. Without it, `ask` then raises a `ConstraintError`.
     caution
         A `Caution`, or its slack alone: choose only among the actions of a table whose lower
         credible bound is within that slack of the best such bound.
@@ -124,6 +128,7 @@ class Bandit:
     """
 
     _lock: Any
+    _is_in_call: bool
 
     def __init__(
         self,
@@ -131,61 +136,88 @@ class Bandit:
         actions: Any = None,
         history: Any = None,
         *,
-        reward: Any = None,
-        rule: Callable[[Outlook, np.random.Generator], Any] | None = None,
+        reward: Any = LEFT_OUT,
+        rule: Callable[[Outlook, np.random.Generator], Any] | None = LEFT_OUT,
         sampler: str | Sampler = "auto",
         optimizer: Optimizer | None = None,
         storage: str | os.PathLike[str] | None = None,
+        reconfigure: bool = False,
         fill: Mapping[str, Any] | None = None,
-        deadline: Deadline | Sequence[Deadline] | None = None,
-        window: int | str | timedelta | None = None,
-        half_life: float | str | timedelta | None = None,
+        deadline: Deadline | Sequence[Deadline] | None = LEFT_OUT,
+        window: int | str | timedelta | None = LEFT_OUT,
+        half_life: float | str | timedelta | None = LEFT_OUT,
         clock: Callable[[], datetime] | None = None,
-        constraints: Constraint | Sequence[Constraint] | None = None,
-        caution: float | Caution | None = None,
-        floor: Any = None,
-        propensities: bool | int | None = None,
+        constraints: Constraint | Sequence[Constraint] | None = LEFT_OUT,
+        fallback: Any = LEFT_OUT,
+        caution: float | Caution | None = LEFT_OUT,
+        floor: Any = LEFT_OUT,
+        propensities: bool | int | None = LEFT_OUT,
         random_seed: RandomSeed = None,
     ) -> None:
         give_lock(self)
-        self._model = model = compile_model(model, reward)
-        self._agent = Agent(
-            rule,
-            optimizer,
-            constraints=read_constraints(constraints, model),
-            caution=caution,
-            floor=floor,
-            propensities=floor is not None if propensities is None else propensities,
-        )
-        self._problems = Problems(model, actions)
-        if self._problems.default:
-            self._agent.check(self._problems.default)
-        span, self._now = read_span(window, half_life), read_clock(clock)
-        counting = Counting(model, deadline, span, is_shared=storage is not None)
-        self._shows_time = bool(clock or counting.is_timed or counting.is_shared)
-        self._next_inspection, self._are_defaults_checked = ENOUGH, False
-        now, filled = self._now(), read_fill(model.schema, fill)
-        events = calls.observed("history", model.rows.read_history(history, filled), now)
-        self._state = blank = State.of(Posterior.of(model, sampler, span), counting)
-        self.reseed(random_seed)
-        self._watch = ModelWatch()
-        self._store = MemoryStore(model)
+        options = {
+            "reward": reward,
+            "rule": rule,
+            "deadline": deadline,
+            "window": window,
+            "half_life": half_life,
+            "constraints": constraints,
+            "fallback": fallback,
+            "caution": caution,
+            "floor": floor,
+            "propensities": propensities,
+        }
+        given = {name: value for name, value in options.items() if value is not LEFT_OUT}
         database = None if storage is None else database_at(storage)
-        if database is None or database.is_blank():  # Rows that the sampler refuses are not stored.
-            self._record(lambda _: events, now)
-        if database is not None:
-            self._store = store = SharedStore(model, database)
-            state = reopened(
-                State.of(blank.posterior.without_rows(), counting), store, events, filled, now
-            )
-            self._branch(2, state.log.decisions + state.log.updates)  # Each restart has its own.
-            self._state = warmed(
-                state._replace(random=self._rng.bit_generator.state), now, self._rng
-            )
-            self._checkpoint(now)
+        model, given = compiled_for(model, given, database)
+        self._model: CompiledModel = model
+        self._problems, self._now = Problems(model, actions), read_clock(clock)
+        self._shows_time = clock is not None or database is not None
+        self._next_inspection, self._watch = ENOUGH, ModelWatch()
+        self._start_streams(random_seed)
+        now, filled = self._now(), read_fill(model.schema, fill)
+        opening = Opening(
+            model=model,
+            problems=self._problems,
+            given=given,
+            reconfigure=require_flag("reconfigure", reconfigure),
+            sampler=sampler,
+            optimizer=optimizer,
+            history=calls.observed("history", model.rows.read_history(history, filled), now),
+            now=now,
+            rng=self._streams.decisions,
+        )
+        if database is None:
+            self._core = opening.in_memory()
+            return
+        self._core, passed = opening.stored(database, filled, has_own_clock=clock is not None)
+        self._streams.restart(self._state.log.length)
+        self._core.warm_up(now)
+        if passed and passed.time <= now:
+            self._watch.resume(passed)
+
+    @classmethod
+    def open(
+        cls, model: Any, storage: str | os.PathLike[str], *, read_only: bool = False, **options: Any
+    ) -> "Bandit":
+        """Open a log that exists, with its settings and its latest usual actions.
+
+        Parameters
+        ----------
+        model, storage
+            As for `Bandit`.
+        read_only
+            Whether to refuse every call that would add to the log, `ask` included.
+        **options
+            Any others of `Bandit`, such as a rule that the log could not store.
+        """
+        database: Any = existing_database(storage, read_only=require_flag("read_only", read_only))
+        return cls(model, storage=database, **{"history": [], **options})
 
     @current
-    def ask(self, context: Any = None, *, actions: Any = None, pending: bool = True) -> Decision:
+    def ask(
+        self, context: Any = None, *, actions: Any = None, key: Any = None, pending: bool = True
+    ) -> Decision:
         """Choose by the rule: by default, draw θ and take the action that is best under it.
 
         Parameters
@@ -194,10 +226,15 @@ class Bandit:
             A mapping or Series with this round's value for each context column.
         actions
             An action set for this round only.
+        key
+            A name for the decision, such as a customer's: text, a whole number or a date. If the
+            log has a decision with this key, that one is returned, and nothing is added.
         pending
             False closes the decision at once, for an outcome that will come only in totals.
         """
-        return self._decide([self._problems(context, actions)], pending)[0]
+        problems = [self._problems(context, actions)]
+        keys = None if key is None else [decision_key(key)]
+        return self._decide(problems, keys, pending)[0]
 
     @current
     def ask_batch(
@@ -205,6 +242,7 @@ class Bandit:
         contexts: Any,
         *,
         actions: Any = None,
+        key: Any = None,
         draws: int | None = None,
         pending: bool = True,
         distinct: bool = False,
@@ -218,6 +256,8 @@ class Bandit:
             model does not have are ignored.
         actions
             An action set for this batch only.
+        key
+            The name of the table's column of keys, or a list of them. Each is as for `ask`.
         draws
             Share this many draws among the decisions, which is far quicker for a large batch. Each
             takes one of them at random, and has no diagnostics.
@@ -227,29 +267,33 @@ class Bandit:
             Whether each action must differ from the batch's others, and from pending ones.
         """
         model, encoded = self._model, self._problems.actions(actions)
-        contexts = read_contexts(model.schema, contexts, encoded.columns)
-        problems = posed_once_each(model, encoded, contexts)
-        taken = Taken(encoded, self._open_lines()["rows"], len(problems)) if distinct else None
-        return self._decide(problems, pending, taken, draws)
+        contexts = (
+            list(contexts) if isinstance(contexts, Iterator) and key is not None else contexts
+        )
+        rows = read_contexts(model.schema, contexts, encoded.columns)
+        keys = None if key is None else read_keys(contexts, key, len(rows))
+        return self._decide(posed_once_each(model, encoded, rows), keys, pending, distinct, draws)
 
     @current
-    def tell(self, decision: Decision | int, outcome: Any) -> None:
+    def tell(self, decision: Decision | int, outcome: Any, *, at: Any = None) -> None:
         """Report what came of a decision. Decisions may be told in any order.
 
         Parameters
         ----------
         decision
-            What `ask` returned, or its id.
+            What `ask` or `recall` returned, or its id.
         outcome
             The bare value where the model has one outcome column, else a mapping, which may also
             give columns that were not known at `ask`. Outcomes may come one at a time, each
             once. An empty mapping closes a decision that has nothing more to reveal.
+        at
+            When the outcome came, if that was before now: a ``datetime``, or text in ISO 8601,
+            with a time zone. A `Deadline` goes by it.
         """
-        now = self._now()
-        self._record(lambda log: [calls.told(self._model, log, decision, outcome, now)], now)
+        self._record(lambda log, now: [calls.told(self._model, log, decision, outcome, at, now)])
 
     @current
-    def tell_batch(self, decisions: Any, outcomes: Any) -> None:
+    def tell_batch(self, decisions: Any, outcomes: Any, *, at: Any = None) -> None:
         """Report many outcomes. If one is refused, none is kept.
 
         Parameters
@@ -258,34 +302,46 @@ class Bandit:
             Decisions, or their ids.
         outcomes
             In the same order, a sequence of what `tell` takes, or a table with a row for each.
+        at
+            In the same order, a sequence of times as `tell` takes them, or one for all.
         """
-        pairs, now = read_outcomes(self._model.schema, decisions, outcomes), self._now()
-        self._record(lambda log: calls.told_in_turn(self._model, log, pairs, now), now)
+        entries = read_outcomes(self._model.schema, decisions, outcomes, at)
+        self._record(lambda log, now: calls.told_in_turn(self._model, log, entries, now))
 
     @current
-    def tell_table(self, table: Any, *, correct: bool = False) -> None:
+    def tell_table(
+        self, table: Any, *, at: str | None = None, correct: bool = False, override: bool = False
+    ) -> None:
         """Report what is new in a table of decisions. It is safe to repeat, and kept whole or not.
 
-        Blank cells and repeated values change nothing, and other columns are ignored. An action
-        that differs from the one suggested is logged as the one really taken.
+        Blank cells and repeated values change nothing, and other columns are ignored.
 
         Parameters
         ----------
         table
-            A table with a column ``id``, and the model's columns under their own names or under
-            those that `sheet` gives them.
+            A table with a column ``id`` or ``key``, and the model's columns under their own names
+            or under those that `sheet` gives them.
+        at
+            The name of its column of times, as `tell` takes them. Of several times for one
+            outcome, the earliest stands.
         correct
-            Whether a cell may change a value that was told before.
+            Whether a cell may change a value that was told before, or make its time later.
+        override
+            Whether a cell may change the action, which is then logged as the one really taken.
         """
-        model, now = self._model, self._now()
-        sheet = Sheet.of(model.schema, table)
-        self._record(lambda log: told_by_sheet(model, log, sheet, now, correct=correct), now)
+        model, sheet = self._model, Sheet.of(self._model.schema, table, at)
+        require_flag("override", override)
+
+        def events_at(log: Log, now: float) -> Sequence[Event]:
+            ids = ids_in(sheet, log, self._store)
+            return told_by_sheet(model, log, sheet, ids, now, correct=correct, override=override)
+
+        self._record(events_at)
 
     @current
     def retract(self, decision: Decision | int) -> None:
         """Take back all that was told of a decision, which is then pending again."""
-        now = self._now()
-        self._record(lambda log: [calls.retracted(log, decision, now)], now)
+        self._record(lambda log, now: [calls.retracted(log, decision, now)])
 
     @current
     def observe(self, rows: Any, *, key: Any = None) -> None:
@@ -299,11 +355,11 @@ class Bandit:
             Text, a whole number or a date. The rows replace any that came under the same key, so
             the call is safe to repeat, and ``[]`` withdraws them.
         """
-        read, now = self._model.rows.read(rows, "the rows"), self._now()
+        read = self._model.rows.read(rows, "the rows")
         if key is None:
-            self._record(lambda _: calls.observed("observe", read, now), now)
+            self._record(lambda _, now: calls.observed("observe", read, now))
         else:
-            self._record(lambda log: calls.restated(log, key, read, now), now)
+            self._record(lambda log, now: calls.restated(log, key, read, now))
 
     @property
     @current
@@ -316,14 +372,13 @@ class Bandit:
     def decisions(self) -> pd.DataFrame:
         """Every decision by id, pending ones too. A choice of several rows has a line for each."""
         names = self._problems.default.set.names if self._problems.default else ()
-        state, now = self._state, self._now()
-        return decision_table(
-            state.log, names, state.counting.waits, now, has_time=self._shows_time
-        )
+        state, keys = self._state, self._store.keys(self._state.log)
+        return decision_table(state, names, keys, self._now(), has_time=self._shows_time)
 
+    @current
     def sheet(self) -> pd.DataFrame:
         """Give `decisions` in a form to save as CSV or Excel, fill in, and pass to `tell_table`."""
-        return decision_sheet(self.decisions)
+        return decision_sheet(self.decisions, self._state.log.lines())
 
     @property
     @current
@@ -334,14 +389,16 @@ class Bandit:
         return pd.DataFrame(self._chances(actions), columns=labels).rename_axis("id")
 
     @current
-    def recall(self, decision_id: int) -> Decision:
-        """Return a past decision with its θ, to explain it. It has labels, and no diagnostics."""
+    def recall(self, decision_id: int | None = None, *, key: Any = None) -> Decision:
+        """Return a past decision, by its id or its key. It has labels, θ and no diagnostics."""
         log = self._state.log
-        number = calls.decision_id(log, decision_id)
-        (chances,) = self._store.chances(log, range(number, number + 1))
-        return recalled(
-            log.schema, number, log.decision(number), self._store.theta(log, number), chances
-        )
+        if (decision_id is None) == (key is None):
+            raise DataError("recall takes a decision's id, or its key as in recall(key='u1').")
+        if key is not None:
+            decision_id = self._store.find(log, [text := decision_key(key)]).get(text)
+            if decision_id is None:
+                raise unknown_key(key)
+        return self._recalled([calls.decision_id(log, decision_id)])[0]
 
     @current
     def check(self) -> Check:
@@ -584,6 +641,11 @@ class Bandit:
         title
             The page's heading.
         """
+        if path is not None and is_part_of_a_database(path):
+            raise DataError(
+                f"{os.fspath(path)!r} is an SQLite database, such as a log, and the report would "
+                "overwrite it. Give the page a path of its own, such as 'report.html'."
+            )
         experiment = self._experiment()
         check = self._watch.current(experiment)
         judge = Judge.of(
@@ -596,17 +658,10 @@ class Bandit:
         return page
 
     def reseed(self, random_seed: RandomSeed = None) -> None:
-        """Draw from new random streams, as each copy of a pickled bandit should."""
+        """Draw from new random streams, as each copy of a bandit that has a seed should."""
         with self._lock:
-            self._seed = seed_sequence(random_seed)
-            # Reports draw from a stream of their own, so that looking never changes a decision.
-            self._rng, report_rng = map(generator, self._seed.spawn(2))
-            posterior, random = (
-                self._state.posterior._replace(pool=None),
-                self._rng.bit_generator.state,
-            )
-            self._state = self._state._replace(posterior=posterior, random=random, process=None)
-            self._report_draws = ReportDraws(report_rng)
+            self._start_streams(random_seed)
+            self._core.draw_from(self._streams.decisions)
 
     @property
     def sampler(self) -> Sampler:
@@ -633,67 +688,96 @@ class Bandit:
     def __getstate__(self) -> bytes:
         # An optimiser or a step method may be a lambda, which only cloudpickle takes.
         with self._lock:
-            state = self._state._replace(process=None)
-            return cloudpickle.dumps(vars(self) | {"_lock": None, "_state": state})
+            return cloudpickle.dumps(vars(self) | {"_lock": None})
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
         give_lock(self)
 
+    @property
+    def _state(self) -> State:
+        return self._core.state
+
+    @property
+    def _store(self) -> Store:
+        return self._core.store
+
+    @property
+    def _agent(self) -> Agent:
+        return self._core.state.setup.agent
+
     def _decide(
         self,
         problems: Sequence[Problem],
+        keys: Sequence[str] | None,
         pending: bool,
-        taken: Taken | None = None,
+        distinct: bool = False,
         draws: int | None = None,
     ) -> list[Decision]:
-        """Put each problem to the rule, and record the choices."""
-        now, store, rng = self._now(), self._store, self._rng
-        log, posterior, _, process, counted, counting = self._learnt(now)
-        if self._watch.is_due(self._state, now):
-            self._watch.before_decision(self._experiment_at(now))
-        if store.is_shared and process != os.getpid():
-            self._branch(3, store.new_stream())
-            process = os.getpid()
-        waiting = counted.first_waiting if counting.waits else None
-        batch = Batch(log.decisions, waiting, taken, len(problems))
-        after, events, decisions = log, list[Any](), []
-        if draws is not None:
-            posterior, pool = posterior._replace(pool=None).pooled(
-                require_count("draws", draws, 1, MOST_DRAWS), rng, log.decisions
-            )
-            batch.shared = pool._replace(thetas=pool.thetas[:draws])
-        for problem in tracked(problems, "Decisions") if len(problems) > 1 else problems:
-            number = after.decisions
-            posterior, selection = self._agent.decide(posterior, problem, number, rng, after, batch)
-            event, decision = calls.asked(problem, number, now, selection)
-            after = apply(after, store.held(event))
-            events.append(event)
-            decisions.append(decision)
-            if taken:
-                taken.add(event.rows)
-        if not pending:
-            closing = [Reported("waive", decision.id, now) for decision in decisions]
-            after, events = reduce(apply, closing, after), events + closing
-        elif counting.waits and events:
-            self._check_defaults(posterior, np.concatenate([event.rows for event in events]))
+        """Decide each problem, unless its key has a decision already."""
+        core = self._core
+        core.store.require_writable()
+        while True:
+            known = core.store.find(core.state.log, keys) if keys else {}
+            new_keys, new = unanswered(problems, keys, known)
+            made = self._made(new, new_keys, pending, distinct, draws) if new else []
+            if made is not None:
+                break
+            core.refresh(self._now)  # Another process has taken a key, or changed the settings.
+        if not keys:
+            return made
+        repeated = self._recalled([*known.values()], problems[0].actions)
+        by_key = {decision.key: decision for decision in (*made, *repeated)}
+        return [by_key[key] for key in keys]
 
-        before: Any = store.append(log, events, None) if events else log
-        if before is not log:  # Others wrote first, so the next call reads it all from the store.
-            after = log
-            decisions = [replace(d, id=n) for n, d in enumerate(decisions, before.decisions)]
-        random = rng.bit_generator.state
-        self._state = packed(State, (after, posterior, random, process, counted, counting))
-        self._checkpoint(now)
-        return decisions
+    def _made(
+        self,
+        problems: Sequence[Problem],
+        keys: Sequence[str],
+        pending: bool,
+        distinct: bool,
+        draws: int | None,
+    ) -> list[Decision] | None:
+        now, taken = self._now(), None
+        is_due = self._watch.is_due(self._learnt(now), now)
+        if is_due and (passed := self._watch.before_decision(self._experiment_at(now))):
+            self._store.keep_pass(self._state.log, passed)
+        if not self._streams.are_own:
+            self._take_own_stream()
+        if distinct:
+            taken = Taken(problems[0].actions, self._open_lines()["rows"], len(problems))
+        made = self._core.decide(
+            problems, now, keys=keys, pending=pending, taken=taken, draws=draws
+        )
+        return made and made.decisions(problems, keys)
+
+    def _record(self, events_at: Callable[[Log, float], Sequence[Event]]) -> None:
+        self._core.record(events_at, self._now)
+
+    def _recalled(
+        self, ids: Sequence[int], offered: EncodedActions | None = None
+    ) -> list[Decision]:
+        """Return past decisions, with their actions as an offered set has them, if it does."""
+        log, found = self._state.log, []
+        spelt = as_offered(offered)
+        for number, details in zip(ids, self._store.details(log, ids) if ids else (), strict=True):
+            asked = log.decision(number)
+            asked = asked._replace(context=self._state.counting.without_steps(asked.context))
+            found.append(spelt(recalled(log.schema, number, asked, details), asked.rows))
+        return found
+
+    def _start_streams(self, random_seed: RandomSeed) -> None:
+        self._streams = Streams(random_seed)
+        self._report_draws = ReportDraws(self._streams.reports)
+
+    def _take_own_stream(self) -> None:
+        """Make sure that no fork, copy or other worker makes the draws that this bandit will."""
+        if self._streams.part_from_copies(self._store.new_stream()):
+            self._core.draw_from(self._streams.decisions)
 
     def _learnt(self, now: float | None = None) -> State:
         """Bring the posterior into step with the log and the clock."""
-        log = self._state.log
-        try:
-            self._state = self._state.learnt(log, self._now() if now is None else now, self._rng)
-        except (DataError, SamplerError) as error:
-            raise type(error)(f"{error} {UNFIT}") from None
+        log = self._core.learnt(self._now() if now is None else now).log
         if log.answered >= self._next_inspection:
             waits, self._next_inspection = self._state.counting.waits, 2 * log.answered
             if waits or log.answered < log.decisions or len(log.schema.outcomes) > 1:
@@ -732,26 +816,3 @@ class Bandit:
         lines = self._state.log.lines()
         found = statuses(lines, self._state.counting.waits, self._now())
         return lines[np.isin(found, ("pending", "partial"))]
-
-    def _check_defaults(self, posterior: Posterior, rows: np.ndarray) -> None:
-        rows = self._state.counting.defaulted(rows)
-        if not self._are_defaults_checked:
-            try:
-                posterior.require_possible(rows[:1], self._report_draws.rng)
-            except DataError as error:
-                raise DataError(
-                    f"The deadline's default does not suit the model. {error}"
-                ) from None
-            self._are_defaults_checked = True
-
-    def _record(self, events_for: Callable[[Log], Sequence[Event]], now: float) -> None:
-        self._state = self._state.recorded(self._store, events_for, now, self._rng)
-        self._checkpoint(now)
-
-    def _checkpoint(self, now: float) -> None:
-        if self._store.wants_checkpoint(self._state.log):
-            self._state = checkpointed(self._state, self._store, now, self._rng)
-
-    def _branch(self, *key: int) -> None:
-        seed = np.random.SeedSequence(self._seed.entropy, spawn_key=key)
-        self._rng.bit_generator.state = generator(seed).bit_generator.state

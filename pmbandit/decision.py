@@ -44,6 +44,10 @@ class Decision:
         The chance that this action had of being chosen, if the bandit logs propensities.
     propensities
         The same for every row of the table of actions.
+    key
+        The key that it was asked under, as text, or None.
+    fallback
+        Whether no action met the constraints, so that the bandit's fallback was taken.
     """
 
     id: int
@@ -55,6 +59,10 @@ class Decision:
     diagnostics: Mapping[str, Any]
     propensity: float | None = None
     propensities: np.ndarray | None = None
+    key: str | None = None
+    fallback: bool = False
+    _token: int = 0
+    """As the log has it, to tell this from another bandit's decision with the same id."""
 
     def __repr__(self) -> str:
         context = f", context={_show(self.context)}" if self.context else ""

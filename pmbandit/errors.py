@@ -27,6 +27,10 @@ class StorageError(PMBanditError, OSError):
     """A bandit's stored log cannot be read or written, or does not fit the model."""
 
 
+class ConstraintError(PMBanditError, RuntimeError):
+    """No action met the constraints and there was no fallback, so no decision was made."""
+
+
 class DataWarning(UserWarning):
     """Data was taken, but it may not mean what was intended, or may bias the posterior."""
 
@@ -40,7 +44,7 @@ class ModelWarning(UserWarning):
 
 
 class ConstraintWarning(UserWarning):
-    """No action met the constraints, so the one that is likeliest to be safe was taken."""
+    """No action met the constraints, so a fallback was taken, or a rule's choice was replaced."""
 
 
 class ReplayWarning(UserWarning):

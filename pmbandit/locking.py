@@ -13,14 +13,14 @@ _bandits: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def give_lock(bandit: Any) -> None:
-    bandit._lock = threading.RLock()
+    bandit._lock, bandit._is_in_call = threading.RLock(), False
     _bandits.add(bandit)
 
 
 def _unlock_all() -> None:
     """A thread that was in a call does not exist in a forked child, and has committed nothing."""
     for bandit in _bandits:
-        bandit._lock = threading.RLock()
+        bandit._lock, bandit._is_in_call = threading.RLock(), False
 
 
 if hasattr(os, "register_at_fork"):
@@ -28,17 +28,21 @@ if hasattr(os, "register_at_fork"):
 
 
 def current(method: Method) -> Method:
-    """Run one call at a time, on the latest log."""
+    """Run one call at a time, on the latest log, and roll it back if it fails."""
 
     @wraps(method)
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
         with self._lock:
+            if self._is_in_call:
+                return method(self, *arguments, **options)
             try:
-                if self._store.is_shared:
-                    self._state = self._state._replace(log=self._store.read(self._state.log))
+                self._is_in_call = True
+                self._core.refresh(self._now)
                 return method(self, *arguments, **options)
             except BaseException:
-                self._rng.bit_generator.state = self._state.random
+                self._core.roll_back()
                 raise
+            finally:
+                self._is_in_call = False
 
     return cast(Method, call)

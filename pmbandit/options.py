@@ -66,6 +66,20 @@ def require_duration(name: str, value: Any) -> float:
     )
 
 
+def duration_text(seconds: float) -> str:
+    """Write a duration in the largest unit that divides it, so that it reads back the same."""
+    for unit, length in {"D": 86_400, "h": 3600, "min": 60, "s": 1}.items():
+        if seconds % length == 0:
+            return f"{int(seconds // length)}{unit}"
+    return f"{round(seconds * 1e6)}us"
+
+
+def require_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise DataError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def read_clock(clock: Any) -> Callable[[], float]:
     """Return a function that gives the seconds since 1970 by `clock=`."""
     return time.time if clock is None else partial(_seconds, clock)

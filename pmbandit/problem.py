@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -257,6 +258,11 @@ class Problems:
         problem = Problem.of(self.model, self.actions(actions), values, reward)
         self._usual = problem if is_usual else self._usual
         return problem
+
+    def adopt(self, actions: ActionSet | None) -> None:
+        """Take a log's usual actions, unless they have a column or a label that the model lacks."""
+        with suppress(DataError):
+            self.default = None if actions is None else self.actions(actions)
 
     def actions(self, actions: Any) -> EncodedActions:
         if actions is None:

@@ -12,7 +12,7 @@ import scipy  # It loads each subpackage at first use.
 from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.values import TOLERANCE, show
 from pmbandit.errors import DataError
-from pmbandit.rows.cells import decode, encode, encode_one
+from pmbandit.rows.cells import decode, encode, encode_one, plain_values
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the action set"
@@ -81,15 +81,7 @@ class EncodedActions:
 
     def row_of(self, action: Any, what: str) -> np.ndarray:
         """Read an action that a user names, by a mapping or by its values, as a row."""
-        if not isinstance(action, Mapping | pd.Series):
-            values = action if len(self.columns) > 1 and isinstance(action, tuple) else (action,)
-            action = dict(zip(self.columns, values, strict=False))
-        if set(action.keys()) != self.columns.keys():
-            raise DataError(
-                f"The action {show(dict(action))} in {what} must have a value for each of "
-                f"{list(self.columns)}, and for nothing else."
-            )
-        row = self.blank.copy()
+        row, action = self.blank.copy(), self._by_column(action, what)
         for name, column in self.columns.items():
             row[column.cells] = encode_one(column, action[name], what)
         return row
@@ -104,6 +96,26 @@ class EncodedActions:
                 f"The action {show(action)} in {what} is not in {self.set!r}. Name one that is."
             )
         return found
+
+    def located(self, action: Any, what: str) -> Choice:
+        """Find such an action in any set, whether the set has labels or their positions."""
+        if self.set.is_table:
+            return self.set.row(self.position(action, what))  # type: ignore[attr-defined]
+        spelt = {}
+        for name, values in self._values_of(action, what).items():
+            column, is_text = (
+                self.columns[name],
+                np.asarray(self.examples[name]).dtype.kind in "OUT",
+            )
+            own = np.array(plain_values(column, values)) if is_text else column.as_given(values)
+            spelt[name] = own if self.set.several else own[0]
+        return self.set.locate(spelt)
+
+    def named(self, action: Any, what: str) -> dict[str, Any]:
+        """Write such an action as JSON values that go by its columns' names and labels."""
+        found = self._values_of(self.located(action, what).action, what)
+        named = {name: plain_values(self.columns[name], found[name]) for name in sorted(found)}
+        return named if self.set.several else {name: value for name, (value,) in named.items()}
 
     def labels(self, feature: str) -> pd.Index:
         """Name a table's actions by their values and labels, or by position if one is an array."""
@@ -179,6 +191,25 @@ class EncodedActions:
         if len(encoded) > 1 and len({len(values) for values in encoded.values()}) > 1:
             raise DataError("The candidates' columns differ in length. Give one entry a candidate.")
         return encoded
+
+    def _by_column(self, action: Any, what: str) -> Any:
+        if not isinstance(action, Mapping | pd.Series):
+            values = action if len(self.columns) > 1 and isinstance(action, tuple) else (action,)
+            action = dict(zip(self.columns, values, strict=False))
+        if set(action.keys()) != self.columns.keys():
+            raise DataError(
+                f"The action {show(dict(action))} in {what} must have a value for each of "
+                f"{list(self.columns)}, and for nothing else."
+            )
+        return action
+
+    def _values_of(self, action: Any, what: str) -> dict[str, np.ndarray]:
+        """Encode an action by column, with a leading axis of its rows."""
+        action, several = self._by_column(action, what), self.set.several
+        return {
+            name: encode(column, action[name] if several else [action[name]], what)
+            for name, column in self.columns.items()
+        }
 
     def _table_row(self, index: Any, context: np.ndarray) -> np.ndarray:
         row = context.copy()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pmbandit.actions import Choice
 from pmbandit.bandit import Bandit
-from pmbandit.errors import ConstraintWarning, DataWarning, ModelWarning
+from pmbandit.errors import ConstraintWarning, DataError, DataWarning, ModelWarning
 from pmbandit.evaluation.environments.kinds import draw_truth, with_outcomes
 from pmbandit.evaluation.environments.sources import ContextTable, for_trial
 from pmbandit.evaluation.simulation.arguments import read_history
@@ -26,6 +26,7 @@ from pmbandit.rows.reader import to_frame
 
 _SHARED_DRAWS = 200
 """A larger batch shares this many posterior draws."""
+_TIME = "time of the outcome"
 _LAUNCH = datetime(2030, 1, 7, tzinfo=UTC)
 
 
@@ -61,8 +62,9 @@ class Rehearsal:
             for category in (ModelWarning, DataWarning, ConstraintWarning):  # The statuses tell.
                 warnings.simplefilter("ignore", category)
             for period in range(1, self.periods + 1):
-                regret += self._play_period(bandit, world, rng)
+                regret += self._play_period(bandit, world, now, rng)
                 now = _LAUNCH + period * self.interval
+                world.tell_what_has_come(bandit, now)
                 experiment = bandit._experiment()
                 check = bandit._watch.current(experiment)
                 judge = Judge.of(experiment, check, self.baseline, margin=self.margin)
@@ -77,8 +79,10 @@ class Rehearsal:
             return self.model.layout.pack(for_trial(self.truth, rng))
         return draw_truth(self.model, read_history(self.model, self.options.get("history")), rng)[0]
 
-    def _play_period(self, bandit: Bandit, world: "_World", rng: np.random.Generator) -> float:
-        """Make a batch of decisions, tell their outcomes, and return their regret."""
+    def _play_period(
+        self, bandit: Bandit, world: "_World", now: datetime, rng: np.random.Generator
+    ) -> float:
+        """Make a batch of decisions, set their outcomes going, and return their regret."""
         contexts: Any = self.batch
         if self.contexts is not None:
             places = rng.integers(self.contexts.length, size=self.batch)
@@ -92,7 +96,7 @@ class Rehearsal:
                 for problem, decision in zip(problems, decisions, strict=True)
             ]
         )
-        bandit.tell_batch(decisions, world.outcomes(rows))
+        world.respond(bandit, np.array([decision.id for decision in decisions]), rows, now)
         earned = problems[0].row_rewards(world.thetas, rows)[0]
         return float(np.sum([world.best_reward(problem.row) for problem in problems] - earned))
 
@@ -106,11 +110,33 @@ class _World:
         problem = Problem(model, self.actions, {}, self.actions.blank, model.reward)
         self._report = Report(problem, self.thetas, constraints=experiment.constraints)
         self._best_rewards: dict[bytes, float] = {}
+        self._awaited: list[pd.DataFrame] = []
+        """Outcomes that come in a later step of their deadline, each with its id and time."""
 
-    def outcomes(self, rows: np.ndarray) -> pd.DataFrame:
-        model = self._experiment.model
-        frame = to_frame(model.schema, with_outcomes(model, self.thetas[0], rows, self._rng))
-        return frame[[c.name for c in model.schema.flat_columns if c.is_outcome]]
+    def respond(self, bandit: Bandit, ids: np.ndarray, rows: np.ndarray, now: datetime) -> None:
+        """Draw some decisions' outcomes, and tell those that no step of a deadline delays."""
+        model, hazards = self._experiment.model, self._experiment.state.counting.hazards
+        if len(hazards) > 1:
+            raise DataError("A plan can time outcomes by the steps of only one deadline.")
+        rows = hazards[0].at_each_step(rows) if hazards else rows
+        rows = with_outcomes(model, self.thetas[0], rows, self._rng)
+        if hazards:
+            rows, steps = hazards[0].first_outcomes(rows)
+        frame = to_frame(model.schema, rows)
+        frame = frame[[c.name for c in model.schema.flat_columns if c.is_outcome]]
+        for wait in hazards[0].waits if hazards else ():
+            seconds = (steps[:, wait.place] - 0.5) * hazards[0].steps.seconds
+            times = now + pd.to_timedelta(seconds, unit="s")
+            table = frame.pop(wait.column.name).to_frame().assign(id=ids, **{_TIME: times})
+            self._awaited.append(table[(rows[:, wait.column.span] != wait.default).any(axis=1)])
+        if not frame.columns.empty:
+            bandit.tell_batch(ids, frame)
+
+    def tell_what_has_come(self, bandit: Bandit, now: datetime) -> None:
+        if self._awaited:
+            table = pd.concat(self._awaited, ignore_index=True)
+            bandit.tell_table(table[table[_TIME] <= now], at=_TIME)
+            self._awaited = [table[table[_TIME] > now]]
 
     def best_reward(self, context: np.ndarray) -> float:
         """Return the reward of the best action that truly keeps the constraints."""

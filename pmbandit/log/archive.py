@@ -21,7 +21,8 @@ def line_types(width: int, outcomes: int) -> tuple[np.dtype, np.dtype]:
     common = [("arrival", "i8"), ("time", "f8"), ("rows", "f8", (width,))]
     own = [("id", "i8"), ("suggested", "f8", (width,)), ("told", "f8", (outcomes,))]
     own += [("value", "f8"), ("propensity", "f8"), ("position", "i4"), ("set", "i4")]
-    own += [("status", "i1"), ("is_doubtful", "?")]
+    own += [("token", "u4"), ("status", "i1")]
+    own += [("is_doubtful", "?"), ("is_fallback", "?"), ("is_redated", "?")]
     return np.dtype(common + own, align=True), np.dtype([*common, ("is_history", "?")], align=True)
 
 
@@ -58,6 +59,8 @@ class Archive(NamedTuple):
             bool(first["is_doubtful"]),
             None if math.isnan(propensity) else propensity,
             float(first["time"]),
+            is_fallback=bool(first["is_fallback"]),
+            token=int(first["token"]),
         )
 
     def progress(self, decision: int) -> Progress:
@@ -99,15 +102,15 @@ def new_lines(kind: np.dtype, ids: Sequence[int], asked: Sequence[Asked]) -> np.
     lines = np.zeros(sum(sizes), kind)
     if not asked:
         return lines
-    rows, _, _, positions, _, values, doubts, propensities, times, _ = zip(*asked, strict=True)
-    fields = {"id": ids, "time": times, "value": values, "is_doubtful": doubts}
-    for name, each in (fields | {"propensity": np.array(propensities, float)}).items():
-        lines[name] = np.repeat(each, sizes)
-    lines["rows"] = lines["suggested"] = np.concatenate(rows)
+    fields = dict(zip(Asked._fields, zip(*asked, strict=True), strict=True))
+    lines["id"] = np.repeat(ids, sizes)
+    for name in ("time", "value", "propensity", "token", "is_doubtful", "is_fallback"):
+        lines[name] = np.array(fields[name], kind[name]).repeat(sizes)
+    lines["rows"] = lines["suggested"] = np.concatenate(fields["rows"])
     lines["arrival"], lines["told"] = NONE, math.inf
     lines["position"] = [
         place
-        for position, size in zip(positions, sizes, strict=True)
+        for position, size in zip(fields["position"], sizes, strict=True)
         for place in (
             position
             if isinstance(position, np.ndarray)

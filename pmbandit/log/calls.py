@@ -1,51 +1,27 @@
 """Turn a bandit's calls into events."""
 
+import math
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, time
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from pmbandit.actions import Choice
-from pmbandit.decision import Decision, ReadOnly
+from pmbandit.decision import Decision
 from pmbandit.errors import DataError
-from pmbandit.log.events import Asked, Observed, Reported
-from pmbandit.log.ledger import Log, apply
+from pmbandit.log.clock import shown
+from pmbandit.log.events import Observed, Reported
+from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
-from pmbandit.problem import Problem
+from pmbandit.rows.keys import key_text, local_text
 from pmbandit.rows.outcomes import with_outcome
-from pmbandit.samplers.protocol import Draw
+from pmbandit.rows.times import read_time
 from pmbandit.tuples import packed
 
 _CELLS = 100_000
 """The most values in one event, far below SQLite's limit on the length of a text."""
-
-
-def asked(
-    problem: Problem, number: int, now: float, selection: tuple[Choice, Draw, float, Any, Any, Any]
-) -> tuple[Asked, Decision]:
-    """Return a choice as the log holds it, and as the user gets it."""
-    model, actions, context, row, _ = problem
-    choice, (theta, diagnostics, _), value, doubt, chance, chances = selection
-    action, index = choice
-    rows = actions.rows(choice, row)
-    held = rows, row, actions.set, index, theta, value, bool(doubt), chance, now, chances
-    decision = object.__new__(Decision)  # A frozen dataclass's own __init__ is three times as slow.
-    fields = {
-        "id": number,
-        "action": ReadOnly(action),
-        "context": context,
-        "index": index,
-        "theta": ReadOnly(model.layout.values(theta)),
-        "value": value,
-        "diagnostics": ReadOnly(diagnostics),
-        "propensity": chance,
-        "propensities": chances,
-    }
-    object.__setattr__(decision, "__dict__", fields)
-    return packed(Asked, held), decision
+_SLACK = 60.0
+"""An outcome's time may be off by less than so many seconds, as when it is cut to the minute."""
 
 
 def decision_id(log: Log, decision: Any) -> int:
@@ -56,17 +32,21 @@ def decision_id(log: Log, decision: Any) -> int:
     if type(number) is not int or not 0 <= number < log.decisions:
         raise DataError(
             f"There is no decision {number!r}: this bandit has made {log.decisions}, with ids "
-            "from 0. Pass what ask() returned, or use observe() for other rows."
+            "from 0. Pass what ask() or recall(key=) returned, or use observe() for other rows."
         )
-    if isinstance(decision, Decision) and decision.value != log.decision(number).value:
-        raise DataError(
-            f"Decision {number} was made by another bandit. Tell that one, or give this one the "
-            "whole row with observe()."
-        )
+    if isinstance(decision, Decision):
+        own = log.decision(number)
+        if decision._token != own.token or decision.value != own.value:
+            raise DataError(
+                f"Decision {number} was made by another bandit. Tell that one, or give this one "
+                "the whole row with observe()."
+            )
     return number
 
 
-def told(model: CompiledModel, log: Log, decision: Any, outcome: Any, now: float) -> Reported:
+def told(
+    model: CompiledModel, log: Log, decision: Any, outcome: Any, at: Any, now: float
+) -> Reported:
     number = decision_id(log, decision)
     progress, several = log.progress(number), log.decision(number).actions.several
     if progress.status in ("told", "closed"):
@@ -79,21 +59,44 @@ def told(model: CompiledModel, log: Log, decision: Any, outcome: Any, now: float
         return Reported("close", number, now)
     own = rows if log.schema is model.schema else rows[~log.is_foreign(model.schema, rows)]
     model.rows.check_indices(own, "this decision")
-    return packed(Reported, ("tell", number, now, rows))
+    times = None
+    if at is not None and not math.isnan(time := read_time(at)):
+        require_timely(log.lines([number]), np.full(len(rows), time), now)
+        is_new = (np.isnan(progress.rows) & ~np.isnan(rows))[:, log.schema.outcome_starts]
+        times = np.where(is_new, time, math.nan)
+    return packed(Reported, ("tell", number, now, rows, times))
+
+
+def require_timely(lines: np.ndarray, times: np.ndarray, now: float) -> None:
+    """Refuse a time for a line's outcome that is before its decision, or in the future."""
+    for place in np.flatnonzero(times >= now + _SLACK)[:1]:
+        raise DataError(
+            f"The outcome of decision {lines['id'][place]} is dated {shown(times[place])}, but it "
+            f"is now only {shown(now)}. Check the time's zone, and the clock."
+        )
+    is_dated = ~lines["is_redated"] & (lines["time"] < now + _SLACK)
+    for place in np.flatnonzero(is_dated & (times <= lines["time"] - _SLACK))[:1]:
+        raise DataError(
+            f"The outcome of decision {lines['id'][place]} is dated {shown(times[place])}, before "
+            f"the decision was made at {shown(lines['time'][place])}. Check the time's zone, and "
+            "leave out what happened before the decision."
+        )
 
 
 def told_in_turn(
-    model: CompiledModel, log: Log, pairs: Iterable[Any], now: float
+    model: CompiledModel, log: Log, entries: Iterable[tuple[Any, Any, Any]], now: float
 ) -> list[Reported]:
-    events = []
-    for position, (decision, outcome) in enumerate(pairs):
+    """Return the events for some decisions, outcomes and times. Each may build on those before."""
+    start, events = log.mark(), []
+    for position, (decision, outcome, at) in enumerate(entries):
         try:
-            events.append(told(model, log, decision, outcome, now))
+            events.append(told(model, log, decision, outcome, at, now))
         except DataError as error:
             raise DataError(
                 f"Entry {position} of the batch was refused, so none was kept. {error}"
             ) from None
-        log = apply(log, events[-1])
+        log.append(events[-1])
+    log.roll_back(start)
     return events
 
 
@@ -112,7 +115,9 @@ def observed(kind: Literal["history", "observe"], rows: np.ndarray, now: float) 
 
 def restated(log: Log, key: Any, rows: np.ndarray, now: float) -> list[Observed]:
     """Return the events that give a key these rows, or none if it has them."""
-    name = _key_text(key)
+    name = key_text(key)
+    if name not in log.keyed and local_text(key) in log.keyed:  # A local midnight finds its day.
+        name = local_text(key)
     if np.array_equal(
         log.keyed[name].rows if name in log.keyed else rows[:0], rows, equal_nan=True
     ):
@@ -122,13 +127,3 @@ def restated(log: Log, key: Any, rows: np.ndarray, now: float) -> list[Observed]
         Observed("observe", first, now, name),
         *(Observed("extend", r, now, name) for r in others),
     ]
-
-
-def _key_text(key: Any) -> str:
-    """Spell a key so that a day is the same one as text, as a date and as a timestamp."""
-    key = pd.Timestamp(key) if isinstance(key, np.datetime64) else key
-    if isinstance(key, datetime) and key is not pd.NaT and key.time() == time():
-        key = key.date()
-    if not isinstance(key, str | int | np.integer | date | pd.Period) or key is pd.NaT or key == "":
-        raise DataError(f"key must be text, a whole number or a date, not {key!r}.")
-    return str(key)

@@ -1,5 +1,6 @@
 """What can happen in an experiment. Times are in seconds since 1970."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class Asked(NamedTuple):
     time: float
     chances: np.ndarray | None = None
     """Of every row of the table. Like θ, they may be only in a store."""
+    key: str | None = None
+    """The user's name for it, which no other decision has. It too may be only in a store."""
+    is_fallback: bool = False
+    token: int = 0
+    """Random bits of the call that made it, which tell it from another bandit's decision."""
 
     # As the `Progress` of a decision of which nothing has been reported:
     status, arrival, told, place, previous = "pending", None, None, -1, None  # type: ignore[misc]
@@ -40,6 +46,8 @@ class Reported(NamedTuple):
     decision: int
     time: float
     rows: Any = None
+    times: np.ndarray | None = None
+    """By row and outcome, when it came, or NaN where the user did not say."""
 
 
 class Observed(NamedTuple):
@@ -54,7 +62,27 @@ class Observed(NamedTuple):
     key: str | None = None
 
 
-Event = Asked | Reported | Observed
+class Configured(NamedTuple):
+    """The experiment's settings from now on, as JSON values."""
+
+    settings: Mapping[str, Any]
+    time: float
+
+
+class Redated(NamedTuple):
+    """Earlier events with times from `start` to `end` were dated by a clock that had leapt ahead.
+
+    They truly came between `earlier` and `time`. Outcomes take the first of those and all else the
+    second, so that no outcome is made late.
+    """
+
+    start: float
+    end: float
+    earlier: float
+    time: float
+
+
+Event = Asked | Reported | Observed | Configured | Redated
 
 
 class Progress(NamedTuple):
@@ -66,7 +94,10 @@ class Progress(NamedTuple):
     arrival: int | None
     """The place of the update that brought the first outcome."""
     told: tuple[float, ...] | None
-    """When each outcome of each row was first told, or infinity. A retraction leaves it."""
+    """When each outcome of each row came, or else was first told; or infinity.
+
+    A retraction leaves it.
+    """
     place: int
     previous: "Progress | Asked | None"
 
@@ -77,3 +108,6 @@ class Keyed(NamedTuple):
     rows: np.ndarray
     time: float
     arrival: int
+    place: int = -1
+    """Of the update that gave it these rows."""
+    previous: "Keyed | None" = None

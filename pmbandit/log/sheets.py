@@ -7,7 +7,7 @@ import numpy as np
 
 from pmbandit.errors import DataError
 from pmbandit.log.archive import NONE, action_cells, places_of
-from pmbandit.log.calls import decision_id
+from pmbandit.log.calls import require_timely
 from pmbandit.log.events import STATUSES, Reported
 from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
@@ -20,41 +20,83 @@ _CLOSED = STATUSES.index("closed")
 
 
 def told_by_sheet(
-    model: CompiledModel, log: Log, sheet: Sheet, now: float, *, correct: bool
+    model: CompiledModel,
+    log: Log,
+    sheet: Sheet,
+    ids: np.ndarray,
+    now: float,
+    *,
+    correct: bool,
+    override: bool,
 ) -> list[Reported]:
     """Return an event for each decision of which the sheet says something new."""
-    schema, ids = log.schema, np.array([decision_id(log, each) for each in sheet.ids], dtype=int)
-    numbers = np.unique(ids).tolist()
-    lines = log.lines(numbers)
+    schema, lines = log.schema, log.lines(np.unique(ids).tolist())
     places, held = _places(sheet, ids, lines), lines["rows"]
-    given = _gathered(schema, sheet.rows(schema, held[places]), places, lines)
+    cells = sheet.rows(schema, held[places])
+    given = _gathered(schema, cells, places, lines)
     if sheet.slots is None:
         _require_order(schema, log, lines, given)
 
     is_added = ~np.isnan(given) & np.isnan(held)
     is_changed = ~np.isnan(given) & ~np.isnan(held) & ~_is_close(schema, given, held)
-    rows, events = np.where(is_added | is_changed, given, held), []
-    for number in np.unique(lines["id"][(is_added | is_changed).any(axis=1)]).tolist():
+    is_new = is_added | is_changed
+    times = _times(schema, sheet, cells, places, lines, now)
+    # Of a value that is told again, the earliest time stands.
+    is_retimed = (times != lines["told"]) if correct else (times < lines["told"])
+    times[~(is_new[:, schema.outcome_starts] | is_retimed)] = math.nan
+
+    rows, events = np.where(is_new, given, held), []
+    is_news = is_new.any(axis=1) | ~np.isnan(times).all(axis=1)
+    for number in np.unique(lines["id"][is_news]).tolist():
         own = places_of(lines, [number])
         first, is_action = lines[own[0]], action_cells(schema, log.decision(number).actions.names)
         is_closed = first["status"] == _CLOSED
+        if (is_other := is_changed[own] & is_action).any() and not override:
+            raise DataError(
+                f"{_difference(schema, number, is_other, held[own], rows[own])} If that action "
+                "was really taken, pass override=True. If not, check that the sheet is this "
+                "experiment's, and that no column was sorted by itself."
+            )
         is_free = is_action & (held[own] == lines["suggested"][own]) & (first["arrival"] == NONE)
         is_barred = (is_changed[own] & ~is_free) | (is_added[own] & is_closed)
         if is_barred.any() and not correct:
-            row, cell = np.argwhere(is_barred)[0]
-            name, before, after = _cell(schema, cell, held[own[row]], rows[own[row]])
-            was = "was closed without a value" if before is None else f"has {before!r}"
             raise DataError(
-                f"Decision {number} {was} for {name!r}, and the sheet has {after!r}. Nothing was "
-                "kept. If the sheet is right, pass correct=True. If not, check its ids and cells."
+                f"{_difference(schema, number, is_barred, held[own], rows[own])} If the sheet is "
+                "right, pass correct=True. If not, check its ids and cells."
             )
         has_outcome = ~np.isnan(rows[own][:, schema.is_outcome]).all(axis=1)
         check_complete(schema, rows[own][has_outcome], f"decision {number}")
-        events.append(Reported("tell", number, now, rows[own]))
+        own_times = None if np.isnan(times[own]).all() else times[own]
+        events.append(Reported("tell", number, now, rows[own], own_times))
         if is_closed and np.isnan(rows[own][:, schema.is_outcome]).any():
             events.append(Reported("close", number, now))
     model.rows.check_indices(rows[~log.is_foreign(model.schema, rows)], "the sheet's decisions")
     return events
+
+
+def _difference(
+    schema: Schema, number: int, differs: np.ndarray, held: np.ndarray, given: np.ndarray
+) -> str:
+    row, cell = np.argwhere(differs)[0]
+    name, before, after = _cell(schema, cell, held[row], given[row])
+    was = "was closed without a value" if before is None else f"has {before!r}"
+    return f"Decision {number} {was} for {name!r}, and the sheet has {after!r}. Nothing was kept."
+
+
+def _times(
+    schema: Schema,
+    sheet: Sheet,
+    cells: np.ndarray,
+    places: np.ndarray,
+    lines: np.ndarray,
+    now: float,
+) -> np.ndarray:
+    """Return by line and outcome the earliest time that the sheet gives, or NaN."""
+    given = np.where(np.isnan(cells[:, schema.outcome_starts]), math.nan, sheet.times[:, None])
+    require_timely(lines[places], np.fmin.reduce(given, axis=1), now)  # A row has one time.
+    times = np.full(lines["told"].shape, math.nan)
+    np.fmin.at(times, places, given)
+    return times
 
 
 def _places(sheet: Sheet, ids: np.ndarray, lines: np.ndarray) -> np.ndarray:

@@ -33,10 +33,12 @@ class RoundReader:
             self._context = context
         return self._problem
 
-    def rows(self, observation: Observation) -> np.ndarray:
-        """Return an observation as checked rows."""
+    def rows(self, observation: Observation, asked: np.ndarray | None = None) -> np.ndarray:
+        """Return an observation as checked rows. `asked` is those of its decision, if known."""
         actions, action, index, context, outcome = observation
-        rows = self.problem(actions, context).rows(Choice(action, index))
+        rows = (
+            self.problem(actions, context).rows(Choice(action, index)) if asked is None else asked
+        )
         if len(outcome) > 1:
             outcome = self._known(outcome) or outcome  # With no known name, let it be refused.
         rows = with_outcome(self.model.schema, rows, outcome, several=actions.several)

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from pmbandit import rules
 from pmbandit.actions import ActionSet, Choice, maximize
+from pmbandit.core import Core
 from pmbandit.errors import DataError
 from pmbandit.log import calls
-from pmbandit.log.counting import Counting
 from pmbandit.log.deadline import Deadline
-from pmbandit.log.events import Asked, Observed, Reported
-from pmbandit.log.ledger import Log, apply
+from pmbandit.log.events import Asked, Event, Observed, Reported
+from pmbandit.log.ledger import Log, Mark
+from pmbandit.log.stores.memory import MemoryStore
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.protocol import require_optimizer
@@ -24,15 +24,12 @@ from pmbandit.options import require_duration
 from pmbandit.policies.protocol import Observation, Player, Setting
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
-from pmbandit.rules.agent import Agent
-from pmbandit.rules.outlook import Batch
 from pmbandit.rules.safety.caution import Caution
 from pmbandit.rules.safety.constraints import Constraint
 from pmbandit.rules.safety.limits import Limits
-from pmbandit.samplers.drift.ages import read_span
 from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.protocol import Sampler
-from pmbandit.state import State
+from pmbandit.settings import Settings, Setup
 
 _ADVICE_DRAWS = 400
 
@@ -70,43 +67,43 @@ class RulePolicy(ModelPolicy):
     caution: float | Caution | None = None
     floor: Any = None
     propensities: bool | int = False
+    fallback: Any = "safest"
 
     def __post_init__(self) -> None:
-        self._agent(None)  # To refuse bad options at once.
-        self._seconds()
+        self.seconds()  # To refuse bad options at once.
         super().__post_init__()
 
     def __call__(self, setting: Setting, rng: np.random.Generator, /) -> Player:
-        model, span = self._model_in(setting), read_span(self.window, self.half_life)
-        state = State.of(
-            Posterior.of(model, self.sampler, span), Counting(model, self.deadline, span)
-        )
-        agent = self._agent(setting)
-        return AgentPlayer(agent, state, setting, self._seconds(), rng)
+        model, settings = self._model_in(setting), self._settings(setting.constraints)
+        optimizer = self.optimizer or setting.optimizer
+        setup = Setup.of(settings, model, None, optimizer, setting.horizon)
+        prior = Posterior.of(model, self.sampler, settings.span)
+        core = Core(Log(model.schema), _Forgetful(model), setup, prior, rng)
+        return AgentPlayer(core, setting, self.seconds())
 
-    def _seconds(self) -> float:
+    def seconds(self) -> float:
         """Return the time from one round to the next."""
-        span = read_span(self.window, self.half_life)
+        settings = self._settings(())
         if self.interval is not None:
             return require_duration("interval", self.interval)
-        if self.deadline or (span and span.is_time):
+        if settings.deadline or (settings.span and settings.span.is_time):
             raise DataError(
                 "A simulation has rounds, and no clock. Give the policy the time between decisions "
                 "too, as in interval='10min'."
             )
         return 1.0
 
-    def _agent(self, setting: Setting | None) -> Agent:
-        return Agent(
-            self._rule(),
-            self.optimizer or (setting.optimizer if setting else None),
-            constraints=setting.constraints
-            if setting and self.constraints is None
-            else self.constraints,
+    def _settings(self, inherited: Sequence[Constraint]) -> Settings:
+        return Settings(
+            rule=self._rule(),
+            deadline=self.deadline,
+            window=self.window,
+            half_life=self.half_life,
+            constraints=inherited if self.constraints is None else self.constraints,
             caution=self.caution,
             floor=self.floor,
             propensities=self.propensities,
-            horizon=setting.horizon if setting else None,
+            fallback=self.fallback,
         )
 
     def _rule(self) -> Any:
@@ -123,6 +120,9 @@ class WithRule(RulePolicy):
         As for `Bandit`.
     constraints
         The default is the simulation's, and ``[]`` ignores them.
+    fallback
+        As for `Bandit`, but ``"safest"`` by default, so that every round is played. With None, a
+        trial fails where no action meets the constraints.
     interval
         The time from one round to the next, such as ``"10min"``, where those options need a clock.
     model, reward, optimizer
@@ -162,103 +162,88 @@ class BayesUCB(RulePolicy):
         return rules.BayesUCB(draws=self.draws, quantile=self.quantile)
 
 
-class AgentPlayer:
-    """A `Bandit` without its checks on users' input. Plain Thompson sampling needs no log."""
+class _Forgetful(MemoryStore):
+    """Nobody looks up a simulated decision, so its draw and its action set are not kept."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        state: State,
-        setting: Setting,
-        interval: float,
-        rng: np.random.Generator,
-    ) -> None:
+    def held(self, event: Event) -> Event:
+        if isinstance(event, Asked):
+            return event._replace(actions=None, theta=None, chances=None)
+        return event
+
+
+class AgentPlayer:
+    """The core of a `Bandit`, with rounds for a clock."""
+
+    def __init__(self, core: Core, setting: Setting, interval: float) -> None:
         self.doubts: list[str] = []
         self.propensities: list[float] = []
-        self._agent, self._reader, self._rng = agent, RoundReader(state.posterior.model), rng
-        self._is_checked = False
-        self._interval, self._round, self._pending = interval, 0, dict[int, tuple[int, Any]]()
+        self.fallbacks: list[bool] = []
+        self._core, self._interval = core, interval
+        self._reader = RoundReader(core.state.posterior.model)
+        self._pending: dict[int, tuple[int, Any]] = {}
         """From the id of each awaited action to its decision's, and the action."""
-        history = calls.observed("history", self._reader.history(setting.history), 0.0)
-        state = state.learnt(reduce(apply, history, state.log), 0.0, rng)
-        is_plain = type(agent.rule) is rules.Thompson and state.counting.is_plain
-        self._posterior, self._state = state.posterior, None if is_plain else state
+        self._before_choice: Mark | None = None
         self._advice: Pool | None = None
+        history = calls.observed("history", self._reader.history(setting.history), 0.0)
+        core.record(lambda *_: history, lambda: 0.0)
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
-        problem, number, log, batch = (
-            self._reader.problem(actions, context),
-            self._round,
-            None,
-            None,
-        )
-        if not self._is_checked:
-            self._agent.check(problem.actions)
-            self._is_checked = True
-        if state := self._state:
-            log, now = state.log, number * self._interval
-            if state.counting.is_timed:
-                state = self._learnt(state, log, now)
-                batch = Batch(number, state.counted.first_waiting if state.counting.waits else None)
-        self._posterior, made = self._agent.decide(
-            self._posterior, problem, number, self._rng, log, batch
-        )
-        choice, _, value, doubt, propensity, _ = made
-        self._round += 1
-        if state:
-            rows = problem.rows(choice)
-            if state.counting.waits:
-                state.counting.defaulted(rows.copy())
-            event = Asked(rows, problem.row, None, None, None, value, bool(doubt), propensity, now)
-            self._state = state._replace(log=apply(state.log, event))
-            self._pending[id(choice.action)] = number, choice.action
-        if doubt:
-            self.doubts.append(doubt)
-        if propensity is not None:
-            self.propensities.append(propensity)
-        return choice
+        problem, state = self._reader.problem(actions, context), self._core.state
+        if self._before_choice is None:
+            state.setup.agent.check(problem.actions)
+        self._before_choice, number = state.committed, state.log.decisions
+        made: Any = self._core.decide([problem], number * self._interval)
+        (selection,) = made.selections
+        self._pending[id(selection.choice.action)] = number, selection.choice.action
+        if selection.doubt:
+            self.doubts.append(selection.doubt)
+        if selection.propensity is not None:
+            self.propensities.append(selection.propensity)
+        if state.setup.agent.constraints:
+            self.fallbacks.append(selection.is_fallback)
+        return selection.choice
 
     def learn(self, observation: Observation, /) -> None:
-        rows, state = self._reader.rows(observation), self._state
-        if state is None:
-            self._posterior = self._posterior.conditioned(rows, self._rng)
-            return
-        now, found = (
-            (self._round - 1) * self._interval,
-            self._pending.pop(id(observation.action), None),
-        )
-        event = Reported("tell", found[0], now, rows) if found else Observed("observe", rows, now)
-        self._learnt(state, apply(state.log, event), now)
+        self.learn_delayed(observation, None)
+
+    def learn_delayed(self, observation: Observation, delay: float | None, /) -> None:
+        """Take in an outcome that came so many rounds after its decision, as ``at=`` says."""
+        state, now = self._core.state, self._now()
+        found = self._pending.pop(id(observation.action), None)
+        if found is None:
+            event: Event = Observed("observe", self._reader.rows(observation), now)
+        else:
+            rows = self._reader.rows(observation, state.log.decision(found[0]).rows)
+            event = Reported("tell", found[0], now, rows)
+            if delay is not None and state.counting.waits:
+                shape = len(rows), len(state.log.schema.outcomes)
+                event = event._replace(times=np.full(shape, (found[0] + delay) * self._interval))
+        self._core.record(lambda *_: [event], self._now)
 
     def close_latest(self) -> None:
         """Note that the latest choice revealed nothing, as ``tell(decision, {})`` does."""
-        if state := self._state:
-            number, _ = self._pending.popitem()[1]
-            event = Reported("close", number, number * self._interval)
-            self._learnt(state, apply(state.log, event), event.time)
+        number, _ = self._pending.popitem()[1]
+        self._core.record(lambda _, now: [Reported("close", number, now)], self._now)
 
     def withdraw(self) -> None:
         """Forget the latest choice, which a replay could not play."""
-        self._round -= 1
-        if state := self._state:
-            self._state = state._replace(log=state.log._replace(decisions=self._round))
-            self._pending.popitem()
-
-    def _learnt(self, state: State, log: Log, now: float) -> State:
-        self._state = state._replace(posterior=self._posterior).learnt(log, now, self._rng)
-        self._posterior = self._state.posterior
-        return self._state
+        self._core.roll_back(self._before_choice)
+        self._pending.popitem()
 
     def recommend(
         self, actions: ActionSet, context: Mapping[str, Any], rng: np.random.Generator, /
     ) -> Choice:
         """Return the action with the best posterior mean, and leave later choices as they were."""
-        problem, posterior = self._reader.problem(actions, context), self._posterior
-        _, pool = posterior._replace(pool=self._advice).pooled(_ADVICE_DRAWS, rng, self._round)
+        problem, state = self._reader.problem(actions, context), self._core.state
+        agent, posterior = state.setup.agent, state.posterior._replace(pool=self._advice)
+        _, pool = posterior.pooled(_ADVICE_DRAWS, rng, state.log.decisions)
         self._advice, picks = pool, pool.picks(_ADVICE_DRAWS, None)
         mean = Score(lambda rows: problem.picked_rewards(pool.thetas, picks, rows).mean(axis=0))
-        if constraints := self._agent.constraints:
-            return Limits(problem, constraints, pool.thetas[picks]).best(
-                mean, rng, self._agent.optimizer
-            )
-        return maximize(mean, actions, rng, self._agent.optimizer)[0]
+        if agent.constraints:
+            limits = Limits(problem, agent.constraints, pool.thetas[picks])
+            return limits.best(mean, rng, agent.optimizer)
+        return maximize(mean, actions, rng, agent.optimizer)[0]
+
+    def _now(self) -> float:
+        """Return the time of the latest round."""
+        return max(self._core.state.log.decisions - 1, 0) * self._interval

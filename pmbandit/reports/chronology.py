@@ -1,5 +1,6 @@
 """The rows that count, in the order in which their actions were taken."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.log.counting import Counting
+from pmbandit.log.steps import Hazard
 from pmbandit.reports.wording import day
 from pmbandit.rows.schema import Schema
 from pmbandit.state import State
@@ -31,12 +33,16 @@ class Chronology:
     came_sorted: np.ndarray
     """Whether each row's call was sorted by its outcomes, and so has been shuffled."""
     has_decisions: bool
+    is_complete: np.ndarray
+    """Whether each row is of a decision whose deadlines with steps have all passed."""
+    hazards: Sequence[Hazard]
 
     @classmethod
     def of(cls, state: State, now: float, counting: Counting | None = None) -> "Chronology":
         """Another `counting` reads the same log under other deadlines."""
         log, span = state.log, state.posterior.span
-        rows, _, stamps, _ = (counting or state.counting).everything(log, now)
+        counting = counting or state.counting
+        rows, _, stamps, _ = counting.everything(log, now)
         kept = np.arange(len(rows))
         if span is not None:  # Rows beyond one half-life are not meant to fit today's θ.
             kept = span._replace(is_half_life=False).kept(kept, stamps)
@@ -54,12 +60,33 @@ class Chronology:
         is_shuffled = came_sorted | (is_decision & (calls.max(initial=0) + 1 >= _FEWEST_UNITS))
         ranks = np.where(is_shuffled, shuffling_keys(len(rows)), 0)
         rows = rows[np.lexsort((ranks, calls))]
+        hazards, has_decisions = counting.hazards, bool(is_decision.any())
+        longest = max((wait.seconds for each in hazards for wait in each.waits), default=0)
+        is_complete = is_decision & (times + longest <= now)
         times = np.where(is_history, np.nan, times)
-        return cls(schema, rows, times, calls, came_sorted, bool(is_decision.any()))
+        return cls(schema, rows, times, calls, came_sorted, has_decisions, is_complete, hazards)
 
     def taken(self, index: np.ndarray | slice) -> "Chronology":
-        names = ("rows", "times", "calls", "came_sorted")
+        names = ("rows", "times", "calls", "came_sorted", "is_complete")
         return replace(self, **{name: getattr(self, name)[index] for name in names})
+
+    @cached_property
+    def whole_outcomes(self) -> np.ndarray:
+        """The rows, with each outcome that has steps kept only where it is a decision's final one.
+
+        That is in its last step, once its deadline has passed. Any sooner, a quick action would
+        seem to earn more than a slow one.
+        """
+        rows = self.rows.copy() if self.hazards else self.rows
+        for hazard in self.hazards:
+            step = hazard.steps.column.start
+            for wait in hazard.waits:
+                cells = rows[:, wait.column.span]
+                is_last = (cells != wait.default).any(axis=1)
+                is_last |= self.rows[:, step] == hazard.steps.numbers[-1]
+                cells[~(is_last & self.is_complete)] = np.nan
+            rows[:, step] = hazard.steps.numbers[0]
+        return rows
 
     @cached_property
     def days(self) -> np.ndarray:

@@ -11,9 +11,10 @@ from pmbandit.actions import best_value
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.log.archive import NONE, action_cells
-from pmbandit.log.deadline import Wait, statuses
+from pmbandit.log.deadline import statuses
 from pmbandit.log.events import Asked
-from pmbandit.log.ledger import Log
+from pmbandit.log.identity import codes_of
+from pmbandit.log.stores.protocol import Details
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.options import MOST_DRAWS, require_cells, require_count
@@ -21,31 +22,42 @@ from pmbandit.problem import Problem
 from pmbandit.reports.experiment import Experiment
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
-from pmbandit.rows.sheet import as_text, cell_name
+from pmbandit.rows.sheet import CODE, as_text, cell_name
+from pmbandit.state import State
 
 
 def decision_table(
-    log: Log, default_actions: tuple[str, ...], waits: Sequence[Wait], now: float, *, has_time: bool
+    state: State,
+    default_actions: tuple[str, ...],
+    keys: Mapping[int, str],
+    now: float,
+    *,
+    has_time: bool,
 ) -> pd.DataFrame:
     """Return a line for each decision; a choice of several rows has a line for each."""
+    log, counting = state.log, state.counting
     _, _, lines, _, sets = log.archived().archive
     rows, suggested = lines["rows"], lines["suggested"]
     chosen = action_cells(log.schema, [*default_actions, *(n for each in sets for n in each.names)])
     is_changed = chosen & ~np.isnan(suggested) & (rows != suggested)
     is_overridden = is_changed.any(axis=1)
-    table: dict[str, Any] = {
-        "status": statuses(lines, waits, now),
+    table: dict[str, Any] = {"key": [*map(keys.get, lines["id"].tolist())]} if keys else {}
+    table |= {
+        "status": statuses(lines, counting.waits, now),
         "index": pd.arrays.IntegerArray(
             lines["position"].astype(np.int64), (lines["position"] == NONE) | is_overridden
         ),
         "value": lines["value"],
         "doubtful": lines["is_doubtful"],
     }
+    if state.setup.settings.constraints or lines["is_fallback"].any():
+        table["fallback"] = lines["is_fallback"]
     if not np.isnan(lines["propensity"]).all():
         table["propensity"] = np.where(is_overridden, np.nan, lines["propensity"])
-    if has_time and len(lines):
+    if (has_time or counting.is_timed) and len(lines):
         table["time"] = pd.to_datetime(lines["time"], unit="s", utc=True).round("us")
-    for column in log.schema.flat_columns:
+    step_numbers = {hazard.steps.column.name for hazard in counting.hazards}
+    for column in (c for c in log.schema.flat_columns if c.name not in step_numbers):
         role = "outcome" if column.is_outcome else "action" if chosen[column.start] else "context"
         table[f"{role}_{column.name}"] = decode(column, rows)
     for column in (c for c in log.schema.flat_columns if chosen[c.start] and is_overridden.any()):
@@ -53,9 +65,10 @@ def decision_table(
     return pd.DataFrame(table).set_axis(pd.Index(lines["id"].copy(), name="id"))
 
 
-def decision_sheet(decisions: pd.DataFrame) -> pd.DataFrame:
-    """Return a table of decisions with one plain value in each cell."""
-    table = decisions.drop(columns=["index", "value", "doubtful", "propensity"], errors="ignore")
+def decision_sheet(decisions: pd.DataFrame, lines: np.ndarray) -> pd.DataFrame:
+    """Return the table of some lines' decisions with one plain value in each cell."""
+    left_out = ["index", "value", "doubtful", "fallback", "propensity"]
+    table = decisions.drop(columns=left_out, errors="ignore")
     table, sheet = table.reset_index(), dict[str, Any]()
     for name, cells in table.items():
         if name == "time":
@@ -68,12 +81,10 @@ def decision_sheet(decisions: pd.DataFrame) -> pd.DataFrame:
             sheet[name] = cells if pd.api.types.is_numeric_dtype(cells) else cells.map(as_text)
         if name == "id" and not cells.is_unique:
             sheet["slot"] = cells.groupby(cells).cumcount()
-    return pd.DataFrame(sheet)
+    return pd.DataFrame(sheet | {CODE: codes_of(lines)})
 
 
-def recalled(
-    schema: Schema, number: int, record: Asked, theta: Mapping[str, Any], chances: Any
-) -> Decision:
+def recalled(schema: Schema, number: int, record: Asked, details: Details) -> Decision:
     """Return a decision as tables show it, with labels. The log keeps no diagnostics."""
     action = {
         name: _values(schema.by_name[name], record.rows)
@@ -92,11 +103,14 @@ def recalled(
         ReadOnly(action),
         ReadOnly(context),
         record.position,
-        ReadOnly(theta),
+        ReadOnly(details.theta),
         record.value,
         ReadOnly(),
         record.propensity,
-        chances,
+        details.chances,
+        details.key,
+        record.is_fallback,
+        record.token,
     )
 
 

@@ -160,7 +160,7 @@ class Report:
 
     def is_open(self) -> np.ndarray:
         """Say which actions of a table no constraint with a probability rules out."""
-        sure = tuple(each for each in self.constraints if each.probability)
+        sure = tuple(each for each in self.constraints if not each.is_drawn)
         return (
             self._limits._replace(constraints=sure).shortfalls(self.problem.actions.examples) == 0
         )

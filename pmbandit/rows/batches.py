@@ -37,8 +37,10 @@ def read_contexts(schema: Schema, contexts: Any, filled: Collection[str] = ()) -
     return [{n: v for n, v in row.items() if n in known and v is not None} for row in rows]
 
 
-def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[Any, Any]]:
-    """Pair decisions with outcomes by position, unless an index suggests another pairing."""
+def read_outcomes(
+    schema: Schema, decisions: Any, outcomes: Any, at: Any
+) -> list[tuple[Any, Any, Any]]:
+    """Pair decisions with outcomes and times by position, unless an index suggests otherwise."""
     if isinstance(decisions, Mapping | pd.DataFrame):
         raise DataError("Give the decisions as a list of decisions or of ids, such as frame['id'].")
     if isinstance(outcomes, Mapping | pd.DataFrame):
@@ -50,17 +52,27 @@ def read_outcomes(schema: Schema, decisions: Any, outcomes: Any) -> list[tuple[A
         raise DataError(
             f"There are {len(told)} decisions and {len(values)} outcomes. Give one for each."
         )
+    is_one_time = isinstance(at, str) or not isinstance(at, Iterable)
+    times = [at] * len(told) if is_one_time else _listed(at, "at=")
+    if len(times) != len(told):
+        raise DataError(
+            f"There are {len(told)} decisions and {len(times)} times. Give one for each, or one "
+            "for all."
+        )
     ids = pd.Index([getattr(each, "id", each) for each in told], tupleize_cols=False)
-    for given in outcomes.values() if isinstance(outcomes, Mapping) else [outcomes]:
-        require_lined_up([decisions, given], "the decisions and outcomes")
+    for given in [*(outcomes.values() if isinstance(outcomes, Mapping) else [outcomes]), at]:
+        require_lined_up([decisions, given, at], "the decisions and outcomes")
         if _has_other_ids(row_index(given), ids):
             raise DataError(
                 "The index of the outcomes does not follow the decisions, so they could be paired "
                 "by label or by position. Put them in one order, or pass arrays."
             )
-    pairs = zip(told, values, blank_rows(list(told)), strict=True)
     return [
-        (each, value) for each, value, has_no_id in pairs if not (has_no_id and _is_blank(value))
+        (each, value, time)
+        for each, value, time, has_no_id in zip(
+            told, values, times, blank_rows(list(told)), strict=True
+        )
+        if not (has_no_id and _is_blank(value))
     ]
 
 

@@ -59,6 +59,16 @@ def decode(column: Column, rows: np.ndarray) -> Any:
     return values.astype(np.int64) if column.is_integer and not is_missing.any() else values.copy()
 
 
+def plain_values(column: Column, values: np.ndarray) -> list[Any]:
+    """Return a column's encoded values as JSON has them: labels, numbers, and None for NaN."""
+    is_missing = np.isnan(values)
+    if column.is_integer or column.labels:
+        values = np.where(is_missing, 0, values).astype(np.int64)
+    plain = np.array(column.labels, object)[values] if column.labels else values.astype(object)
+    plain[is_missing] = None
+    return plain.tolist()
+
+
 def as_array(column: Column, values: Any, where: str) -> np.ndarray:
     """Return a column as an array with a leading axis of rows, and its cells as they are."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

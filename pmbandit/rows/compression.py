@@ -125,70 +125,84 @@ def compressed(
     return found.table
 
 
-class _Cache:
-    """The compressed form of a list's first `count` batches, and room for one new row."""
+class RowBatches:
+    """Batches of rows in the order in which they came. They are appended, and never changed."""
 
     def __init__(self, schema: Schema) -> None:
-        self.schema, self.rows, self.count = schema, CompressedRows(schema), 0
-        self.last: Any = None
-        self.holder: Any = None
-        self.row = np.empty((1, schema.width))
-        arrays = [[np.ones(1), *(c.of(self.row) for c in block.columns)] for block in schema.blocks]
-        self.one_row = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
-
-    def catch_up(self, holder: "GrowingRows") -> None:
-        batches, length, count = holder.batches, holder.length, self.count
-        self.holder, self.count = None, sys.maxsize  # If this is interrupted, start again.
-        if count > length or (count and batches[count - 1] is not self.last):
-            self.rows, count = CompressedRows(self.schema), 0
-        for self.last in batches[count:length]:
-            self.rows.add(*self.last)
-        self.count, self.holder = length, holder
+        self.schema = schema
+        self.batches: list[tuple[np.ndarray, np.ndarray | None]] = []
+        """The arguments of each call of `CompressedRows.add`."""
+        self._compressed, self._count = CompressedRows(schema), 0
+        """The first `_count` batches."""
+        self._row = np.empty((1, schema.width))
+        arrays = [[np.ones(1), *(c.of(self._row) for c in b.columns)] for b in schema.blocks]
+        self._one_row = Table([*arrays, [np.ones(1)]], [0] * (len(arrays) + 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Cache, (self.schema,)
+        return RowBatches, (self.schema,), {"batches": self.batches}
+
+    def roll_back(self, length: int) -> None:
+        """Drop the batches after the first `length`."""
+        if self._count > length:
+            self._count = sys.maxsize
+        del self.batches[length:]
+
+    def table(self, length: int) -> Table:
+        """Return the first `length` batches, compressed."""
+        if (count := self._count) != length:
+            self._count = sys.maxsize  # If this is interrupted, start again.
+            if count > length:
+                self._compressed, count = CompressedRows(self.schema), 0
+            for batch in self.batches[count:length]:
+                self._compressed.add(*batch)
+            self._count = length
+        return self._compressed.table
+
+    def table_of(self, rows: np.ndarray, earlier: np.ndarray | None) -> Table:
+        """Return a table of some rows alone, which holds until the next call."""
+        if len(rows) != 1 or earlier is not None:
+            return compressed(self.schema, rows, earlier, potentials=False)
+        self._row[...] = rows
+        for number, block in enumerate(self.schema.blocks):
+            is_told = not math.isnan(rows.item(block.outcomes[0].start))
+            if is_told != self._one_row.counts[number]:
+                self._one_row.set_count(number, is_told)
+        return self._one_row
 
 
 class GrowingRows(NamedTuple):
-    """Every row so far, as a value. Successive ones share a list, as successive logs do."""
+    """Every row so far: a commit point in some `RowBatches`.
 
-    batches: list[tuple[np.ndarray, np.ndarray | None]]
-    """The arguments of each call of `CompressedRows.add`."""
+    Any batches after it are those of a call that failed, or that only looked ahead. `extended`
+    rolls them back, so it must be called on the latest point that is still in use.
+    """
+
+    source: RowBatches
     length: int
-    cache: _Cache
 
     @classmethod
     def empty(cls, schema: Schema) -> "GrowingRows":
-        return cls([], 0, _Cache(schema))
+        return cls(RowBatches(schema), 0)
 
     def extended(self, rows: np.ndarray, earlier: np.ndarray | None) -> "GrowingRows":
-        self.batches[self.length :] = [(rows, earlier)]
-        return packed(GrowingRows, (self.batches, self.length + 1, self.cache))
+        self.source.roll_back(self.length)
+        self.source.batches.append((rows, earlier))
+        return packed(GrowingRows, (self.source, self.length + 1))
 
     @property
     def table(self) -> Table:
-        cache = self.cache
-        if cache.holder is not self:
-            cache.catch_up(self)
-        return cache.rows.table
+        return self.source.table(self.length)
 
     def since(self, before: "GrowingRows") -> Table:
         """Return a table of the rows that came after those of `before`, as `change` does."""
-        if self.length == before.length + 1:
-            return self.change(*self.batches[before.length])
-        rows = CompressedRows(self.cache.schema, potentials=False)
-        for batch in self.batches[before.length : self.length]:
+        batches = self.source.batches[before.length : self.length]
+        if len(batches) == 1:
+            return self.change(*batches[0])
+        rows = CompressedRows(self.source.schema, potentials=False)
+        for batch in batches:
             rows.add(*batch)
         return rows.table
 
     def change(self, rows: np.ndarray, earlier: np.ndarray | None) -> Table:
         """Return a table of new rows alone, which holds until the next call."""
-        cache = self.cache
-        if len(rows) != 1 or earlier is not None:
-            return compressed(cache.schema, rows, earlier, potentials=False)
-        cache.row[...] = rows
-        for number, block in enumerate(cache.schema.blocks):
-            is_told = not math.isnan(rows.item(block.outcomes[0].start))
-            if is_told != cache.one_row.counts[number]:
-                cache.one_row.set_count(number, is_told)
-        return cache.one_row
+        return self.source.table_of(rows, earlier)

@@ -1,7 +1,7 @@
 """The one way in which a posterior and a problem become a choice."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from pmbandit.problem import Problem
 from pmbandit.rules.forecast import Memo
 from pmbandit.rules.guarded import from_set, from_table
 from pmbandit.rules.outlook import Batch, Outlook, ShippedRule
-from pmbandit.rules.safety.caution import as_caution
-from pmbandit.rules.safety.constraints import read_constraints
-from pmbandit.rules.safety.floor import floors_of, read_floor
+from pmbandit.rules.safety.caution import Caution
+from pmbandit.rules.safety.constraints import Constraints
+from pmbandit.rules.safety.fallback import check_fallback
+from pmbandit.rules.safety.floor import floors_of
 from pmbandit.samplers.protocol import Draw
+from pmbandit.tuples import packed
 
 PROPENSITY_DRAWS = 1000
 
@@ -32,45 +34,59 @@ class Thompson(ShippedRule):
         return outlook.maximize(outlook.draw())
 
 
-Selection = tuple[Choice, Draw, float, str | None, float | None, np.ndarray | None]
-"""A choice, the draw that is logged with it, its value under that, any doubt, its propensity, and
-the chance of every row of the table."""
+class Selection(NamedTuple):
+    choice: Choice
+    draw: Draw
+    """The one that is logged with it."""
+    value: float
+    """Of the choice, under that draw."""
+    doubt: str | None
+    propensity: float | None
+    chances: np.ndarray | None
+    """Of every row of the table."""
+    is_fallback: bool
+
+
+def read_rule(rule: Any) -> Any:
+    is_policy = type(rule).__module__.startswith("pmbandit.policies")
+    if rule is not None and (is_policy or isinstance(rule, type) or not callable(rule)):
+        raise DataError(
+            "rule must be a function (outlook, rng), or an instance from pb.rules such as "
+            f"pb.rules.Greedy(), not {rule!r}."
+        )
+    return Thompson() if rule is None else rule
+
+
+def read_repeats(propensities: Any, floor: Any) -> int:
+    """Read `propensities=` as a number of further runs. A floor turns them on by default."""
+    if propensities is None or isinstance(propensities, bool):
+        is_wanted = floor is not None if propensities is None else propensities
+        return PROPENSITY_DRAWS if is_wanted else 0
+    return require_count("propensities", propensities, 1, MOST_DRAWS)
 
 
 class Agent:
-    """A rule, with the options that surround it."""
+    """A rule, with the checked settings that surround it."""
 
     def __init__(
         self,
         rule: Any,
         optimizer: Optimizer | None,
         *,
-        constraints: Any = None,
-        caution: Any = None,
+        constraints: Constraints = (),
+        caution: Caution | None = None,
         floor: Any = None,
-        propensities: Any = False,
+        repeats: int = 0,
+        fallback: Any = None,
         horizon: int | None = None,
     ) -> None:
-        is_policy = type(rule).__module__.startswith("pmbandit.policies")
-        if rule is not None and (is_policy or isinstance(rule, type) or not callable(rule)):
-            raise DataError(
-                "rule must be a function (outlook, rng), or an instance from pb.rules such as "
-                f"pb.rules.Greedy(), not {rule!r}."
-            )
         require_optimizer(optimizer)
-        if not isinstance(propensities, bool):
-            require_count("propensities", propensities, 1, MOST_DRAWS)
-        self.rule = Thompson() if rule is None else rule
+        self.rule = rule = read_rule(rule)
         self.optimizer, self.horizon, self.memo = optimizer, horizon, Memo()
-        self.constraints, self.caution = read_constraints(constraints), as_caution(caution)
-        self.floor = read_floor(floor)
-        self.repeats = PROPENSITY_DRAWS if propensities is True else propensities
-        self.is_plain = type(self.rule) is Thompson and optimizer is None
-        needs = {
-            "floor=": floor is not None,
-            "caution=": self.caution,
-            "propensities=": self.repeats,
-        }
+        self.constraints, self.caution, self.floor = constraints, caution, floor
+        self.repeats, self.fallback = repeats, fallback
+        self.is_plain = type(rule) is Thompson and optimizer is None
+        needs = {"floor=": floor is not None, "caution=": caution, "propensities=": repeats}
         self._needs_table = next((option for option, is_set in needs.items() if is_set), None)
 
     def check(self, actions: EncodedActions) -> None:
@@ -79,6 +95,7 @@ class Agent:
             actions.require_table(self._needs_table)
         if self.floor is not None:
             floors_of(self.floor, actions, is_usual=True)
+        check_fallback(self.fallback, actions)
 
     def decide(
         self,
@@ -110,4 +127,5 @@ class Agent:
             draw = draw._replace(
                 diagnostics={**draw.diagnostics, "meets_constraints": outlook._is_safe}
             )
-        return outlook._posterior, (choice, draw, value, outlook._doubt, propensity, chances)
+        found = choice, draw, value, outlook._doubt, propensity, chances, not outlook._is_safe
+        return outlook._posterior, packed(Selection, found)

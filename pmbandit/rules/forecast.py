@@ -87,7 +87,7 @@ class Forecast:
     ) -> None:
         self._problem, self._thetas, self._picks, self._log = problem, thetas, picks, log
         self._arrivals, self._optimizer, self._memo = arrivals, optimizer, memo
-        actions = problem.actions
+        self._round, actions = log.decisions, problem.actions
         is_listed = actions.set.is_table and actions.count <= LARGEST_TABLE
         key = "candidates", actions.set, problem.row.tobytes()
         if limits:  # They change with every row and draw.
@@ -128,7 +128,7 @@ class Forecast:
         If the reward reads no context, there is one.
         """
         most = max(_LATER_CELLS // len(self._rows), _FEWEST_CONTEXTS)
-        contexts = contexts_seen(self._log, self._problem, most)
+        contexts = contexts_seen(self._log, self._round, self._problem, most)
         if not contexts:
             return self.rewards[:, None]
         is_filled = self._problem.actions.is_filled

@@ -11,8 +11,9 @@ from pmbandit.errors import ConstraintWarning, warn
 from pmbandit.problem import Problem
 from pmbandit.rules.outlook import Outlook, ShippedRule
 from pmbandit.rules.safety.caution import lower_bounds
+from pmbandit.rules.safety.fallback import is_safest, named_fallback, no_decision, warn_of_fallback
 from pmbandit.rules.safety.floor import floors_of
-from pmbandit.rules.safety.limits import Limits, warn_unsafe
+from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.safety.screen import Screen, narrowed
 
 Agent = Any
@@ -27,7 +28,7 @@ _FEW_REPEATS = 20
 def from_set(agent: Agent, outlook: Outlook) -> Choice:
     """Choose from a set that is not a table. The outlook's own searches keep to the limits."""
     limits = _limits(agent, outlook)
-    if any(constraint.probability is None for constraint in agent.constraints):
+    if any(constraint.is_drawn for constraint in agent.constraints):
         limits = limits._replace(theta=outlook._hold())
     outlook._limits = limits
     choice = outlook._choice()
@@ -41,8 +42,13 @@ def from_set(agent: Agent, outlook: Outlook) -> Choice:
             "was taken. Let the rule choose through outlook.maximize or outlook.forecast.",
             ConstraintWarning,
         )
-    else:
-        _note_unsafe(agent, outlook)
+        return choice
+    if not is_safest(agent.fallback):  # The search has ended at the safest.
+        named = named_fallback(agent.fallback, limits.problem.actions)
+        if named is None:
+            raise no_decision(agent.constraints, agent.fallback)
+        choice = named
+    _note_fallback(agent, outlook)
     return choice
 
 
@@ -52,9 +58,11 @@ def from_table(agent: Agent, outlook: Outlook) -> tuple[Choice, float | None, np
     screen, floors, others = _prepared(agent, outlook)
     theta = outlook._hold() if screen.drawn else None
     (mask,), (is_empty,) = screen.masks(np.atleast_2d(theta))
+    if not mask.any():
+        raise no_decision(agent.constraints, agent.fallback)
     choice, position = _run(outlook, problem, mask)
     if is_empty:
-        _note_unsafe(agent, outlook)
+        _note_fallback(agent, outlook)
 
     floors, chances = floors * mask, None
     if agent.is_plain and outlook._batch.shared:  # Its own draw is among the others.
@@ -75,9 +83,9 @@ def from_table(agent: Agent, outlook: Outlook) -> tuple[Choice, float | None, np
     return choice, min(float(chances[firsts == firsts[position]].sum()), 1.0), chances
 
 
-def _note_unsafe(agent: Agent, outlook: Outlook) -> None:
+def _note_fallback(agent: Agent, outlook: Outlook) -> None:
     outlook._is_safe = False
-    warn_unsafe(agent.constraints)
+    warn_of_fallback(agent.constraints, agent.fallback)
 
 
 def _limits(agent: Agent, outlook: Outlook) -> Limits:
@@ -106,7 +114,7 @@ def _prepared(agent: Agent, outlook: Outlook) -> tuple[Screen, np.ndarray, np.nd
         bounds = caution and lower_bounds(
             caution, problem.picked_rewards(pool.thetas, pool.picks(caution.draws, None))
         )
-        screen = Screen(_limits(agent, outlook), bounds, caution and caution.slack)
+        screen = Screen(_limits(agent, outlook), bounds, caution and caution.slack, agent.fallback)
         has_floor = agent.floor is not None
         floors = floors_of(agent.floor, problem.actions) if has_floor else np.zeros(1)
     if agent.repeats and others is None:
@@ -117,7 +125,7 @@ def _prepared(agent: Agent, outlook: Outlook) -> tuple[Screen, np.ndarray, np.nd
             thetas = pool.thetas[pool.picks(agent.repeats, outlook._rng)]
         if agent.is_plain:
             others = _shares(problem, thetas, screen.masks(thetas)[0], floors)
-            others = read_only(others / others.sum()) if batch.shared else others
+            others = read_only(others / others.sum()) if batch.shared and others.any() else others
         else:
             others = _counts(agent, outlook, thetas, screen, floors)
     if len(batch.prepared) < _MOST_SHARED:
@@ -153,6 +161,8 @@ def _counts(
     counts, kind = np.zeros(problem.actions.count), np.broadcast_to(kind.ravel(), len(thetas))
     outlook._stand_ins = (thetas[rng.integers(len(thetas))] for _ in repeat(None))
     for number, mask in enumerate(kinds):
+        if not mask.any():  # Under these draws there would have been no decision.
+            continue
         own, chosen = thetas[kind == number], []
         for theta in own:
             outlook._held = theta if screen.drawn else None

@@ -134,7 +134,7 @@ class Outlook:
         problem, agent, pool = self._problem, self._agent, self._pool(draws, is_rough=True)
         key, batch = (self.round, draws, id(pool.thetas), problem.actions), self._batch
         if batch.forecast[0] != key:  # Propensities run a rule many times.
-            log, picks = self._log or Log.empty(problem.model.schema), pool.picks(draws, None)
+            log, picks = self._log or Log(problem.model.schema), pool.picks(draws, None)
             arrivals, waiting = batch.arrivals, batch.first_waiting
             blocks = awaited_ids(log, range(batch.first, batch.end), waiting)
             if not (arrivals and blocks and arrivals.blocks == blocks):

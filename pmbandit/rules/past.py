@@ -109,8 +109,8 @@ def completed(log: Log, rows: np.ndarray) -> np.ndarray:
     return rows if latest is None else np.where(is_lacking, latest, rows)
 
 
-def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
-    """Return up to `most` of the latest contexts as rows, if the reward reads any."""
+def contexts_seen(log: Log, count: int, problem: Problem, most: int) -> list[np.ndarray]:
+    """Return up to `most` of the latest of `count` decisions' contexts, if the reward reads any."""
     cells = [
         cell
         for column in problem.reward.read
@@ -119,7 +119,6 @@ def contexts_seen(log: Log, problem: Problem, most: int) -> list[np.ndarray]:
     ]
     if not cells:
         return []
-    count = log.decisions
     count -= count % min(max((1 << count.bit_length()) // (2 * _REFRESHES), 1), _LONGEST_WAIT)
     rows = [log.decision(n).context for n in range(max(count - min(most, REMEMBERED), 0), count)]
     contexts = np.reshape(rows, (len(rows), log.schema.width))

@@ -1,5 +1,6 @@
 import os
 import uuid
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -41,3 +42,24 @@ def new_storage(request, tmp_path):
 @pytest.fixture
 def storage(new_storage):
     return new_storage()
+
+
+@pytest.fixture
+def new_database(server_address):
+    """Gives the address of a database of its own, made with some options."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+
+    def new(options="", *statements):
+        with psycopg.connect(server_address, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+        address = urlsplit(server_address)._replace(path=f"/{name}").geturl()
+        with psycopg.connect(address, autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement.format(name))
+        return address
+
+    yield new
+    with psycopg.connect(server_address, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")

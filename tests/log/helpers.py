@@ -1,10 +1,13 @@
 import multiprocessing
 import os
+import signal
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import count
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -13,6 +16,7 @@ import pymc as pm
 import pytest
 
 import pmbandit as pb
+from pmbandit.posterior import Posterior
 from tests.models import beta_arms
 
 SHARED = pytest.mark.parametrize("new_storage", ["sqlite", "postgres"], indirect=True)
@@ -30,6 +34,30 @@ def in_child(target):
     child.start()
     child.join(60)
     return child.exitcode
+
+
+def killed_at(limit, work):
+    """Do some work in a child process, which dies before the SQL statement of that number."""
+
+    def count_down(*_):
+        if next(statements) == limit:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA cache_size = 0")  # Changes reach the disk at once.
+        connection.set_trace_callback(count_down)
+        return connection
+
+    def counted(method):
+        return lambda *arguments, **options: count_down() or method(*arguments, **options)
+
+    statements, connect = count(), sqlite3.connect
+    sqlite3.connect = traced
+    if psycopg := sys.modules.get("psycopg"):
+        cursor = psycopg.Cursor
+        cursor.execute, cursor.executemany = map(counted, (cursor.execute, cursor.executemany))
+    work()
 
 
 class Clock:
@@ -64,6 +92,17 @@ def shop(*, has_phone=False, has_returns=False):
     return model
 
 
+@cache
+def delayed(steps=3):
+    """Three offers, each with a chance of a sale in each step of the wait."""
+    with pm.Model(coords={"variant": list("ABC"), "step": range(steps)}) as model:
+        arm, age, sold = (pm.Data(name, np.zeros(0, dtype=int)) for name in ("arm", "age", "sold"))
+        hazard = pm.Beta("hazard", 1, 1, dims=("variant", "step"))
+        pm.Deterministic("rate", (1 - (1 - hazard).prod(axis=1))[arm])
+        pm.Bernoulli("purchase", hazard[arm, age - 1], observed=sold)
+    return model
+
+
 def weights(bandit):
     """What the sampler is given: for each outcome, a weight by the values of a row."""
     found, table = [], bandit._learnt().posterior.rows.table
@@ -72,6 +111,18 @@ def weights(bandit):
         for weight, *key in zip(weights, *columns, strict=True):
             found[-1][tuple(key)] = found[-1].get(tuple(key), 0) + weight
     return found
+
+
+def meanwhile(monkeypatch, method, call):
+    """Run `call` in the middle of the sampler's next piece of work."""
+    original = getattr(Posterior, method)
+
+    def interleaved(*arguments):
+        monkeypatch.undo()
+        call()
+        return original(*arguments)
+
+    monkeypatch.setattr(Posterior, method, interleaved)
 
 
 def sql(storage, statement):

@@ -90,7 +90,7 @@ def test_a_new_outcomes_deadline_gives_older_decisions_no_default(storage):
     clock, deadline = Clock(), pb.Deadline("7D", {"returned": 0})
     opened(storage, clock=clock).ask_batch(5)
     options = {"has_returns": True, "deadline": deadline, "clock": clock}
-    bandit = opened(storage, fill={"returned": None}, **options)
+    bandit = opened(storage, fill={"returned": None}, reconfigure=True, **options)
     bandit.tell(0, {"returned": 1})
     bandit.ask_batch(2, actions=["B"])
     clock.advance(7)

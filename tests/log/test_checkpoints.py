@@ -9,6 +9,7 @@ from scipy import stats
 import pmbandit as pb
 from pmbandit.log.stores import shared
 from pmbandit.log.stores.lines import Lines
+from pmbandit.reports.check import watch
 from pmbandit.samplers import saving
 from tests.log.helpers import ARMS, SHARED, Clock, arms, sql, weights
 from tests.models import counts
@@ -26,7 +27,7 @@ def frequent_checkpoints(monkeypatch):
 @pytest.fixture
 def work(monkeypatch):
     """Counts the events that are parsed, and the warm-ups on a history."""
-    done, applied, start = {"events": 0, "warm-ups": 0}, Lines.applied, pb.NUTS.start
+    done, applied, start = {"events": 0, "warm-ups": 0}, Lines.apply, pb.NUTS.start
 
     def counting_events(self, log, lines, file):
         done["events"] += len(lines)
@@ -37,7 +38,7 @@ def work(monkeypatch):
         return start(self, model, table, rng)
 
     def watch():
-        monkeypatch.setattr(Lines, "applied", counting_events)
+        monkeypatch.setattr(Lines, "apply", counting_events)
         monkeypatch.setattr(pb.NUTS, "start", counting_starts)
         return done
 
@@ -94,7 +95,7 @@ def test_a_chain_is_not_used_for_rows_that_no_longer_count(storage):
     begun(storage, clock=clock).observe([], key="monday")
     assert weights(arms(storage, clock=clock)) == [{(2, 1): 1}]
     clock.advance(2)
-    waiting = arms(storage, clock=clock, deadline=pb.Deadline("1D", {"sold": 0}))
+    waiting = arms(storage, clock=clock, deadline=pb.Deadline("1D", {"sold": 0}), reconfigure=True)
     assert weights(waiting) == [{(2, 1): 1, (2, 0): 3}]
 
 
@@ -112,7 +113,7 @@ def test_a_damaged_checkpoint_is_passed_over_and_replaced(storage, damage, work)
     sql(storage, damage)
     done = work()
     assert weights(arms(storage)) == weights(arms(storage)) == expected
-    assert done == {"events": 6, "warm-ups": 1}
+    assert done == {"events": 7, "warm-ups": 1}
 
 
 def test_an_edit_by_hand_wins_over_the_checkpoint(storage):
@@ -136,8 +137,25 @@ def test_decisions_keep_their_own_action_sets_through_many_restarts(storage):
 
 def test_a_look_with_a_future_clock_leaves_no_trace(storage):
     future, deadline = Clock(), pb.Deadline("7D", {"sold": 0})
-    arms(storage, clock=Clock()).ask_batch(40)
+    arms(storage, clock=Clock(), deadline=deadline).ask_batch(40)
     future.advance(30)
     sql(storage, "DELETE FROM checkpoints")
     assert len(arms(storage, clock=future, deadline=deadline).history) == 40
     assert arms(storage, clock=Clock(), deadline=deadline).history.empty
+
+
+def test_a_restart_repeats_a_check_unless_this_model_has_lately_passed(storage, monkeypatch):
+    def checks_on_restart(model):
+        checks.clear()
+        pb.Bandit(model, ARMS, storage=storage, clock=clock, random_seed=1).ask()
+        return len(checks)
+
+    clock, checks, checked = Clock(), [], watch.checked
+    monkeypatch.setattr(watch, "checked", lambda *given: checks.append(1) or checked(*given))
+    begun(storage, clock=clock).observe(counts(B=(0, 40)))
+    assert [checks_on_restart(firm_arms(1)) for _ in range(2)] == [1, 0]
+    clock.advance(1)
+    assert [checks_on_restart(firm_arms(1)) for _ in range(2)] == [1, 0]
+    for _ in range(2):
+        with pytest.warns(pb.ModelWarning):
+            checks_on_restart(firm_arms(3000))

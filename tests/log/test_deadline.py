@@ -117,7 +117,7 @@ def test_a_deadline_that_most_purchases_miss_is_pointed_out():
         bandit.ask()
 
 
-@pytest.mark.parametrize("outcomes", [[0] * 40, [0, 1] * 20])
+@pytest.mark.parametrize("outcomes", [[0] * 40, np.random.default_rng(1).integers(2, size=40)])
 def test_outcomes_that_are_told_in_order_raise_no_alarm(outcomes):
     bandit = arms()
     bandit.tell_batch(bandit.ask_batch(200)[:40], outcomes)

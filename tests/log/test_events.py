@@ -1,4 +1,4 @@
-"""The log as a value, and writers that meet while a sampler runs."""
+"""The log's commit point, and writers that meet while a sampler runs."""
 
 import sqlite3
 from contextlib import closing
@@ -11,9 +11,9 @@ from hypothesis import given, settings, strategies as st
 
 import pmbandit as pb
 from pmbandit.log.events import Asked, Observed, Reported
-from pmbandit.log.ledger import Log, apply
-from pmbandit.posterior import Posterior
+from pmbandit.log.ledger import Log
 from pmbandit.rows.schema import Column, Schema
+from tests.log.helpers import meanwhile
 from tests.models import beta_arms
 
 SCHEMA = Schema((Column("y", 0, is_outcome=True),), ())
@@ -24,44 +24,39 @@ KINDS = st.sampled_from(["ask", "tell", "close", "retract", "observe"])
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.tuples(KINDS, st.integers(0, 2), st.booleans()), max_size=40))
 def test_events_that_were_not_committed_leave_no_trace(steps):
-    log, statuses, rows = Log.empty(SCHEMA), [], {}
+    log, statuses, rows, keyed = Log(SCHEMA), [], {}, {}
     for value, (kind, number, is_committed) in enumerate(steps):
+        cells = np.full((1, 1), float(value))
         if kind == "ask":
-            event = Asked(np.full((1, 1), np.nan), None, ACTIONS, 0, None, 0.0, False, None, 0.0)
+            event = Asked(cells * np.nan, None, ACTIONS, 0, None, 0.0, False, None, 0.0)
+            event = event._replace(key=str(len(statuses)))
         elif kind == "observe":
-            event = Observed(kind, np.full((1, 1), value), 0.0)
+            event = Observed(kind, cells, 0.0, [None, "one", "two"][number])
         elif number < len(statuses) and (statuses[number] == "pending") != (kind == "retract"):
-            event = Reported(kind, number, 0.0, np.full((1, 1), float(value)))
+            event = Reported(kind, number, 0.0, cells)
         else:
             continue
-        after = apply(log, event)
-        if is_committed:
-            log = after
-            if kind == "ask":
-                statuses.append("pending")
-            elif kind == "observe":
-                rows["observed", value] = value
-            else:
-                statuses[number] = {"tell": "told", "close": "closed", "retract": "pending"}[kind]
-                rows.pop(number, None)
-                rows |= {number: value} if kind == "tell" else {}
+        mark = log.mark()
+        log.append(event)
+        if not is_committed:
+            log.append(Observed("observe", -cells, 0.0, "one"))
+            log.roll_back(mark)
+            assert log.mark() == mark
+        elif kind == "ask":
+            statuses.append("pending")
+        elif kind == "observe":
+            (keyed if number else rows)[event.key or ("observed", value)] = value
+        else:
+            statuses[number] = {"tell": "told", "close": "closed", "retract": "pending"}[kind]
+            rows.pop(number, None)
+            rows |= {number: value} if kind == "tell" else {}
         assert [log.progress(number).status for number in range(log.decisions)] == statuses
+        assert log.ids == {str(n): n for n in range(log.archive.decisions, len(statuses))}
         log = log.archived() if value % 7 == 6 else log
         lines = [*log.lines()[log.lines()["arrival"] >= 0], *log.observed()]
         lines.sort(key=lambda line: line["arrival"])
         assert [line["rows"].item() for line in lines] == list(rows.values())
-
-
-def meanwhile(monkeypatch, method, call):
-    """Run `call` in the middle of the sampler's next piece of work."""
-    original = getattr(Posterior, method)
-
-    def interleaved(*arguments):
-        monkeypatch.undo()
-        call()
-        return original(*arguments)
-
-    monkeypatch.setattr(Posterior, method, interleaved)
+        assert {key: each.rows.item() for key, each in log.keyed.items()} == keyed
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 import traceback
 from urllib.parse import urlsplit
 
@@ -9,8 +10,9 @@ import pandas as pd
 import pytest
 
 import pmbandit as pb
+from pmbandit.log.stores import shared
 from pmbandit.log.stores.postgres import Postgres
-from tests.log.helpers import FORMAT_1, arms, forks, in_child, sql
+from tests.log.helpers import ARMS, FORMAT_1, arms, forks, in_child, shop, sql
 from tests.models import counts
 
 
@@ -51,13 +53,11 @@ def test_experiments_in_one_database_are_apart(new_experiment):
     assert second.ask().id == 0 and second.history.empty
 
 
-def test_a_lost_connection_raises_and_the_next_call_recovers(address):
+def test_a_connection_that_was_dropped_while_idle_fails_no_call(address):
     bandit = arms(address)
     decision = bandit.ask()
     (connection,) = bandit._store.database._connections.values()
     sql(address, f"SELECT pg_terminate_backend({connection.info.backend_pid}, 10000)")
-    with pytest.raises(pb.StorageError, match="connects anew"):
-        bandit.tell(decision, 1)
     bandit.tell(decision, 1)
     assert len(arms(address).history) == 1
 
@@ -117,14 +117,96 @@ def test_a_fork_and_a_pickle_have_connections_of_their_own(address):
         "postgresql:/tester:{}@{}/postgres",
         "mysql://tester:{}@{}/postgres",
         "host={1} password={0}",
+        "Server={1};Uid=tester;Pwd={0}",
+        "'postgresql://tester:{}@{}/postgres'",
+        '"postgres://tester:{}@{}/postgres"',
+        "jdbc:postgresql://{1}/postgres?user=tester&password={0}",
+        "DATABASE_URL=postgresql://tester:{}@{}/postgres",
+        "export URL='mysql://tester:{}@{}/postgres'",
+        "u:{}@{}/postgres",
+        "postgresql%3A%2F%2Ftester%3A{}%40{}",
+        "PGPASSWORD={} psql -h {}",
+        '{{"password": "{}", "host": "{}"}}',
+        "postgresql://tester%3A{}@{}/postgres",
+        "postgresql://tester:{}/postgres",
+        "postgresql://tester@{1}/postgres;password={0}",
+        "postgresql://tester@{1}/postgres password={0}",
+        "postgresql://tester@{1}/postgres?sslmode=password%3D{0}",
     ],
 )
-def test_no_password_reaches_a_message(server_address, form):
+def test_no_password_reaches_a_message(server_address, form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     secret = "sesame".upper()
     storage = form.format(secret, urlsplit(server_address).netloc.rpartition("@")[2])
     with pytest.raises(pb.PMBanditError) as caught:
         arms(storage)
     assert secret not in "".join(traceback.format_exception(caught.value))
+    assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize("is_option", [False, True])
+def test_no_password_reaches_a_pickle(address, is_option, monkeypatch):
+    secret = urlsplit(address).password
+    if is_option:
+        address = f"{address.replace(f':{secret}', '')}&password={secret}&sslpassword={secret}"
+    pickled = pickle.dumps(arms(address))
+    assert secret.encode() not in pickled
+    monkeypatch.setattr("pmbandit.log.stores.server_address._secrets", {})  # As in a new process.
+    with pytest.raises(pb.StorageError, match="PGPASSWORD"):
+        pickle.loads(pickled).ask()
+    monkeypatch.setenv("PGPASSWORD", secret)
+    assert pickle.loads(pickled).ask().id == 0
+
+
+@pytest.mark.parametrize(
+    "storage", ["host=db dbname=shop user=app", "dbname=shop", "service=shop", " user = app"]
+)
+def test_keywords_for_a_server_make_no_file(storage, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(pb.DataError, match="postgresql://"):
+        arms(storage)
+    assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize("name", ["day=1/user=ada.db", "ada@lab.db", "postgres.db"])
+def test_a_path_that_only_resembles_an_address_is_a_file(name, tmp_path):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    assert arms(str(path)).ask().id == 0 and path.exists()
+
+
+def test_a_new_log_needs_a_name_and_one_that_had_none_still_opens(new_database):
+    address = new_database()
+    with pytest.raises(pb.StorageError, match="experiment=spring"):
+        arms(address)
+    arms(f"{address}?experiment=default").ask()
+    assert arms(address).ask().id == 1
+
+
+SERVERS = {
+    "rounding": ("", "ALTER DATABASE {} SET extra_float_digits = 0"),
+    "ascii": ("ENCODING SQL_ASCII LOCALE 'C'",),
+    "latin": ("ENCODING LATIN1 LOCALE 'C'", "ALTER DATABASE {} SET bytea_output = escape"),
+    "published": ("", "CREATE PUBLICATION everything FOR ALL TABLES"),
+    "impatient": ("", "ALTER DATABASE {} SET idle_session_timeout = 200"),
+}
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_servers_settings_change_nothing(new_database, server, monkeypatch):
+    def opened(**options):
+        model = shop(has_phone=bool(options))
+        return pb.Bandit(model, ARMS, reward="rate", storage=address, **options)
+
+    monkeypatch.setattr(shared, "_FEWEST_UNSAVED", 3)
+    address = f"{new_database(*SERVERS[server])}?experiment=spring"
+    bandit = opened()
+    made = bandit.ask_batch(3)
+    time.sleep(0.4 * (server == "impatient"))
+    bandit.tell_batch(made, [0, 1, 1])
+    bandit.observe(counts(A=(1, 0)), key="été 🎲")
+    assert opened().decisions.equals(bandit.decisions)
+    opened(fill={"on_phone": 1})
+    assert opened(fill={}).history["on_phone"].tolist() == [1] * 4
 
 
 def test_no_password_reaches_a_repr(address):

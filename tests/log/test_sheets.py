@@ -93,12 +93,12 @@ def test_a_correction_must_be_meant_and_leaves_other_outcomes_alone(storage):
 def test_the_action_really_taken_is_learnt_and_both_are_kept(storage):
     bandit = pb.Bandit(oven(), pb.Box(heat=(100, 200)), storage=storage, random_seed=1)
     suggested = [decision.action["heat"] for decision in bandit.ask_batch(2)]
-    bandit.tell_table({"id": [0, 1], "heat": [205, None], "y": [0.1, 0.2]})
+    bandit.tell_table({"id": [0, 1], "heat": [205, None], "y": [0.1, 0.2]}, override=True)
     bandit = pb.Bandit(oven(), storage=storage) if storage else bandit
     assert bandit.history["heat"].tolist() == [205, suggested[1]]
     assert bandit.decisions["suggested_heat"].tolist() == suggested
     with pytest.raises(pb.DataError, match="correct=True"):
-        bandit.tell_table({"id": [0], "heat": [190], "y": [0.1]})
+        bandit.tell_table({"id": [0], "heat": [190], "y": [0.1]}, override=True)
 
 
 @pytest.mark.parametrize(
@@ -137,5 +137,5 @@ def test_a_number_that_a_spreadsheet_has_rounded_is_no_change(scale):
         bandit.ask(actions={"heat": [heat]})
     bandit.tell_table({"id": range(6), "heat": [*map(saved, heats)]})
     assert "suggested_heat" not in bandit.decisions
-    bandit.tell_table({"id": [0], "heat": [heats[0] * 1.0001]})
+    bandit.tell_table({"id": [0], "heat": [heats[0] * 1.0001]}, override=True)
     assert "suggested_heat" in bandit.decisions

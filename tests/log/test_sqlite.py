@@ -1,69 +1,29 @@
-"""What is particular to a file: its migration, its locks and its damage."""
+"""What is particular to a file: its locks and its damage."""
 
 import os
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
+import time
 from contextlib import closing
 from pathlib import PureWindowsPath
 
-import pandas as pd
 import pytest
 
 import pmbandit as pb
-from pmbandit.log.stores import database
+from pmbandit.log.stores import connections, database
 from pmbandit.log.stores.database import Transaction
 from pmbandit.log.stores.sqlite import SQLite, file_uri
-from tests.log.helpers import FORMAT_1, FORMAT_2, Clock, arms, forks, in_child, sql, without_rights
+from tests.log.helpers import FORMAT_1, FORMAT_2, Clock, arms, forks, in_child, without_rights
 from tests.models import counts
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "run.db"
-
-
-def test_format_1_is_migrated_whole_by_the_first_write(path):
-    shutil.copy(FORMAT_1, path)
-    events, bandit = sql(path, "SELECT * FROM events"), arms(path)
-    decisions, history = bandit.decisions, bandit.history
-    assert sql(path, "PRAGMA user_version") == [(1,)]
-    bandit.observe(counts(A=(1, 0)), key="monday")
-    assert sql(path, "PRAGMA user_version") == [(2,)]
-    assert [line[:12] for line in sql(path, "SELECT * FROM events")[:-1]] == events
-    pd.testing.assert_frame_equal(arms(path).decisions, decisions)
-    pd.testing.assert_frame_equal(arms(path).history[:-1], history)
-
-
-@forks
-def test_a_kill_at_any_statement_of_the_migration_spoils_nothing(path):
-    def migrate_until(limit):
-        def count_down(statement):
-            if next(statements) == limit:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        def traced(*arguments, **options):
-            connection = connect(*arguments, **options)
-            connection.execute("PRAGMA cache_size = 0")  # Changes reach the disk at once.
-            connection.set_trace_callback(count_down)
-            return connection
-
-        statements, connect = iter(range(1000)), sqlite3.connect
-        sqlite3.connect = traced
-        bandit.retract(0)
-
-    formats, code = [], None
-    while code != 0:
-        path = path.with_stem(f"run {len(formats)}")
-        shutil.copy(FORMAT_1, path)
-        bandit = arms(path)
-        before, code = bandit.decisions, in_child(lambda: migrate_until(len(formats)))
-        formats.append(sql(path, "PRAGMA user_version")[0][0])
-        after = arms(path).decisions
-        assert after[1:].equals(before[1:])
-        assert after["status"][0] == ("told" if formats[-1] == 1 else "pending")
-    assert formats.count(1) > 25 and formats[-1] == 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It relies on POSIX permissions.")
@@ -117,7 +77,7 @@ def test_a_viewers_open_query_blocks_nothing(path, monkeypatch):
         query = viewer.execute("SELECT * FROM events")
         query.fetchone()
         bandit.tell(bandit.ask(), 1)
-        assert len(query.fetchall()) == 2
+        assert len(query.fetchall()) == 3
     assert len(arms(path).history) == 1
 
 
@@ -156,6 +116,73 @@ def test_a_fork_during_another_threads_commit_does_not_lock_the_child_out(path, 
     assert in_child(bandit.ask) == 0
     thread.join()
     assert len(bandit.decisions) == 3
+
+
+@pytest.fixture
+def busy(path, monkeypatch):
+    """A bandit whose connection is being kept, however slow the machine is."""
+    monkeypatch.setattr(connections, "PAUSE", 1e6)
+    monkeypatch.setattr(connections, "BUSY_COMMITS", 2)
+    bandit = arms(path)
+    bandit.tell(bandit.ask(), 1)
+    assert connections.is_open(path)
+    yield bandit
+    monkeypatch.undo()
+    wait_until_closed(path)
+
+
+def wait_until_closed(path):
+    give_up = time.monotonic() + 60
+    while connections.is_open(path):
+        assert time.monotonic() < give_up
+        time.sleep(0.01)
+
+
+def test_a_busy_file_is_closed_and_whole_after_a_pause(busy, path, monkeypatch):
+    monkeypatch.setattr(connections, "PAUSE", 0.0)
+    wait_until_closed(path)
+    with connections._lock:
+        assert os.listdir(path.parent) == [path.name]
+    assert len(arms(shutil.copy(path, path.with_stem("copy"))).history) == 1
+
+
+@forks
+def test_a_fork_shares_no_connection_to_a_busy_file(busy):
+    def ask_apart():
+        assert not connections._uses
+        connections.PAUSE = 0.0
+        busy.ask()
+
+    assert in_child(ask_apart) == 0
+    assert busy.ask().id == 2
+
+
+def test_a_busy_file_that_is_removed_is_noticed_and_can_be_made_anew(busy, path):
+    path.unlink()
+    new = arms(path)
+    assert new.ask().id == 0 and new.history.empty
+    with pytest.raises(pb.StorageError, match="replaced"):
+        busy.ask()
+
+
+@pytest.mark.slow
+def test_a_process_ends_although_a_thread_keeps_its_file_busy(path):
+    code = """if True:
+        import sys, threading, time
+        from pathlib import Path
+        from pmbandit.log.stores import connections
+        from pmbandit.log.stores.sqlite import SQLite
+
+        def commit_forever():
+            while True:
+                SQLite(path).run(lambda file: None, write=True, create=True)
+
+        path, connections.PAUSE = Path(sys.argv[1]), 1e6
+        threading.Thread(target=commit_forever, daemon=True).start()
+        while not connections.is_open(path) or connections._uses[path].commits < 50:
+            time.sleep(0.01)
+    """
+    subprocess.run([sys.executable, "-c", code, path], check=True, timeout=120)
 
 
 def test_commits_ask_for_a_full_flush(path):

@@ -237,7 +237,7 @@ def overwrite_a_page(path):
 
 
 DAMAGES = {
-    "newer": (lambda path: sql(path, "PRAGMA user_version = 3"), "format 3"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 4"), "format 4"),
     "foreign": (lambda path: sql(path, "PRAGMA application_id = 0"), "not a pmbandit log"),
     "text": (lambda path: path.write_text("arm,sold\nA,1\n"), "not a pmbandit log"),
     "one byte": (lambda path: path.write_text("\n"), "not a pmbandit log"),

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -21,6 +22,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(os.name != "posix", reason="It forks."),
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore::pmbandit.ModelWarning"),  # The outcomes are made up.
 ]
 
 
@@ -36,17 +38,21 @@ def compiled():
     bandit.tell(bandit.ask(), 1)
 
 
-def write_until_killed(bandit, pipe):
-    """Every call that returns is acknowledged. Those that a dead server fails are given up."""
-    for number in count():
+def write_until_killed(bandit, pipe, first):
+    """Every call that returns is acknowledged. Those that a dead server fails are given up.
+
+    Each writer goes through the same customers from `first` on, and so races with the others.
+    """
+    for number in count(first):
         with suppress(pb.StorageError):
-            made = bandit.ask_batch(3)
-            pipe.send(("asked", {decision.id: decision.value for decision in made}))
-            bandit.tell_batch(made, [decision.id % 2 for decision in made])
-            pipe.send(("told", {decision.id: decision.id % 2 for decision in made}))
-            key = f"{made[0].id} {number}"
-            bandit.observe(counts(A=(1, 2)), key=key)
-            pipe.send(("observed", {key: 3}))
+            keys = [f"customer {number}.{place}" for place in range(3)]
+            made = bandit.ask_batch(3, key=keys)
+            pipe.send(("asked", {each.key: (each.id, each.value) for each in made}))
+            bandit.tell_table({"key": keys, "sold": [number % 2] * 3})
+            pipe.send(("told", dict.fromkeys(keys, number % 2)))
+            bandit.observe(counts(A=(1, 2)), key=number)
+            pipe.send(("observed", {str(number): 3}))
+            pipe.send(("unkeyed", {each.id: each.value for each in bandit.ask_batch(3)}))
 
 
 def assert_kills_lose_nothing(storage, kills, server=None):
@@ -55,61 +61,68 @@ def assert_kills_lose_nothing(storage, kills, server=None):
     def new_writer():
         len(parent.history)
         ours, theirs = multiprocessing.Pipe(duplex=False)
-        return started(write_until_killed, parent, theirs), ours
+        first = max(map(int, acknowledged["observed"]), default=0)
+        return started(write_until_killed, parent, theirs, first), ours
 
     def kill(writer, pipe):
         assert pipe.poll(60) and writer.is_alive()
-        time.sleep(rng.uniform(0, 0.02))
+        time.sleep(rng.uniform(0, 0.04))
         writer.kill(), writer.join()
         with suppress(EOFError):
             while pipe.poll():
                 kind, values = pipe.recv()
-                assert not values.keys() & acknowledged[kind].keys()
-                acknowledged[kind] |= values
+                for name, value in values.items():
+                    assert acknowledged[kind].setdefault(name, value) == value
+                calls[kind] += 1
 
-    rng, parent = np.random.default_rng(1), arms(storage)
-    acknowledged = {"asked": {}, "told": {}, "observed": {}}
+    rng, parent, calls = np.random.default_rng(1), arms(storage), Counter()
+    parent._watch.skip_to(np.inf)  # Or each writer would be killed while it checks the model.
+    acknowledged = {"asked": {}, "told": {}, "observed": {}, "unkeyed": {}}
     writers = [new_writer() for _ in range(4)]
     try:
         for number in range(kills):
             kill(*writers.pop(0))
             if server and number % 25 == 10:
                 server.kill(), server.start()
-                with suppress(pb.StorageError):
-                    len(parent.history)  # Its connection died with the server.
             writers += [new_writer()] if number < kills - 4 else []
     finally:
         for writer, _ in writers:
             writer.kill()
 
-    bandit, (asked, told, observed) = arms(storage), acknowledged.values()
-    made, keys = bandit.decisions, sql(storage, "SELECT key FROM events WHERE kind = 'observe'")
-    assert made["value"][list(asked)].tolist() == list(asked.values())
-    assert made["outcome_sold"][list(told)].tolist() == list(told.values())
-    assert observed.keys() <= {json.loads(key) for (key,) in keys} and len(set(keys)) == len(keys)
+    bandit, (asked, told, observed, unkeyed) = arms(storage), acknowledged.values()
+    made = bandit.decisions
+    by_key = made.dropna(subset="key").reset_index().set_index("key")
+    assert by_key.index.is_unique and calls["asked"] > len(asked) / 3  # Some were asked again.
+    assert [*by_key.loc[[*asked], ["id", "value"]].itertuples(index=False)] == [*asked.values()]
+    assert by_key["outcome_sold"][[*told]].tolist() == [*told.values()]
+    assert made["value"][[*unkeyed]].tolist() == [*unkeyed.values()]
+    assert len(unkeyed) == 3 * calls["unkeyed"]
+    keys = {json.loads(k) for (k,) in sql(storage, "SELECT key FROM events WHERE kind = 'observe'")}
+    assert observed.keys() <= keys
     commits = sql(storage, "SELECT count(*) FROM events WHERE kind = 'ask' GROUP BY token")
-    assert set(commits) == {(3,)}
+    tells = sql(storage, "SELECT count(*) FROM events WHERE kind = 'tell' GROUP BY decision")
+    assert (set(commits), set(tells)) == ({(3,)}, {(1,)})
     # A call that raised may yet have been stored, and the next then makes the same draws.
-    batches = np.reshape([*asked.values()], (-1, 3))  # One draw may repeat, as a chain can stay.
+    batches = np.reshape([*unkeyed.values()], (-1, 3))  # One draw may repeat, as a chain can stay.
     assert len(np.unique(batches, axis=0)) == len(batches)
     assert len(bandit.history) == (made["status"] == "told").sum() + 3 * len(keys)
     assert len(made) % 3 == len(bandit.history) % 3 == 0
     # Each death may leave one call that was committed, but not yet acknowledged.
-    calls = (len(asked) + len(told)) // 3 + len(observed)
-    unacknowledged = (len(made) + len(bandit.history)) // 3 - calls
-    assert unacknowledged <= 1.2 * kills
+    heard = (len(asked) + len(told) + len(unkeyed)) // 3 + len(observed)
+    unheard = (len(made) + len(bandit.history)) // 3 - heard
+    assert unheard <= 1.2 * kills
     sql(storage, "DELETE FROM checkpoints")
     assert arms(storage).decisions.equals(made)
-    print(f"{calls} calls were acknowledged, and {unacknowledged} more were committed.")
+    print(f"{calls.total()} calls were acknowledged, and {unheard} more were committed.")
 
 
-@pytest.mark.parametrize("kills", [40, 1000])
+@pytest.mark.parametrize("kills", [40, 200, 1000])
 def test_killed_writers_lose_and_duplicate_nothing_in_a_file(tmp_path, kills):
     assert_kills_lose_nothing(tmp_path / "run.db", kills)
 
 
 @pytest.mark.skipif(not servers.program("initdb"), reason="PostgreSQL is not installed.")
-@pytest.mark.parametrize("kills", [40, 1000])
+@pytest.mark.parametrize("kills", [40, 200, 1000])
 def test_killed_writers_and_servers_lose_and_duplicate_nothing(kills):
     with servers.running() as server:
         assert_kills_lose_nothing(f"{server.address}?experiment=kills", kills, server)

@@ -54,7 +54,7 @@ def test_rows_that_take_several_events_are_replaced_whole_under_any_text(storage
     for rows in (counts(A=(5, 0)), counts(B=(0, 3)), counts(B=(0, 3))):
         arms(storage).observe(rows, key=key)
     assert weights(arms(storage)) == [{(1, 0): 3}]
-    assert sql(storage, "SELECT count(*) FROM events") == [(5,)]
+    assert sql(storage, "SELECT count(*) FROM events") == [(6,)]
 
 
 def test_people_who_will_come_in_totals_are_not_left_pending(storage):

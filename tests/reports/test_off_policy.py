@@ -135,7 +135,9 @@ def test_a_deadlines_zeros_count_and_younger_or_overridden_decisions_do_not():
     bandit = arms(floor=1 / 3, deadline=pb.Deadline("1D", {"sold": 0}), clock=clock)
     made = bandit.ask_batch(201)
     bandit.tell_batch(made[:50], [1] * 50)
-    bandit.tell_table({"id": [200], "arm": ["B" if made[200].index == 0 else "A"], "sold": [1]})
+    bandit.tell_table(
+        {"id": [200], "arm": ["B" if made[200].index == 0 else "A"], "sold": [1]}, override=True
+    )
     clock.advance(1)
     bandit.tell(bandit.ask(), 1)
     found = bandit.evaluate({"uniform": UNIFORM}).loc["uniform"]

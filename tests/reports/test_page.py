@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pmbandit as pb
+from tests.log import helpers
 from tests.log.helpers import arms
 from tests.models import beta_arms, counts, linear, slopes
 from tests.reports.shops import CUSTOMERS, shop
@@ -141,7 +142,7 @@ def test_a_notebook_shows_it_in_a_frame_of_its_own(browser):
 
 def test_an_action_that_is_still_tried_keeps_the_experiment_running():
     model = beta_arms()
-    limit = pb.Constraint(model["p"][model["arm"]], upper=0.45)
+    limit = pb.Constraint(model["p"][model["arm"]], upper=0.45, probability="drawn")
     page = arms(None, counts(A=(1, 59)), constraints=limit).report()
     assert section(page, "verdict").startswith("Keep running.")
 
@@ -152,3 +153,18 @@ def test_each_context_of_a_continuous_set_gets_what_recommend_gives():
     shown = {float(z): float(x) for z, x in re.findall(r"z (\S+) \d+% x (\S+)", text)}
     expected = {z: bandit.recommend({"z": z}).action["x"] for z in contexts["z"]}
     assert shown == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.filterwarnings("ignore::pmbandit.ConstraintWarning", "ignore::pmbandit.ModelWarning")
+@pytest.mark.parametrize(
+    ("fallback", "words"), [("safest", "the likeliest to meet them is taken"), ("B", "B” is taken")]
+)
+def test_the_page_names_the_fallback_and_counts_its_uses(fallback, words):
+    limit = pb.Constraint("rate", upper=0.001, probability="drawn")
+    history = {"arm": [*"ABC"] * 4, "sold": [1] * 12}
+    options = {"constraints": limit, "fallback": fallback, "random_seed": 1}
+    bandit = pb.Bandit(helpers.shop(), helpers.ARMS, history, **options)
+    bandit.ask_batch(7)
+    html = bandit.report().html
+    assert words in html and "In 7 decisions no action met the guardrails" in html
+    assert "tried about as often as this may hold" in html

@@ -175,7 +175,7 @@ def with_harm():
 @pytest.mark.parametrize(
     ("harms", "probability", "status", "leader"),
     [
-        (19, None, "undecided", None),
+        (19, "drawn", "undecided", None),
         (19, 0.9, "undecided", "A"),
         (14, 0.8, "undecided", "B"),
         (4, 0.9, "winner", "B"),

@@ -205,7 +205,7 @@ WINS = {"arm": [1] * 30, "side": [0] * 30, "y": [1.0] * 30}
 def test_43_integer_coords_are_positions_with_one_warning(coords):
     with pytest.warns(pb.DataWarning, match=r"pb\.labels") as caught:
         decision = pb.thompson_step(segmented(coords), {"arm": [0, 1]}, WINS, context={"side": 0})
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(pb.DataWarning) == 1
     assert decision.theta["p"][1] == pytest.approx(1, abs=0.1)
 
 

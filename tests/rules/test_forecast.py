@@ -94,7 +94,7 @@ def test_pending_decisions_count_after_a_checkpoint(tmp_path, monkeypatch):
     first, _ = spied(probes(), NOISY, **options)
     first.tell(first.ask_batch(19)[0], 0.0)
     bandit, spy = spied(probes(), NOISY, **options)
-    assert bandit._state.log.archive.updates == 1
+    assert bandit._state.log.archive.updates == 2  # The settings, and the outcome.
     bandit.ask()
     assert spy.forecast.rewards[:, 0].var() == pytest.approx(1 / (1 + 19 / SDS[0] ** 2), rel=0.2)
 

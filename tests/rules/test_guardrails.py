@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,11 @@ def test_a_table_is_narrowed_to_what_the_closed_form_allows(rule, probability, a
 
 @pytest.mark.parametrize("rule", [None, lambda outlook, rng: outlook.maximize(outlook.draw())])
 def test_choices_and_chances_under_the_drawn_theta_follow_the_oracle(rule):
-    options = {"constraints": pb.Constraint(rate(), upper=0.6), "floor": 0.1, "rule": rule}
+    options = {
+        "constraints": pb.Constraint(rate(), upper=0.6, probability="drawn"),
+        "floor": 0.1,
+        "rule": rule,
+    }
     made, expected = arms(**options, propensities=1500).ask_batch(1000), drawn_oracle(0.6, 0.1)
     assert all(each.theta["p"][each.index] <= 0.6 for each in made)
     assert all(each.value == each.theta["p"][each.index] for each in made)
@@ -72,7 +77,9 @@ def test_choices_and_chances_under_the_drawn_theta_follow_the_oracle(rule):
 
 
 def test_summaries_take_the_best_among_the_safe():
-    table = arms(constraints=pb.Constraint(rate(), upper=0.6)).summary(draws=4000)
+    table = arms(constraints=pb.Constraint(rate(), upper=0.6, probability="drawn")).summary(
+        draws=4000
+    )
     assert table["probability_safe"].tolist() == pytest.approx(RATES.cdf(0.6), abs=0.03)
     assert table["probability_best"].tolist() == pytest.approx(drawn_oracle(0.6), abs=0.03)
 
@@ -83,11 +90,13 @@ def test_two_bounds_must_hold_together():
         min(RATES.sf(0.42)[1], RATES.cdf(0.58)[1]) > 0.8 > RATES.cdf(0.58)[1] - RATES.cdf(0.42)[1]
     )
     with pytest.warns(pb.ConstraintWarning, match="likeliest to be safe"):
-        assert arms(constraints=limit).ask().action == {"arm": "B"}
+        assert arms(constraints=limit, fallback="safest").ask().action == {"arm": "B"}
 
 
 def test_where_no_draw_is_safe_the_nearest_is_taken_with_a_warning():
-    bandit = arms(constraints=pb.Constraint(rate(), upper=0.01))
+    bandit = arms(
+        constraints=pb.Constraint(rate(), upper=0.01, probability="drawn"), fallback="safest"
+    )
     for call in (bandit.ask, bandit.recommend):
         with pytest.warns(pb.ConstraintWarning):
             assert call().action == {"arm": "A"}
@@ -117,13 +126,13 @@ def test_a_plane_is_searched_along_the_limit(actions):
     bandit = sloped(actions)
     for found in (bandit.ask(), bandit.recommend(draws=400)):
         assert found.action == pytest.approx({"x": room / 2, "z": room / 4}, rel=0.05)
-    drawn = sloped(actions, None).ask()
+    drawn = sloped(actions, "drawn").ask()
     assert drawn.theta["w"] * (drawn.action["x"] + 2 * drawn.action["z"]) == pytest.approx(2, 1e-3)
 
 
 def test_a_set_without_a_safe_action_gives_its_safest():
     with pytest.warns(pb.ConstraintWarning, match="harm ≤ 0.1"):
-        found = sloped(pb.Box(x=(1, 5), z=(1, 5)), upper=0.1).ask()
+        found = sloped(pb.Box(x=(1, 5), z=(1, 5)), upper=0.1, fallback="safest").ask()
     assert found.action == pytest.approx({"x": 1, "z": 1}, abs=1e-3)
 
 
@@ -215,13 +224,20 @@ def test_a_distinct_batch_leaves_a_corner_and_keeps_the_limit():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: pb.Constraint("p"), "bounds"),
-        (lambda: pb.Constraint("p", lower=2, upper=1), "in order"),
-        (lambda: pb.Constraint("p", upper=np.nan), "finite"),
+        (lambda: pb.Constraint("p", probability=0.9), "bounds"),
+        (lambda: pb.Constraint("p", lower=2, upper=1, probability=0.9), "in order"),
+        (lambda: pb.Constraint("p", upper=np.nan, probability=0.9), "finite"),
         (lambda: pb.Constraint("p", upper=1, probability=90), "between 0 and 1"),
+        (lambda: pb.Constraint("p", upper=1, probability=None), "or be 'drawn'"),
         (lambda: arms(constraints={"p": 0.3}), "list such as"),
-        (lambda: arms(constraints=pb.Constraint("q", upper=1)), "constraint's quantity"),
-        (lambda: arms(constraints=pb.Constraint("sold", upper=1)), "reads the outcome"),
+        (
+            lambda: arms(constraints=pb.Constraint("q", upper=1, probability=0.9)),
+            "constraint's quantity",
+        ),
+        (
+            lambda: arms(constraints=pb.Constraint("sold", upper=1, probability=0.9)),
+            "reads the outcome",
+        ),
         (lambda: arms(floor=0.4), "sum to 1.2"),
         (lambda: arms(floor=[0.1, 0.1]), "2 entries"),
         (lambda: arms(floor={"D": 0.1}), "'D'"),
@@ -237,13 +253,17 @@ def test_bad_guardrails_are_refused(call, message):
 
 @pytest.mark.parametrize("rule", [None, lambda outlook, rng: outlook.maximize(outlook.draw())])
 def test_a_batch_that_shares_its_draws_keeps_the_oracles_shares(rule, tmp_path):
-    options = {"constraints": pb.Constraint(rate(), upper=0.6), "floor": 0.1, "rule": rule}
-    bandit = arms(storage=tmp_path / "run.db", **options)
+    options = {
+        "constraints": pb.Constraint(rate(), upper=0.6, probability="drawn"),
+        "floor": 0.1,
+        "rule": rule,
+    }
+    bandit = arms(storage=tmp_path / "run.db", fallback="safest", **options)
     made = bandit.ask_batch(3000, draws=1000)
     assert 800 < len({each.theta["p"].tobytes() for each in made}) <= 1000
     assert made[0].propensities == pytest.approx(drawn_oracle(0.6, 0.1), abs=0.05)
     assert_shares([each.index for each in made], made[0].propensities, slack=0.03 * bool(rule))
-    last = arms(storage=tmp_path / "run.db").recall(2999)
+    last = arms(storage=tmp_path / "run.db", **options).recall(2999)
     assert last.theta["p"].tolist() == made[-1].theta["p"].tolist()
     assert last.propensities.tolist() == made[-1].propensities.tolist()
 
@@ -276,11 +296,83 @@ def test_distinctness_never_breaks_a_constraint():
 def test_a_decision_says_whether_it_met_the_constraints():
     assert sloped(pb.Box(x=(0, 1))).ask({"z": 0.1}).diagnostics["meets_constraints"]
     with pytest.warns(pb.ConstraintWarning):
-        assert not sloped({"x": [5, 6]}).ask({"z": 0.1}).diagnostics["meets_constraints"]
+        assert (
+            not sloped({"x": [5, 6]}, fallback="safest")
+            .ask({"z": 0.1})
+            .diagnostics["meets_constraints"]
+        )
 
 
 def test_a_steady_rules_chances_follow_what_the_draw_allows():
-    options = {"constraints": pb.Constraint(rate(), upper=0.6), "propensities": 2000}
+    options = {
+        "constraints": pb.Constraint(rate(), upper=0.6, probability="drawn"),
+        "propensities": 2000,
+    }
     _, b, c = RATES.cdf(0.6)
     expected = [(1 - b) * (1 - c), b * (1 - c), c]
-    assert arms(rule=Greedy(), **options).ask().propensities == pytest.approx(expected, abs=0.04)
+    assert arms(rule=Greedy(), fallback="safest", **options).ask().propensities == pytest.approx(
+        expected, abs=0.04
+    )
+
+
+@pytest.mark.parametrize(
+    ("actions", "fallback"),
+    [
+        ({"x": [5, 6], "z": [1, 1]}, (6, 1)),
+        (pb.Box(x=(5, 6), z=(1, 2)), {"x": 6, "z": 1}),
+        (pb.TopK({"x": [5, 6], "z": [1, 1]}, 1), {"x": [6], "z": [1]}),
+    ],
+    ids=["table", "box", "slate"],
+)
+def test_any_set_without_a_safe_action_gives_none_or_the_named_one(actions, fallback):
+    bandit = sloped(actions)
+    with pytest.raises(pb.ConstraintError, match="harm ≤ 2"):
+        bandit.ask()
+    assert bandit.decisions.empty
+    with pytest.warns(pb.ConstraintWarning, match="fallback"):
+        decision = sloped(actions, fallback=fallback).ask()
+    assert decision.fallback and np.ravel([*decision.action.values()]).tolist() == [6, 1]
+
+
+def test_a_fallback_must_be_on_offer_and_have_one_meaning():
+    with pytest.raises(pb.DataError, match="fallback="):
+        arms(actions=["A", "B"], fallback="C")
+    with pytest.raises(pb.DataError, match="could also mean"):
+        pb.Bandit(beta_arms(("safest", "B")), ["safest", "B"], fallback="safest")
+    bandit = arms(constraints=pb.Constraint(rate(), upper=0.01, probability=0.9), fallback="C")
+    with pytest.raises(pb.ConstraintError, match="not among"):
+        bandit.ask(actions=["A", "B"])
+
+
+@pytest.mark.filterwarnings("ignore::pmbandit.ConstraintWarning")
+@pytest.mark.parametrize("fallback", [None, "C"])
+@pytest.mark.parametrize("rule", [None, lambda outlook, rng: outlook.maximize(outlook.draw())])
+def test_chances_allow_for_the_draws_under_which_nothing_qualifies(rule, fallback):
+    limit, made = pb.Constraint(rate(), upper=0.27, probability="drawn"), []
+    bandit = arms(constraints=limit, rule=rule, fallback=fallback, propensities=300)
+    for _ in range(60):
+        with suppress(pb.ConstraintError):
+            made.append(bandit.ask())
+    safe = RATES.cdf(0.27)[0]  # The others are all but certain to break the limit.
+    expected = [safe, 0, 1 - safe] if fallback else [1, 0, 0]
+    assert np.mean([each.propensities for each in made], axis=0) == pytest.approx(
+        expected, abs=0.08
+    )
+    assert_shares([each.index == 0 for each in made] + [0] * (60 - len(made)), [1 - safe, safe])
+
+
+def test_a_simulation_records_its_fallbacks_or_fails_without_one():
+    def simulated(**options):
+        policies = {"guarded": pb.policies.Thompson(**options)}
+        limit = pb.Constraint("harm", upper=2, probability=0.9)
+        options = {"reward": "gain", "constraints": limit, "horizon": 2, "trials": 1}
+        return pb.simulate(slopes(), {"x": [5], "z": [1]}, policies=policies, **options)
+
+    assert simulated()["fallback"].all()
+    with pytest.raises(pb.ConstraintError):
+        simulated(fallback=None)
+
+
+def test_a_constraint_has_no_default_probability():
+    with pytest.raises(TypeError, match="probability"):
+        pb.Constraint("harm", upper=0.05)

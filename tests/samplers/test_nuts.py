@@ -24,7 +24,7 @@ def with_step(step):
     tuning = chain.tuning._replace(moves=replace(chain.tuning.moves, step=step))
     for _ in range(200):
         ruined = posterior._replace(state=chain._replace(tuning=tuning))
-        bandit._state = bandit._state._replace(posterior=ruined)
+        bandit._core.state = bandit._state._replace(posterior=ruined)
         decisions.append(bandit.ask())
     return decisions
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
 from pmbandit.errors import DataError
+from pmbandit.log.steps import Hazard
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Objective
 from pmbandit.optimizers.scores import Score, one_row
@@ -60,11 +61,14 @@ def with_outcomes(
 
 
 class ModelEnvironment:
-    """A PyMC model at one θ."""
+    """A PyMC model at one θ. With a `hazard`, each outcome comes with the number of its step."""
 
-    def __init__(self, model: CompiledModel, theta: np.ndarray) -> None:
+    def __init__(
+        self, model: CompiledModel, theta: np.ndarray, hazard: Hazard | None = None
+    ) -> None:
         self.truth: Mapping[str, Any] = model.layout.values(theta)
         self._model, self._theta, self._reader = model, theta, RoundReader(model)
+        self._hazard = hazard
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         return self._reader.problem(actions, context).objective(self._theta)
@@ -75,9 +79,16 @@ class ModelEnvironment:
 
     def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         actions, context, choice = played
-        rows = self._reader.problem(actions, context).rows(choice)
-        rows = with_outcomes(self._model, self._theta, rows.repeat(repeats, axis=0), rng)
-        return {
+        rows = self._reader.problem(actions, context).rows(choice).repeat(repeats, axis=0)
+        hazard, steps = self._hazard, {}
+        if hazard and actions.several:
+            raise DataError("A model's steps can time only a choice of one row.")
+        rows = hazard.at_each_step(rows) if hazard else rows
+        rows = with_outcomes(self._model, self._theta, rows, rng)
+        if hazard:
+            rows, came = hazard.first_outcomes(rows)
+            steps = {hazard.steps.column.name: came.max(axis=1)}
+        return steps | {
             c.name: c.as_given(c.of(rows).astype(int if c.is_integer else float))
             for c in self._model.schema.outcomes
         }

@@ -19,8 +19,8 @@ from pmbandit.model import CompiledModel
 
 _OUR_DIMS = ("policy", "trial", "round", "slot")
 _LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_BYTES_A_LOGGED_ROUND = 500
-"""A running trial holds each round as Python objects."""
+_BYTES_A_LOGGED_ROUND = 1200
+"""A running trial holds each round as Python objects, and so does its player."""
 
 
 def expected_bytes(scenario: Scenario) -> int:
@@ -35,7 +35,10 @@ def expected_bytes(scenario: Scenario) -> int:
         contexts = sum(np.size(values[0]) for values in scenario.contexts.columns.values())
     widths = {"actions": 1 + actions, "contexts": contexts, "outcomes": 1 + outcomes}
     numbers = (
-        1 + scenario.simple_regret + bool(scenario.judged) + sum(widths[group] for group in record)
+        1
+        + scenario.simple_regret
+        + 2 * bool(scenario.judged)
+        + sum(widths[group] for group in record)
     )
     return 8 * numbers * scenario.horizon * len(scenario.policies)
 

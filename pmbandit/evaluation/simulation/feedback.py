@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,15 +45,24 @@ class Feedback:
             )
 
 
+class Arrival(NamedTuple):
+    observation: Observation
+    delay: float
+    """The rounds from the decision until the outcome came, which may be before it is told."""
+
+
 class FeedbackQueue:
     """The outcomes that are on their way to one player."""
 
     def __init__(self, feedback: Feedback, rng: np.random.Generator) -> None:
         self._feedback, self._rng = feedback, rng
-        self._waiting: defaultdict[int, list[Observation]] = defaultdict(list)
+        self._waiting: defaultdict[int, list[Arrival]] = defaultdict(list)
 
-    def exchange(self, number: int, observation: Observation) -> list[Observation]:
-        """Take the observation of round `number`, and return those due before the next round."""
+    def exchange(self, number: int, observation: Observation, own_delay: float) -> list[Arrival]:
+        """Take the observation of round `number`, and return those due before the next round.
+
+        `own_delay` is how many rounds the environment says that its outcome takes to come.
+        """
         feedback, rng = self._feedback, self._rng
         delay, withhold = feedback.delay, feedback.withhold
         if callable(delay):
@@ -60,6 +70,7 @@ class FeedbackQueue:
             require_count("The delay that the function returns", delay, 0)
         is_lost = withhold(rng, observation) if callable(withhold) else rng.random() < withhold
         if observation.outcome and not is_lost:
-            batches = (number + delay) // feedback.batch + 1
-            self._waiting[batches * feedback.batch - 1].append(observation)
+            batches = (number + int(own_delay) + delay) // feedback.batch + 1
+            arrival = Arrival(observation, own_delay + delay)
+            self._waiting[batches * feedback.batch - 1].append(arrival)
         return self._waiting.pop(number, [])

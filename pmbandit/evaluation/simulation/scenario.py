@@ -16,6 +16,7 @@ from pmbandit.evaluation.environments.kinds import (
 )
 from pmbandit.evaluation.environments.labeled import LabeledTable, TableEnvironment
 from pmbandit.evaluation.environments.sources import for_trial
+from pmbandit.evaluation.simulation.delays import ModelledDelay
 from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
@@ -53,6 +54,7 @@ class Scenario:
     judged: Constraints
     """Those whose violations are recorded."""
     feedback: Feedback | None
+    delay: ModelledDelay | None
     horizon: int
     trials: Sequence[int]
     record: Collection[str]
@@ -68,11 +70,12 @@ class Scenario:
         """Return a trial's environment, and any doubt about the draw of its θ."""
         environment = for_trial(self.environment, rng)
         if isinstance(environment, CompiledModel):
+            hazard = self.delay and self.delay.hazard(environment)
             if self.truth is None:
                 theta, doubt = draw_truth(environment, self.history, rng)
-                return ModelEnvironment(environment, theta), doubt
+                return ModelEnvironment(environment, theta, hazard), doubt
             theta = environment.layout.pack(for_trial(self.truth, rng))
-            return ModelEnvironment(environment, theta), None
+            return ModelEnvironment(environment, theta, hazard), None
         if self.truth is not None:
             raise DataError("truth= sets a model's θ, and this environment has none. Leave it out.")
         if isinstance(environment, LabeledTable):

@@ -18,6 +18,7 @@ from pmbandit.evaluation.simulation.arguments import (
     read_trials,
 )
 from pmbandit.evaluation.simulation.dataset import as_dataset, expected_bytes, require_room
+from pmbandit.evaluation.simulation.delays import modelled_delay
 from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.evaluation.simulation.records import GROUPS
 from pmbandit.evaluation.simulation.scenario import Scenario
@@ -105,7 +106,7 @@ def simulate(
         ``regret`` has dims ``(policy, trial, round)``: the best expected reward on offer less that
         of the choice, which is ``reward``. So have ``index``, ``action_*``, ``context_*`` and
         ``outcome_*``; a choice of several rows adds the dim ``slot``. ``truth_*`` is by trial.
-        ``simple_regret`` and, with constraints, ``violation`` are like ``regret``.
+        ``simple_regret`` and, with constraints, ``violation`` and ``fallback`` are like ``regret``.
         ``seconds`` (a decision), ``doubtful_draws`` and ``error`` are by policy and trial.
 
     Warns
@@ -135,6 +136,7 @@ def simulate(
         history=read_history(compiled, history),
         optimizer=optimizer,
         feedback=feedback,
+        delay=modelled_delay(environment, named),
         horizon=horizon,
         seed=read_seed(random_seed),
         actions=as_offers(compiled, actions),

@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.actions import as_choice
-from pmbandit.errors import ConstraintWarning, SamplerWarning
+from pmbandit.errors import ConstraintWarning, DataError, SamplerWarning
 from pmbandit.evaluation.environments.kinds import Environment
 from pmbandit.evaluation.environments.labeled import TableEnvironment
 from pmbandit.evaluation.environments.sources import ContextTable, as_contexts, as_offers, for_trial
-from pmbandit.evaluation.simulation.feedback import FeedbackQueue
+from pmbandit.evaluation.simulation.feedback import Arrival, Feedback, FeedbackQueue
 from pmbandit.evaluation.simulation.past import Past
 from pmbandit.evaluation.simulation.records import as_arrays
 from pmbandit.evaluation.simulation.scenario import Scenario, Stream, Streams
 from pmbandit.evaluation.simulation.scoring import RegretMeter
 from pmbandit.policies import Observation, Policy, Setting, Thompson
+from pmbandit.policies.ruled import AgentPlayer
 from pmbandit.problem import read_actions
 from pmbandit.rows.columns import read_row
 
@@ -97,9 +98,9 @@ def _play(
     meter = RegretMeter(
         environment, streams, scenario.optimizer, scenario.judged, is_steady=is_steady
     )
-    queue = (
-        FeedbackQueue(scenario.feedback, streams(Stream.FEEDBACK)) if scenario.feedback else None
-    )
+    queue = None
+    if scenario.feedback or scenario.delay:
+        queue = FeedbackQueue(scenario.feedback or Feedback(), streams(Stream.FEEDBACK))
     setting = Setting(
         model=scenario.model,
         history=scenario.history,
@@ -115,6 +116,11 @@ def _play(
     adviser: Any = None
     advice_rng, simple_regret = streams(Stream.ADVICE), []
     if scenario.simple_regret:  # A player with no posterior has the model's kept for it.
+        if scenario.delay and not hasattr(player, "recommend"):
+            raise DataError(
+                "A model with steps cannot recommend for a policy that has no posterior of its "
+                "own. Leave that policy out, or pass simple_regret=False."
+            )
         adviser = player if hasattr(player, "recommend") else Thompson()(setting, advice_rng)
     actions = offers
     log: list[Any] = []
@@ -143,15 +149,24 @@ def _play(
         action, index = choice
         observation = Observation(actions, action, index, context, outcome)
         log += best, earned, index, action, context, outcome
+        observation, delay = (
+            scenario.delay.split(observation) if scenario.delay else (observation, 0)
+        )
         if past is not None:
             past.add(observation)
 
         if not outcome and hasattr(player, "close_latest"):
             player.close_latest()
-        arrivals = [observation] if outcome else []
-        for arrived in arrivals if queue is None else queue.exchange(progress.round, observation):
+        if queue is None:
+            arrivals = [Arrival(observation, 0)] if outcome else []
+        else:
+            arrivals = queue.exchange(progress.round, observation, delay)
+        for arrived, delay in arrivals:
             started = perf_counter()
-            player.learn(arrived)
+            if isinstance(player, AgentPlayer):
+                player.learn_delayed(arrived, delay)
+            else:
+                player.learn(arrived)
             seconds += perf_counter() - started
             if adviser and adviser is not player:
                 adviser.learn(arrived)
@@ -159,6 +174,8 @@ def _play(
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
     if propensities := getattr(player, "propensities", None):
         rounds["propensity"] = np.array(propensities)
+    if isinstance(player, AgentPlayer) and player.fallbacks:
+        rounds["fallback"] = np.array(player.fallbacks)
     if scenario.judged:
         rounds["violation"] = np.array(meter.violations)
     if adviser:

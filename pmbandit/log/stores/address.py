@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from pmbandit.errors import DataError
 from pmbandit.log.stores.database import DAMAGED, Database, Transaction
@@ -10,11 +11,21 @@ from pmbandit.log.stores.postgres import Postgres
 from pmbandit.log.stores.sqlite import SQLite
 
 _CHUNK = 2000
-_SERVER = re.compile(r"^\s*([\w+]{2,}://|postgres[\w+]*:)|\bpassword\s*=", re.IGNORECASE)
+_SERVER = re.compile(
+    r"""[\w+]{2,}://  # A scheme, also after a quote, jdbc: or DATABASE_URL=.
+    | postgres[\w+]*:
+    | (password|passwd|\bpwd)['"]?\s*[=:]
+    | (^|[\s;'"])(host|hostaddr|port|dbname|database|server|service|user)\s*=
+    | (?!(?<=^[a-z]):[\\/]):.*@  # user:password@host, but not a Windows drive.
+    """,
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
 """What is meant for a server, and so may hold a password."""
 
 
 def database_at(storage: Any) -> Database:
+    if isinstance(storage, Database):
+        return storage
     text = os.fspath(storage) if isinstance(storage, str | os.PathLike) else None
     if not isinstance(text, str) or text in ("", ":memory:"):
         raise DataError(
@@ -24,12 +35,24 @@ def database_at(storage: Any) -> Database:
         )
     if re.match(r"postgres(ql)?(\+psycopg2?)?://", text):
         return Postgres(text.rstrip("\r\n"))
-    if _SERVER.search(text):
+    if _SERVER.search(unquote(text)):
         raise DataError(
-            "storage looks like a server's address, which must be text that starts with "
-            "postgresql://. For SQLite, give the file's plain path."
+            "storage looks like a server's address, which must be text of the form "
+            "postgresql://user@host/database?experiment=name, with no quote or anything else "
+            "before it. For SQLite, give the file's plain path."
         )
     return SQLite(text)
+
+
+def existing_database(storage: Any, *, read_only: bool) -> Database:
+    database = database_at(storage)
+    if database.is_blank():
+        raise database.error(
+            "There is none. Check the path, or the experiment's name. To start one, use "
+            "Bandit(..., storage=)."
+        )
+    database.is_read_only = read_only
+    return database
 
 
 def copy_log(source: str | os.PathLike[str], destination: str | os.PathLike[str], /) -> None:
@@ -48,12 +71,13 @@ def copy_log(source: str | os.PathLike[str], destination: str | os.PathLike[str]
     def copy(old: Transaction, new: Transaction) -> None:
         if new.format:
             raise taken
-        length = old.head()[1]
+        length = old.head().length
         if not old.is_sound() or old.scalar("SELECT count(*) FROM events") != length:
             raise origin.error(DAMAGED)
         new.create(old.columns())
         for table, width in (("streams", 2), ("action_sets", 3)):
             new.insert(table, old.execute(f"SELECT * FROM {table}").fetchall(), width)
+        new.set_usual_actions(old.usual_actions())
         for start in range(0, length, _CHUNK):
             new.append(old.lines(start, start + _CHUNK, is_whole=True), start)
 

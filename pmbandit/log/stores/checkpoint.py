@@ -43,11 +43,13 @@ def as_plain(schema: Schema, log: Log, number_of: Callable[[Any], int]) -> dict[
     """Return a log whose events are all in its archive as JSON values and arrays."""
     return {
         "counts": [log.decisions, log.updates, log.answered],
+        "times": [log.began, log.latest],
+        "settings": json.dumps(log.settings),
         "further": [*log.further_values(schema).items()],
         "lines": log.archive.lines.view(np.uint8),
         "observed": log.archive.observed.view(np.uint8),
         "sets": [*map(number_of, log.archive.sets)],
-        "keyed": [[key, *keyed] for key, keyed in log.keyed.items()],
+        "keyed": [[key, k.rows, k.time, k.arrival] for key, k in log.keyed.items()],
     }
 
 
@@ -57,10 +59,12 @@ def as_log(schema: Schema, plain: dict[str, Any], set_of: Callable[[int], Any]) 
         plain[name].view(getattr(empty, name).dtype) for name in ("lines", "observed")
     )
     archive = Archive(decisions, updates, lines, observed, [*map(set_of, plain["sets"])])
-    keyed = {key: Keyed(*fields) for key, *fields in plain["keyed"]}
-    schema = widened(schema, dict(plain["further"]))
-    last = int(lines["id"].max(initial=-1, where=lines["arrival"] >= 0))
-    return Log(schema, decisions, updates, [], [], {}, answered, last, keyed, archive)
+    log = Log(widened(schema, dict(plain["further"])), archive)
+    log.keyed = {key: Keyed(*fields) for key, *fields in plain["keyed"]}
+    log.answered, log.settings = answered, json.loads(plain["settings"])
+    log.last_answered = int(lines["id"].max(initial=-1, where=lines["arrival"] >= 0))
+    log.began, log.latest = plain["times"]
+    return log
 
 
 def packed_parts(plain: Any) -> Iterator[bytes]:
@@ -91,16 +95,15 @@ def packed_parts(plain: Any) -> Iterator[bytes]:
 
 
 def unpacked(parts: Iterator[bytes]) -> Any:
-    """Undo `packed_parts`, or return None if there are none. Damage raises a `ValueError`."""
-    if (first := next(parts, None)) is None:
-        return None
-    checksum, size, header = bytes(first).split(b" ", 2)
+    """Undo `packed_parts`, or return None if they are missing or damaged."""
+    checksum, _, rest = next(parts, b"").partition(b" ")
+    size, _, header = rest.partition(b" ")
     content, total = bytearray(), zlib.crc32(header)
     for part in parts:
         content += part
         total = zlib.crc32(part, total)
-    if (total, len(content)) != (int(checksum), int(size)):
-        raise ValueError("The checkpoint is damaged.")
+    if (checksum, size) != (b"%d" % total, b"%d" % len(content)):
+        return None
 
     def resolved(plain: dict[str, Any]) -> Any:
         if plain.keys() != {"array"}:

@@ -13,12 +13,12 @@ import numpy as np
 
 from pmbandit.actions import ActionSet, to_plain
 from pmbandit.errors import DataError
-from pmbandit.rows.cells import encode
+from pmbandit.rows.cells import encode, plain_values
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the event"
 ABSENT = math.inf
-"""Marks a column that a row's writer did not have, or in format 1 had no value for."""
+"""Marks a column that a row's writer did not have."""
 
 Labels = Sequence[Sequence[str] | None]
 """The labels along each axis of a variable, or None for an axis without any."""
@@ -28,6 +28,16 @@ dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 def write_rows(schema: Schema, rows: np.ndarray) -> str:
     """Give a list of values for each column, or null if it has none."""
+    return _written_row(schema, rows.tobytes()) if len(rows) == 1 else _written_rows(schema, rows)
+
+
+@lru_cache(maxsize=1024)
+def _written_row(schema: Schema, row: bytes) -> str:
+    """Most experiments write the same few rows over and over."""
+    return _written_rows(schema, np.frombuffer(row)[None])
+
+
+def _written_rows(schema: Schema, rows: np.ndarray) -> str:
     is_unknown = np.isnan(rows).all(axis=0).tolist()
     return dumps(
         {
@@ -59,7 +69,7 @@ def read_rows(schema: Schema, texts: Sequence[str]) -> tuple[Schema, list[tuple[
         name, numbers = column.name, encode(column, values[column.name], _WHERE, allow_missing=True)
         has_values = np.repeat([bool(table.get(name)) for table in tables], lengths).astype(bool)
         if len(numbers) != has_values.sum():
-            raise ValueError("Its columns differ in length.")
+            raise DataError("Its columns differ in length.")
         is_named = np.repeat([name in table for table in tables], lengths).astype(bool)
         rows[is_named, column.span] = math.nan
         rows[has_values, column.span] = numbers.reshape(len(numbers), column.width)
@@ -70,6 +80,22 @@ def read_rows(schema: Schema, texts: Sequence[str]) -> tuple[Schema, list[tuple[
     ]
 
 
+def write_times(schema: Schema, times: np.ndarray) -> str:
+    """Give a list for each outcome, with null where no time was given."""
+    cells = np.where(np.isnan(times), None, times).T.tolist()  # type: ignore[call-overload]
+    return dumps({c.name: each for c, each in zip(schema.outcomes, cells, strict=True)})
+
+
+def read_times(schema: Schema, stored: Mapping[str, Any], row_count: int) -> np.ndarray:
+    times = np.full((row_count, len(schema.outcomes)), math.nan)
+    for place, column in enumerate(schema.outcomes):
+        cells = stored.get(column.name) or [None] * row_count
+        if len(cells) != row_count or not all(isinstance(c, int | float | None) for c in cells):
+            raise DataError(f"Its times for {column.name!r} are {cells!r:.80}.")
+        times[:, place] = np.array(cells, float)
+    return times
+
+
 def widened(schema: Schema, used: Mapping[str, Sequence[Any]]) -> Schema:
     """Return a schema whose index columns have all these values, or the same one if it has them."""
     columns = []
@@ -78,28 +104,22 @@ def widened(schema: Schema, used: Mapping[str, Sequence[Any]]) -> Schema:
         if column.labels:
             added = [value for value in values if value not in column.positions]
             if any(isinstance(value, str) == column.has_number_labels for value in added):
-                raise ValueError(f"The labels of {column.name!r} mix text with numbers.")
+                raise DataError(f"The labels of {column.name!r} mix text with numbers.")
             changes: Any = {"labels": (*column.labels, *added), "levels": levels + len(added)}
+        elif any(isinstance(value, str) for value in values):
+            raise DataError(f"Column {column.name!r} has text, and the model gives it no labels.")
         else:
             changes = {"levels": max([levels - 1, *values]) + 1}
         columns.append(replace(column, **changes) if changes["levels"] > levels else column)
     return schema if columns == [*schema.columns] else replace(schema, columns=tuple(columns))
 
 
-def plain_values(column: Column, values: np.ndarray) -> list[Any]:
-    is_missing = np.isnan(values)
-    if column.is_integer or column.labels:
-        values = np.where(is_missing, 0, values).astype(np.int64)
-    plain = np.array(column.labels, object)[values] if column.labels else values.astype(object)
-    plain[is_missing] = None
-    return plain.tolist()
-
-
 def write_variable(values: Any, labels: Labels) -> Any:
     """Nest a variable's values: a mapping along an axis with labels, else a list."""
     if not any(labels):
         return np.asarray(values).tolist()
-    inner = [write_variable(value, labels[1:]) for value in values]
+    is_last = len(labels) == 1
+    inner = values.tolist() if is_last else [write_variable(v, labels[1:]) for v in values]
     return dict(zip(labels[0], inner, strict=True)) if labels[0] else inner
 
 
@@ -110,7 +130,7 @@ def read_variable(plain: Any, labels: Labels) -> Any:
         return np.array([read_variable(value, rest) for value in plain])
     if isinstance(plain, dict):
         inner = {label: read_variable(value, rest) for label, value in plain.items()}
-        unknown = np.full(np.shape(next(iter(inner.values()))), math.nan)
+        unknown = np.full(np.shape(next(iter(inner.values()), 0)), math.nan)
         return np.array([inner.get(label, unknown) for label in here or inner])
     return plain
 

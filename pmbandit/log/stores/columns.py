@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.log.stores.codec import plain_values
+from pmbandit.log.stores import migrations
 from pmbandit.log.stores.database import Database
-from pmbandit.rows.cells import encode, encode_one
+from pmbandit.rows.cells import encode, encode_one, plain_values
 from pmbandit.rows.columns import read_row
 from pmbandit.rows.schema import Schema
 
@@ -83,9 +83,10 @@ def reconciled(
             )
         found[name] = dict(theirs or ours)
         found[name] |= {"parts": ours["parts"], "shape": ours["shape"]} if added else {}
-        # An old column may be filled for workers that have dropped it, but format 1 leaves unknown
-        # values out in the same way, and an outcome that they do not tell is just unknown.
-        open_parts = names if theirs and "first" in theirs and not ours["outcome"] else added
+        # An old column may be filled for workers that have dropped it, but an outcome that they do
+        # not tell is just unknown.
+        is_open = theirs and not ours["outcome"] and not migrations.is_of_format_1(theirs)
+        open_parts = names if is_open else added
         if filled := known | {part: fill[part] for part in open_parts if part in fill}:
             found[name]["fill"] = filled
         if not theirs and ours["outcome"] and fill[names[0]] is None:

@@ -1,9 +1,9 @@
 """A log's events in a database, which other processes may be writing too."""
 
 import hashlib
-import json
 import math
 import os
+import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,17 +12,21 @@ from typing import Any
 
 import numpy as np
 
+from pmbandit.actions import ActionSet
 from pmbandit.errors import DataError, StorageError
 from pmbandit.log.events import Asked, Event, Observed
-from pmbandit.log.ledger import Log
-from pmbandit.log.stores import checkpoint, columns
-from pmbandit.log.stores.database import DAMAGED, FORMAT, Database, Result, Transaction
-from pmbandit.log.stores.lines import NONSENSE, Lines
-from pmbandit.log.stores.memory import MemoryStore
+from pmbandit.log.ledger import Log, Mark
+from pmbandit.log.stores import checkpoint, codec, columns, migrations
+from pmbandit.log.stores.damage import stored_numbers
+from pmbandit.log.stores.database import DAMAGED, Database, Head, Result, Transaction, WriteRefused
+from pmbandit.log.stores.lines import Lines, read_key
+from pmbandit.log.stores.protocol import Details, Passed
+from pmbandit.log.stores.tables import FORMAT
 from pmbandit.model import CompiledModel
 
 _CHUNK = 2000
 """How many events are read at a time."""
+_PASS = struct.Struct("<2d")
 _MOST_UNARCHIVED = 200_000
 _FEWEST_UNSAVED, _UNSAVED_SHARE = 2000, 0.005
 """A checkpoint is due after so many events and observed rows, and this share of those before."""
@@ -30,50 +34,53 @@ _ALWAYS_CHECKED = 200_000
 """With more events, the file's structure is checked only if they must all be read anyway."""
 
 
-class SharedStore(MemoryStore):
-    is_shared = True
+class SharedStore:
+    """A `Store` in a database."""
 
     def __init__(self, model: CompiledModel, database: Database) -> None:
-        super().__init__(model)
-        self.database, self._lines = database, Lines(model, database)
+        self.model, self.database, self._lines = model, database, Lines(model, database)
         self._identity: str | None = None
         self._format, self._name = 0, ""
         self._columns: Mapping[str, Any] = {}
         self._fill: Mapping[str, Any] = {}
         self._has_new_columns = False
+        self._unrecorded_actions: ActionSet | None = None
+        """The bandit's usual set, until the log has it."""
         self._furthest: tuple[int, list[Any]] = 0, []
         """The number and the stamp of the latest event that was read or written."""
         self._unconfirmed: dict[bytes | None, tuple[int, list[Any]]] = {}
         """The same of each commit that may have been made, by a digest of its observed rows."""
         self._unsaved = 0.0
 
-    def open(self, history: Sequence[Observed], fill: Mapping[str, Any]) -> tuple[Log, Any]:
-        """Start the log with `history` if there is none.
-
-        Return it as far as its checkpoint has it, with whatever was saved beside that.
-        """
-        schema, database = self.model.schema, self.database
-        empty = Log.empty(schema)
+    def create(self, events: Sequence[Event], usual: ActionSet | None) -> None:
+        """Start the log with some events, unless another process has just started it."""
 
         def create(file: Transaction) -> None:
-            if not file.format:  # Else another process has just done so.
+            if not file.format:
                 file.create(columns.describe(schema))
-                file.append(self._lines.written(empty, history, 0, os.urandom(8).hex(), file), 0)
+                token = os.urandom(8).hex()
+                file.append(self._lines.written(schema, events, range(0), token, file), 0)
+                if usual is not None:
+                    file.set_usual_actions(self._lines.add_action_set(usual, file))
 
-        if database.is_blank():
-            database.run(create, write=True, create=True)
+        schema = self.model.schema
+        self.database.run(create, write=True, create=True)
+
+    def open(self, fill: Mapping[str, Any]) -> tuple[Log, Any]:
+        """Return the log as far as its checkpoint has it, with whatever was saved beside that."""
+        schema = self.model.schema
         self._fill = fill
         stored, self._columns = self._run(self._described)
         self._has_new_columns = stored != self._columns
         self._lines.fill = columns.fill_row(schema, self._columns)
         self._name = checkpoint.name_for(schema, self._lines.fill)
-        return self._run(self._opened) or (empty, None)
+        return self._run(self._opened) or (Log(schema), None)
 
     def require_fit(self, log: Log, history: np.ndarray) -> None:
         """Refuse, on opening, a history or a model that belongs to another experiment."""
         further = log.further_values(self.model.schema)
-        lost = columns.lost_labels(self._columns, further) if self._format > 1 else further
-        if lost:
+        needs_all = migrations.needs_every_label(self._format)
+        if lost := further if needs_all else columns.lost_labels(self._columns, further):
             raise self.database.error(
                 f"It uses {lost}, which the model lacks. Keep every label that the log has used, "
                 "and leave the action out of the action set."
@@ -97,9 +104,32 @@ class SharedStore(MemoryStore):
             file.set_columns(self._columns)
 
         if self._has_new_columns:
-            with suppress(StorageError):  # A read-only log is filled for this bandit alone.
+            with suppress(WriteRefused):  # A read-only log is filled for this bandit alone.
                 self._run(write, write=True)
         return {name: each["since"] for name, each in self._columns.items() if "since" in each}
+
+    def usual_actions(self) -> ActionSet | None:
+        """Return the set that a bandit was last opened with. Old logs show it only by its use."""
+
+        def read(file: Transaction, _: int) -> ActionSet | None:
+            number = file.usual_actions() or (None if file.settings() else file.commonest_actions())
+            return None if number is None else self._lines.action_set(number, file)
+
+        return self._run(read)
+
+    def keep_actions(self, actions: ActionSet) -> None:
+        """Record a bandit's usual set: at once, unless that would be an old log's first write."""
+        digest, _ = codec.write_actions(self.model.schema, actions)
+        if self._run(lambda file, _: file.digest_of(file.usual_actions())) == digest:
+            return
+        self._unrecorded_actions = actions
+        if self._format == FORMAT:
+            with suppress(WriteRefused):
+                self._run(lambda file, _: None, write=True)
+
+    def time(self) -> float | None:
+        """Return the time by the database's own clock, if it has one."""
+        return self._run(lambda file, _: file.time())
 
     def _described(self, file: Transaction, _: int) -> tuple[Any, Any]:
         stored, schema = file.columns(), self.model.schema
@@ -108,29 +138,45 @@ class SharedStore(MemoryStore):
         )
 
     def read(self, log: Log) -> Log:
-        def chunk(file: Transaction, length: int) -> tuple[Log, int]:
-            return self._read_until(min(length, _length(log) + _CHUNK), log, file), length
+        def chunk(file: Transaction, length: int) -> int:
+            log.roll_back(start)
+            self._read_until(min(length, log.length + _CHUNK), log, file)
+            return length
 
+        seen, stamp = self._furthest
+        if self.database.glance(seen) == Head(self._identity, log.length, stamp):
+            return log
         while True:
-            log, length = self._run(chunk)
-            if _length(log) == length:
+            start = log.mark()
+            if self._run(chunk) == log.length:
                 return log
             if len(log.asked) + len(log.updated) > _MOST_UNARCHIVED:
                 log = log.archived()
 
     def append(
-        self, log: Log, events: Sequence[Event], may_follow: Callable[[Log], bool] | None
-    ) -> Log | None:
-        token, digest, written = os.urandom(8).hex(), _digest(events), list[Log]()
+        self,
+        log: Log,
+        start: Mark,
+        events: Sequence[Event],
+        token: bytes,
+        may_follow: Callable[[], bool],
+    ) -> Mark | None:
+        digest, written = _digest(events), list[Mark]()
 
-        def add(file: Transaction, length: int) -> Log | None:
-            current = self._read_until(length, log, file)
-            if current is not log and may_follow and not may_follow(current):
-                return None
-            file.append([*self._lines.written(log, events, current.decisions, token, file)], length)
-            self._unconfirmed[digest] = length + len(events), [events[-1].time, token]
-            written.append(current)
-            return current
+        def add(file: Transaction, length: int) -> Mark | None:
+            before = start
+            if length != start.decisions + start.updates:
+                log.roll_back(start)
+                self._read_until(length, log, file)
+                if not may_follow():
+                    return None
+                before = log.mark()
+            ids = range(start.decisions, before.decisions)
+            lines = [*self._lines.written(start.schema, events, ids, token.hex(), file)]
+            file.append(lines, length)
+            self._unconfirmed[digest] = length + len(events), [events[-1].time, token.hex()]
+            written.append(before)
+            return before
 
         try:
             before = self._run(add, write=True)
@@ -142,8 +188,11 @@ class SharedStore(MemoryStore):
                 raise
         if before is not None:
             self._furthest = self._unconfirmed.pop(digest)
-            self._unsaved += sum(1 if e.rows is None else len(e.rows) for e in events)
+            self._unsaved += sum(len(e.rows) if isinstance(e, Observed) else 1 for e in events)
         return before
+
+    def require_writable(self) -> None:
+        self.database.require_writable()
 
     def has_landed(self, events: Sequence[Event]) -> bool:
         digest = _digest(events) if self._unconfirmed else None
@@ -156,23 +205,58 @@ class SharedStore(MemoryStore):
     def held(self, event: Event) -> Event:
         return event._replace(theta=None, chances=None) if isinstance(event, Asked) else event
 
+    def details(self, log: Log, ids: Sequence[int]) -> list[Details]:
+        def read(file: Transaction, _: int) -> dict[int, Details]:
+            found = file.asks(("decision", "theta", "chances", "key"), "decision", ids)
+            return {
+                number: Details(self._lines.theta(theta), _chances(chances), read_key(key))
+                for number, theta, chances, key in found
+            }
+
+        return [*map(self._run(read).__getitem__, ids)]
+
     def theta(self, log: Log, decision: int) -> Mapping[str, Any]:
-        return self._run(lambda file, _: self._lines.theta(file.theta(decision)))
+        return self.details(log, [decision])[0].theta
 
     def chances(self, log: Log, ids: range) -> list[np.ndarray | None]:
-        def read(file: Transaction, _: int) -> list[np.ndarray | None]:
-            return [np.array(json.loads(t), float) if t else None for t in file.chances(ids)]
+        return self._run(lambda file, _: [*map(_chances, file.chances(ids))])
+
+    def keys(self, log: Log, ids: Sequence[int] | None = None) -> dict[int, str]:
+        def read(file: Transaction, _: int) -> dict[int, Any]:
+            found = file.keys() if ids is None else file.asks(("decision", "key"), "decision", ids)
+            return {number: read_key(key) for number, key in found if key is not None}
 
         return self._run(read)
+
+    def find(self, log: Log, keys: Sequence[str]) -> dict[str, int]:
+        """The keys of the archive's decisions are only in the database, which has an index."""
+
+        def read(file: Transaction, _: int) -> dict[Any, int]:
+            stored = file.asks(("key", "decision"), "key", [*map(codec.dumps, others)])
+            return {read_key(key): number for key, number in stored if number < log.decisions}
+
+        found = {key: log.ids[key] for key in keys if key in log.ids}
+        others = [key for key in keys if key not in found]
+        return found | self._run(read) if others and log.archive.decisions else found
 
     def new_stream(self) -> int:
         return self._run(lambda file, _: file.add_stream(time.time()), write=True)
 
+    def keep_pass(self, log: Log, passed: Passed) -> None:
+        if log.archive.updates and migrations.has_checkpoints(self._format):
+            with suppress(StorageError):  # Like the checkpoint, it is only a cache.
+                content = _PASS.pack(*passed)
+                self._run(lambda file, _: file.set_note(self._name, content), write=True)
+
+    def last_pass(self) -> Passed | None:
+        content = self._run(lambda file, _: file.note(self._name))
+        is_whole = isinstance(content, bytes) and len(content) == _PASS.size
+        return Passed(*_PASS.unpack(content)) if is_whole else None
+
     def wants_checkpoint(self, log: Log) -> bool:
         saved = log.archive.decisions + log.archive.updates + len(log.archive.observed)
-        return self._format == FORMAT and self._unsaved >= max(
-            _FEWEST_UNSAVED, _UNSAVED_SHARE * saved
-        )
+        is_due = self._unsaved >= max(_FEWEST_UNSAVED, _UNSAVED_SHARE * saved)
+        return is_due and migrations.has_checkpoints(self._format) and not log.suspected
 
     def doubt_checkpoint(self) -> None:
         """Ask for the checkpoint to be written again: it is damaged, or suits another model."""
@@ -188,12 +272,12 @@ class SharedStore(MemoryStore):
             return is_doubted or file.checkpoint_number(self._name) <= since
 
         def write(file: Transaction, _: int) -> None:
-            parts = checkpoint.packed_parts(plain | {"stamp": file.stamp(_length(log))})
-            file.set_checkpoint(self._name, _length(log), parts)
+            parts = checkpoint.packed_parts(plain | {"stamp": file.stamp(log.length)})
+            file.set_checkpoint(self._name, log.length, parts)
 
         is_doubted, self._unsaved = self._unsaved == math.inf, 0
         with suppress(StorageError):
-            if self._run(is_wanted):
+            if not self.database.is_read_only and self._run(is_wanted):
                 plain = checkpoint.as_plain(
                     self.model.schema, log, self._lines.set_numbers.__getitem__
                 )
@@ -201,22 +285,24 @@ class SharedStore(MemoryStore):
                 self._run(write, write=True)
 
     def _opened(self, file: Transaction, length: int) -> tuple[Log, Any] | None:
-        found = self._restored(file)
+        found = None
+        if migrations.has_checkpoints(file.format) and file.checkpoint_number(self._name):
+            found = self._restored(file)
+            if not found:
+                self.doubt_checkpoint()
         if (not found or length <= _ALWAYS_CHECKED) and not file.is_sound():
             raise self.database.error(DAMAGED)
-        if not found and file.format > 1 and file.checkpoint_number(self._name):
-            self.doubt_checkpoint()
         return found
 
     def _restored(self, file: Transaction) -> tuple[Log, Any] | None:
-        with suppress(*NONSENSE):
-            plain = checkpoint.unpacked(file.checkpoint(self._name))
-            sets = partial(self._lines.action_set, file=file)
-            log = checkpoint.as_log(self.model.schema, plain, sets)
-            if file.stamp(_length(log)) == plain["stamp"]:
-                self._furthest = _length(log), plain["stamp"]
-                return log, plain["extra"]
-        return None
+        if (plain := checkpoint.unpacked(file.checkpoint(self._name))) is None:
+            return None
+        sets = partial(self._lines.action_set, file=file)
+        log = checkpoint.as_log(self.model.schema, plain, sets)
+        if file.stamp(log.length) != plain["stamp"]:
+            return None
+        self._furthest = log.length, plain["stamp"]
+        return log, plain["extra"]
 
     def _is_confirmed(self, digest: bytes | None) -> bool:
         """Look under the writers' lock, which a commit holds until it has been made or undone."""
@@ -227,49 +313,46 @@ class SharedStore(MemoryStore):
         """Give `work` the number of events, once it is sure that they are the ones seen before."""
 
         def checked(file: Transaction) -> Result:
-            identity, length = file.head() if file.format else (None, 0)
-            self._identity, (number, stamp) = self._identity or identity, self._furthest
-            if identity is None or identity != self._identity:
+            seen, stamp = self._furthest
+            head = file.head(seen) if file.format else None
+            if head is None or not head.identity or self._identity not in (None, head.identity):
                 problem = "It was replaced, edited or removed. Open it with a new Bandit."
                 raise self.database.error(problem if self._identity else DAMAGED)
-            if number and file.stamp(number) != stamp:
+            if seen and head.stamp != stamp:
                 raise self.database.error(
                     "Events that this bandit has seen are missing from it. If it was restored from "
                     "a backup, open it with a new Bandit."
                 )
             if write and file.format < FORMAT:
                 file.upgrade()
-            try:
-                return work(file, length)
-            except DataError:
-                raise
-            except NONSENSE as error:
-                raise self.database.error(DAMAGED) from error
-            finally:
-                self._format = file.format
+            if write and self._unrecorded_actions is not None:
+                file.set_usual_actions(self._lines.add_action_set(self._unrecorded_actions, file))
+            self._identity, self._format = head.identity, file.format
+            return work(file, head.length)
 
-        return self.database.run(checked, write=write)
+        result = self.database.run(checked, write=write)
+        if write:
+            self._unrecorded_actions = None
+        return result
 
-    def _read_until(self, length: int, log: Log, file: Transaction) -> Log:
-        if length == _length(log):
-            return log
-        lines = file.lines(_length(log), length)
-        if len(lines) != length - _length(log):
+    def _read_until(self, length: int, log: Log, file: Transaction) -> None:
+        if length == log.length:
+            return
+        lines, updates = file.lines(log.length, length), log.updates
+        if len(lines) != length - log.length:
             raise self.database.error("Events are missing from it. Restore it from a backup.")
-        after = self._lines.applied(log, lines, file)
+        self._lines.apply(log, lines, file)
         if length > self._furthest[0]:
-            batches = (u for u in after.updates_since(log.updates) if isinstance(u, Observed))
+            batches = (u for u in log.updates_since(updates) if isinstance(u, Observed))
             self._unsaved += length - self._furthest[0] + sum(len(u.rows) for u in batches)
             self._furthest = length, [lines[-1].time, lines[-1].token]
-        return after
 
 
-def _length(log: Log) -> int:
-    return log.decisions + log.updates
+def _chances(text: str | None) -> np.ndarray | None:
+    return None if text is None else stored_numbers(text, "list of chances").astype(float)
 
 
 def _digest(events: Sequence[Event]) -> bytes | None:
     """Only rows without a key could count twice."""
-    if not events or not isinstance(events[0], Observed) or events[0].key is not None:
-        return None
-    return hashlib.sha256(b"".join(event.rows.tobytes() for event in events)).digest()
+    batches = [event.rows for event in events if isinstance(event, Observed) and event.key is None]
+    return hashlib.sha256(b"".join(map(np.ndarray.tobytes, batches))).digest() if batches else None

@@ -1,38 +1,29 @@
-"""A log in an SQLite file.
-
-Each transaction opens the file anew, so between calls nothing is held that a fork, a pickle or a
-copy of the file could break. With a write-ahead log, a viewer's open query blocks no writer.
-"""
+"""A log in an SQLite file. With a write-ahead log, a viewer's open query blocks no writer."""
 
 import os
+import re
 import sqlite3
-import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from pmbandit.log.stores import database
-from pmbandit.log.stores.database import DAMAGED, FORMAT, Database, Result, Transaction
+from pmbandit.log.stores import connections, database
+from pmbandit.log.stores.database import DAMAGED, Database, Head, Result, Transaction, head_query
+from pmbandit.log.stores.tables import FORMAT, SQLITE
 
 APPLICATION_ID = int.from_bytes(b"pmbt")
 _SHORT_WAIT = 0.1
 """SQLite cannot be interrupted while it waits for a lock, so it waits this long at a time."""
 _SMALLEST_PAGE = 512
+_HEADER = b"SQLite format 3\0"
+_FULL_FLUSH = ("synchronous = EXTRA", "fullfsync = ON", "checkpoint_fullfsync = ON")
+"""On macOS a plain fsync leaves the data in the disk's own cache."""
 
-_TYPES = {"whole": "INTEGER", "real": "REAL", "bytes": "BLOB"}
-_TRIGGERS = [
-    f"""CREATE TRIGGER on_{change.lower()} AFTER {change} ON events BEGIN
-        DELETE FROM checkpoints; UPDATE log SET identity = hex(randomblob(16)); END"""
-    for change in ("UPDATE", "DELETE")
-]
-"""An edit by hand voids all that was worked out from the events, in the file or in a worker."""
-_FROM_FORMAT_1 = (
-    *(f"ALTER TABLE events ADD COLUMN {name} TEXT" for name in ("chances", "key", "token")),
-    database.CHECKPOINTS,
-)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+_READ_ONLY = sqlite3.SQLITE_READONLY
 _REMEDIES = {
     **dict.fromkeys(_BUSY, "Another process has kept it locked. Try again once that one is done."),
     **dict.fromkeys(
@@ -40,16 +31,18 @@ _REMEDIES = {
     ),
     sqlite3.SQLITE_CANTOPEN: "Check that it and its folder exist, and that you may write there.",
     sqlite3.SQLITE_FULL: "Free some space on the disk, and try again.",
-    sqlite3.SQLITE_READONLY: "Make it and its folder writable, and try again.",
+    _READ_ONLY: "Make it and its folder writable, and try again.",
 }
 _OTHERWISE = "Check the disk and its free space, and try again. A network disk may lack locks."
 
-# SQLite keeps its locks in the process's memory, so a child would inherit one for good.
-_IN_USE = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_IN_USE.acquire, after_in_parent=_IN_USE.release, after_in_child=_IN_USE.release
-    )
+
+def is_part_of_a_database(path: str | os.PathLike[str]) -> bool:
+    """Say whether a path leads to an SQLite file, or to one that SQLite keeps beside it."""
+    whole = Path(re.sub(r"-(wal|shm|journal)$", "", os.path.realpath(path)))
+    if not whole.is_file():
+        return False
+    with connections.all_closed(), whole.open("rb") as file:
+        return file.read(len(_HEADER)) == _HEADER
 
 
 def file_uri(path: PurePath) -> str:
@@ -58,19 +51,16 @@ def file_uri(path: PurePath) -> str:
 
 
 class SQLiteTransaction(Transaction):
-    placeholder = "?"
+    dialect = SQLITE
 
     def _format(self) -> int:
         if self.scalar("PRAGMA application_id") == APPLICATION_ID:
             return self.scalar("PRAGMA user_version") or -1
         return -1 if self.scalar("SELECT count(*) FROM sqlite_master") else 0
 
-    def upgrade(self) -> None:
-        for statement in [*(_FROM_FORMAT_1 if self.format else database.TABLES), *_TRIGGERS]:
-            self.execute(statement.format(**_TYPES))
+    def _set_format(self) -> None:
         self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         self.execute(f"PRAGMA user_version = {FORMAT}")
-        self.format = FORMAT
 
     def is_sound(self) -> bool:
         return self.scalar("PRAGMA quick_check(1)") == "ok"
@@ -86,46 +76,54 @@ class SQLite(Database):
     def is_blank(self) -> bool:
         return not os.path.exists(self.path) or super().is_blank()
 
-    def run(
-        self, work: Callable[[Transaction], Result], *, write: bool = False, create: bool = False
-    ) -> Result:
+    def glance(self, seen: int) -> Head | None:
+        with suppress(sqlite3.Error):  # A whole transaction then meets it, and knows what to do.
+            if found := connections.queried(self.path, head_query(FORMAT), seen):
+                identity, length, *stamp = found[0]
+                return Head(identity, length, stamp)
+        return None
+
+    def _run(self, work: Callable[[Transaction], Result], write: bool, create: bool) -> Result:
         give_up = time.monotonic() + database.PATIENCE
         while True:
-            mark, is_unlocked = self._mark(), not write and self._is_read_only()
-            if (
-                mark
-                and mark[0] % _SMALLEST_PAGE
-                and not self._has_journal()
-                and mark == self._mark()
-            ):
-                raise self.error(f"It does not end where a page does. {DAMAGED}")
+            mark, is_unlocked = None, False
+            if not connections.is_open(self.path):
+                mark, is_unlocked = self._mark(), not write and self._is_read_only()
+                self._require_usable(mark, write)
             mode = "rwc" if create else "ro&immutable=1" if is_unlocked else "rw"
             try:
-                with _IN_USE:
-                    result = self._attempt(work, mode, write)
+                result = self._attempt(work, mode, write)
                 if not is_unlocked or mark == self._mark():
                     return result
             except sqlite3.Error as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
                 is_passing = code in _BUSY or (is_unlocked and mark != self._mark())
                 if not is_passing or time.monotonic() > give_up:
-                    remedy = _REMEDIES.get(code, _OTHERWISE)
-                    raise self.error(f"SQLite says: {error}. {remedy}") from error
+                    problem = f"SQLite says: {error}. {_REMEDIES.get(code, _OTHERWISE)}"
+                    raise self.error(problem, is_refusal=code == _READ_ONLY) from error
             if time.monotonic() > give_up + _SHORT_WAIT:
                 raise self.error("It keeps changing, and you may not lock it. Make it writable.")
             time.sleep(_SHORT_WAIT / 100)
 
     def _attempt(self, work: Callable[[Transaction], Result], mode: str, write: bool) -> Result:
-        address = f"{file_uri(self.path)}?mode={mode}"
-        options: Any = {"timeout": _SHORT_WAIT, "isolation_level": None, "uri": True}
-        if write and os.path.exists(self.path) and not self._is_writable():
-            raise self.error(f"It is read-only. {_REMEDIES[sqlite3.SQLITE_READONLY]}")
-        connection = sqlite3.connect(address, **options)
-        try:
-            # On macOS a plain fsync leaves the data in the disk's own cache.
-            for setting in ("synchronous = EXTRA", "fullfsync = ON", "checkpoint_fullfsync = ON"):
-                connection.execute(f"PRAGMA {setting}")
-            if write:
+        def connect() -> sqlite3.Connection:
+            connection = sqlite3.connect(
+                f"{file_uri(self.path)}?mode={mode}",
+                timeout=_SHORT_WAIT,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
+            )
+            try:
+                for setting in _FULL_FLUSH:
+                    connection.execute(f"PRAGMA {setting}")
+            except BaseException:
+                connection.close()
+                raise
+            return connection
+
+        def transact(connection: sqlite3.Connection) -> Result:
+            if write and connection.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
                 self.require_format(SQLiteTransaction(connection))
                 connection.execute("PRAGMA journal_mode = WAL").fetchall()
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -133,8 +131,14 @@ class SQLite(Database):
             result = work(file)
             connection.execute("COMMIT")
             return result
-        finally:  # Ctrl-C during a wait for the lock would strike inside `contextlib.closing`.
-            connection.close()
+
+        return connections.connected(self.path, connect, transact, is_commit=write)
+
+    def _require_usable(self, mark: tuple[int, int] | None, write: bool) -> None:
+        if mark and mark[0] % _SMALLEST_PAGE and not self._has_journal() and mark == self._mark():
+            raise self.error(f"It does not end where a page does. {DAMAGED}")
+        if write and os.path.exists(self.path) and not self._is_writable():
+            raise self.error(f"It is read-only. {_REMEDIES[_READ_ONLY]}", is_refusal=True)
 
     def _is_read_only(self) -> bool:
         """A reader that may not write cannot make a write-ahead log, or would leave one behind."""

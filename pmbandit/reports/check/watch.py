@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from pmbandit.errors import ModelWarning, PMBanditError, warn
+from pmbandit.log.stores.protocol import Passed
 from pmbandit.reports.check.effort import QUICK, THOROUGH
 from pmbandit.reports.check.findings import Check
 from pmbandit.reports.check.run import checked
@@ -76,15 +77,21 @@ class ModelWatch:
         self._unanswering = unanswering
         return _Mark.of(state).size >= (_FIRST_CHECK if is_new_day else self._next_size)
 
-    def before_decision(self, experiment: Experiment) -> None:
+    def before_decision(self, experiment: Experiment) -> Passed | None:
+        """Check the model, and warn if it fails."""
         # The schedule moves first, so that a warning that is made an error stops only one call.
-        self.skip_to(_Mark.of(experiment.state).size)
-        self._next_time = experiment.now + 0.9 * DAY  # A daily job's start varies a little.
+        self.resume(passed := Passed(_Mark.of(experiment.state).size, experiment.now))
         try:
             check = checked(experiment, QUICK)
         except PMBanditError:  # The decision meets the same trouble, and reports it better.
-            return
+            return None
         warn_of_faults(check)
+        return passed if check.passed else None
+
+    def resume(self, passed: Passed) -> None:
+        """Go on from a check, which may be another process's."""
+        self.skip_to(passed.size)
+        self._next_time = passed.time + 0.9 * DAY  # A daily job's start varies a little.
 
     def skip_to(self, size: float) -> None:
         """Carry on as if a history of this size had just been checked."""

@@ -18,6 +18,7 @@ from pmbandit.errors import DataError, SamplerWarning
 from pmbandit.posterior import Posterior
 from pmbandit.reports.chronology import row_groups
 from pmbandit.reports.experiment import Experiment
+from pmbandit.reports.offpolicy.estimates import Rounds
 from pmbandit.reports.summaries import Report
 from pmbandit.rows.reader import to_frame
 from pmbandit.rows.schema import Schema
@@ -62,8 +63,10 @@ class Belief:
 def rounds_seen(experiment: Experiment, schema: Schema, rows: np.ndarray) -> np.ndarray | None:
     """Return a log's rows in the bandit's own columns, if the bandit has learnt from that log."""
     if schema is not experiment.model.schema:
+        first_steps = {each.steps.column.name: 1 for each in experiment.state.counting.hazards}
         try:
-            rows = experiment.model.rows.read(to_frame(schema, rows), "the log")
+            table = to_frame(schema, rows).assign(**first_steps)
+            rows = experiment.model.rows.read(table, "the log")
         except DataError:
             return None
     state = experiment.state
@@ -83,15 +86,15 @@ def rounds_seen(experiment: Experiment, schema: Schema, rows: np.ndarray) -> np.
 
 
 def earlier_beliefs(
-    experiment: Experiment, actions: ActionSet, rows: np.ndarray
+    experiment: Experiment, actions: ActionSet, rounds: Rounds
 ) -> Iterator[tuple[slice, Belief]]:
-    """Split a log's rows into stretches, each with a belief from before it."""
+    """Split a log's rounds into stretches, each with a belief from before it."""
     report = experiment.population([{}], actions, None, False, _DRAWS).report
     model, rng = experiment.model, experiment.rng
     posterior = Posterior.of(model, "auto")._replace(plan=experiment.state.posterior.plan)
-    news = _without(experiment.rows, rows)
-    for first, stop in pairwise(np.unique(np.linspace(0, len(rows), _REFITS + 1).astype(int))):
-        posterior, news = posterior.conditioned(news, rng), rows[first:stop]
+    news, count = _without(experiment.rows, rounds.as_learnt(slice(None))), len(rounds.rows)
+    for first, stop in pairwise(np.unique(np.linspace(0, count, _REFITS + 1).astype(int))):
+        posterior, news = posterior.conditioned(news, rng), rounds.as_learnt(slice(first, stop))
         if first or not model.prior.improper:
             with warnings.catch_warnings(action="ignore", category=SamplerWarning):
                 thetas = posterior.thetas(len(report.thetas), rng)

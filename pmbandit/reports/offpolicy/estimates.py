@@ -8,7 +8,7 @@ and others, 2021). The interval departs from theirs by allowing for skew and for
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,12 @@ _LEAST_CHANCE = 1e-6
 """Stands in for a chance of 0, so that rounds which could not show a policy hardly count."""
 _LOOK_BACK, _FEWEST_BACK = 0.1, 20
 """A round's variance is foreseen from this share of the rounds before it, and at least so many."""
+
+
+class Steps(NamedTuple):
+    lines: np.ndarray
+    """The log's line for each round."""
+    rows_of: Callable[[np.ndarray], np.ndarray]
 
 
 class Rounds(NamedTuple):
@@ -32,6 +38,12 @@ class Rounds(NamedTuple):
     """By round and action, if the log has them all."""
     others: Mapping[str, list[Any]] | None = None
     """Of a log that is not a bandit's own, the columns that the model lacks."""
+    steps: Steps | None = None
+    """Of a bandit's own log, if its model learns from the steps of a deadline."""
+
+    def as_learnt(self, stretch: slice) -> np.ndarray:
+        """Return the rows that some rounds give the model."""
+        return self.steps.rows_of(self.steps.lines[stretch]) if self.steps else self.rows[stretch]
 
     def taken(self, index: np.ndarray | slice) -> "Rounds":
         places = np.arange(len(self.rows))[index]
@@ -43,6 +55,7 @@ class Rounds(NamedTuple):
             payoffs=self.payoffs[index],
             propensities=self.propensities[index],
             chances=chances,
+            steps=self.steps and self.steps._replace(lines=self.steps.lines[index]),
             others=others,
         )
 

@@ -1,5 +1,6 @@
 """A bandit's own log, as rounds to value other policies on."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError, near_match
 from pmbandit.log.ledger import Log
 from pmbandit.options import require_cells
-from pmbandit.reports.offpolicy.estimates import Rounds
+from pmbandit.reports.offpolicy.estimates import Rounds, Steps
 from pmbandit.rows.reader import to_frame
+from pmbandit.state import State
 
 
 def chances_of(log: Log, logged: list[np.ndarray | None], actions: EncodedActions) -> np.ndarray:
@@ -32,13 +34,14 @@ def chances_of(log: Log, logged: list[np.ndarray | None], actions: EncodedAction
 
 
 def own_rounds(
-    log: Log, counted: np.ndarray, chances: np.ndarray, actions: EncodedActions, payoff: Any
+    state: State, now: float, chances: np.ndarray, actions: EncodedActions, payoff: Any
 ) -> Rounds:
     """Keep the decisions that have a propensity and a payoff, and whose action was taken as made.
 
-    `counted` has a row for each of the log's lines, with the outcomes that count.
+    Even where a deadline has steps, a payoff is known only once they are all over.
     """
-    lines, schema = log.lines(), actions.schema
+    log, counting, lines, schema = state.log, state.counting, state.log.lines(), actions.schema
+    counted = counting.counted(log, lines, now)
     is_kept = ~np.isnan(lines["propensity"])
     if not is_kept.any():
         raise DataError(
@@ -55,7 +58,9 @@ def own_rounds(
         )
     lines, rows, chances = lines[is_kept], rows[is_kept], chances[lines["id"][is_kept]]
     known = None if np.isnan(chances).any() else chances
-    return Rounds(rows, actions.positions(rows), payoffs[is_kept], lines["propensity"], known)
+    steps = Steps(lines, partial(counting.as_learnt, log, now=now)) if counting.hazards else None
+    positions, propensities = actions.positions(rows), lines["propensity"]
+    return Rounds(rows, positions, payoffs[is_kept], propensities, known, steps=steps)
 
 
 def payoffs_of(frame: Any, payoff: Any) -> np.ndarray:

@@ -93,8 +93,7 @@ def valued_on_own_log(
     """`chances` has the chance of each action of the table, by decision."""
     model, state, log = experiment.model, experiment.state, experiment.state.log
     payoff = default_payoff(model) if payoff is None else payoff
-    counted = state.counting.counted(log, log.lines(), experiment.now)
-    rounds = own_rounds(log, counted, chances, actions, payoff)
+    rounds = own_rounds(state, experiment.now, chances, actions, payoff)
     blank = Posterior.of(model, "auto")._replace(plan=state.posterior.plan)
     posterior = blank.conditioned(state.counting.seed(log), experiment.rng)
     return valued(posterior, actions, rounds, policies, probability, experiment.rng)
@@ -112,8 +111,16 @@ def _chances_out_of_sample(
     experiment = policy._experiment()
     if (rows := rounds_seen(experiment, actions.schema, rounds.rows)) is None:
         return None
+    learnt = rounds._replace(rows=rows, steps=None)
+    if experiment.state.counting.hazards:
+        if rounds.steps is None or actions.schema is not experiment.model.schema:
+            raise DataError(
+                "This bandit has learnt from the log step by step, and the log does not show the "
+                "steps. Value its belief with its own bandit.evaluate, or on a later log."
+            )
+        learnt = rounds
     found: list[np.ndarray] = []
-    for stretch, belief in earlier_beliefs(experiment, actions.set, rows):
+    for stretch, belief in earlier_beliefs(experiment, actions.set, learnt):
         part = rounds.taken(stretch)
         chances = chances_by_round(belief, actions, part.rows, part.others)
         if found or stretch.stop > len(rows) / 2 or np.mean(belief.confidences) >= _FAIRLY_SURE:
@@ -145,7 +152,7 @@ def _predicted(
                 found[start:end] = np.nan_to_num(means)[group]
             finally:
                 if end < len(payoffs):
-                    posterior = posterior.conditioned(rounds.rows[start:end], rng)
+                    posterior = posterior.conditioned(rounds.as_learnt(slice(start, end)), rng)
         start, end = end, round(end * _GROWTH)
     return found.clip(payoffs.min(), payoffs.max())
 

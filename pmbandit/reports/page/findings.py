@@ -117,7 +117,6 @@ class Findings:
                 }
                 for place in self.shown
             ]
-            found.append(
-                {"limit": str(constraint), "probability": constraint.probability, "lines": lines}
-            )
+            probability = None if constraint.is_drawn else constraint.level
+            found.append({"limit": str(constraint), "probability": probability, "lines": lines})
         return found

@@ -7,7 +7,8 @@ import numpy as np
 from pmbandit.log.archive import NONE
 from pmbandit.log.deadline import statuses, suspicion
 from pmbandit.reports.page.findings import Findings
-from pmbandit.reports.wording import duration, shown
+from pmbandit.reports.wording import duration, quoted, shown, values_name
+from pmbandit.rules.safety.fallback import is_safest, named_fallback
 
 _WORDS = {
     "pending": "are waiting for an outcome",
@@ -41,6 +42,11 @@ def health(found: Findings) -> list[tuple[bool, str]]:
     ]
     if foreign := state.log.further_values(found.experiment.model.schema):
         notes.append((False, f"The rows with {foreign}, which the model lacks, are left out."))
+    if fallbacks := int(lines["is_fallback"].sum()):
+        message = (
+            f"In {fallbacks:,} decisions no action met the guardrails, so a fallback was taken."
+        )
+        notes.append((False, message))
     if doubts := int(lines["is_doubtful"].sum()):
         message = f"{doubts:,} decisions came from draws that may not have followed the posterior."
         notes.append((doubts < _MANY_DOUBTS * len(lines), message))
@@ -61,8 +67,28 @@ def terms(found: Findings) -> list[str]:
             text += f", and is {shown(wait.default)} if nothing is reported by then"
         late = "replaces that" if wait.counts_late else "is ignored"
         sentences.append(f"Deadline: {text}. A later report {late}.")
+        if wait.steps:
+            sentences[-1] += (
+                f" The model learns before that, in steps of {duration(wait.steps.seconds)}, so "
+                "its figures foresee outcomes that are still to come."
+            )
     if span := state.posterior.span:
         length = duration(span.length) if span.is_time else f"{span.length:,g} rows"
         rule = "A row's weight halves every" if span.is_half_life else "Rows count for the latest"
         sentences.append(f"Drift: {rule.lower()} {length}.")
-    return [*sentences, *(f"Guardrail: {each}." for each in found.experiment.constraints)]
+    sentences += [f"Guardrail: {each}." for each in found.experiment.constraints]
+    if found.experiment.constraints:
+        sentences.append(f"If no action meets the guardrails, {_last_resort(found)}.")
+    return sentences
+
+
+def _last_resort(found: Findings) -> str:
+    fallback, actions = found.experiment.state.setup.settings.fallback, found.contest.offered
+    if fallback is None:
+        return "no decision is made"
+    if is_safest(fallback):
+        return "the likeliest to meet them is taken"
+    if (named := named_fallback(fallback, actions)) is None or actions.set.several:
+        return "a fixed fallback is taken"
+    row = actions.rows(named, actions.blank)[0]
+    return f"{quoted(values_name([*actions.columns.values()], row))} is taken"

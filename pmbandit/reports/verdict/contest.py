@@ -162,8 +162,7 @@ def _candidates(
     if report.constraints:  # The best allowed action lies on a limit, and so is not surely safe.
         strict = (1 + SURELY_SAFE) / 2
         careful = tuple(
-            replace(each, probability=max(each.probability or 0, strict))
-            for each in report.constraints
+            replace(each, probability=max(each.level, strict)) for each in report.constraints
         )
         bests += [best(replace(report.within(row), constraints=careful)) for row in contexts]
     count = max(_DRAWN_BESTS // len(contexts), _FEWEST_DRAWN_BESTS)

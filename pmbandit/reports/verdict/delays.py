@@ -1,6 +1,5 @@
 """Other readings of a log whose outcomes have not all come, or have come too late to count."""
 
-import copy
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,15 +44,14 @@ class Reading:
         """Return the contest on this reading's rows, or None if the model can make none of them."""
         if self._thetas is None:
             return None
-        problem, rows = original.contest.report.problem, self._chronology.rows
-        payoffs = payoffs_of(problem.model, problem.reward, rows, self._thetas)
+        problem = original.contest.report.problem
+        payoffs = payoffs_of(problem.model, problem.reward, self._chronology, self._thetas)
         contest = original.contest.under(self._thetas)
         return replace(original, contest=contest, chronology=self._chronology, payoffs=payoffs)
 
     @cached_property
     def _chronology(self) -> Chronology:
-        counting = copy.copy(self.experiment.state.counting)
-        counting.waits = self.waits
+        counting = self.experiment.state.counting.under(self.waits)
         return Chronology.of(self.experiment.state, self.experiment.now, counting)
 
     @cached_property

@@ -55,9 +55,14 @@ class Evidence:
         """None unless the actions repeat, and the outcomes show what each row earned."""
         if self.payoffs is None or not self.contest.is_table or not len(self.chronology.rows):
             return None
-        return Periods(
-            self.contest, self.chronology, self.payoffs, in_any_context=self.in_any_context
-        )
+        chronology, payoffs = self.chronology, self.payoffs
+        if chronology.hazards:  # Most rows are steps, which show no payoff.
+            if not (is_shown := ~np.isnan(payoffs.values)).any():
+                return None
+            values, weights = payoffs.values[is_shown], payoffs.weights[is_shown]
+            chronology = chronology.taken(is_shown)
+            payoffs = payoffs._replace(values=values, weights=weights)
+        return Periods(self.contest, chronology, payoffs, in_any_context=self.in_any_context)
 
     def rivals(self, leader: int) -> list[int]:
         """Return the other contenders, the best by the model first."""

@@ -119,7 +119,7 @@ class Judge:
         problem, chronology = population.report.problem, experiment.chronology
         segments = segments_of(by, contexts, population.rows, problem.actions)
         contest = Contest.of(experiment, population, baseline)
-        payoffs = payoffs_of(problem.model, problem.reward, chronology.rows, contest.report.thetas)
+        payoffs = payoffs_of(problem.model, problem.reward, chronology, contest.report.thetas)
         margin = given or _default_margin(contest, payoffs)
         evidence = Evidence(contest, chronology, payoffs, check, margin, contexts is None)
         segments = segments.iloc[contest.kept].reset_index(drop=True)
@@ -252,10 +252,12 @@ class Judge:
             return True
         if self.experiment.draws.doubt or any(each.test == "prior" for each in failures):
             return False
-        model, rows = self.experiment.model, self.evidence.chronology.rows
+        model, chronology = self.experiment.model, self.evidence.chronology
         faulty = {each.subject for each in failures}
         for constraint in report.constraints:
-            shown = payoffs_of(model, quantity_bounded(model, constraint), rows, report.thetas)
+            shown = payoffs_of(
+                model, quantity_bounded(model, constraint), chronology, report.thetas
+            )
             if shown is None or faulty & {outcome.name for outcome in shown.outcomes}:
                 return False
         return True

@@ -1,13 +1,15 @@
 """What each row really earned, where the model's form lets its outcomes show that."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.log.steps import Hazard
 from pmbandit.model import CompiledModel
 from pmbandit.model.functions.reward import Reward
-from pmbandit.reports.chronology import row_groups
+from pmbandit.reports.chronology import Chronology, row_groups
 from pmbandit.rows.schema import Column
 
 _DRAWS, _TOLERANCE = 12, 1e-6
@@ -29,7 +31,7 @@ class Payoffs(NamedTuple):
 
 
 def payoffs_of(
-    model: CompiledModel, reward: Reward, rows: np.ndarray, thetas: np.ndarray
+    model: CompiledModel, reward: Reward, chronology: Chronology, thetas: np.ndarray
 ) -> Payoffs | None:
     """Find how the outcomes give the reward, or return None if they do not.
 
@@ -37,7 +39,8 @@ def payoffs_of(
     that the row fixes and θ does not. The same function of the outcomes is then an unbiased payoff
     that needs no model. The coefficients are solved for, and must fit every one of a dozen draws.
     """
-    if reward is model.reward and model.given_reward is None:
+    rows = chronology.whole_outcomes
+    if reward is model.reward and model.given_reward is None and not chronology.hazards:
         outcome = model.schema.outcomes[0]
         return Payoffs(rows[:, outcome.start], np.ones(len(rows)), (outcome,), 1)
     outcomes = [*model.outcome_means.inputs]
@@ -48,14 +51,18 @@ def payoffs_of(
     thetas = thetas[:: max(len(thetas) // _DRAWS, 1)]
     if len(thetas) < _DRAWS:
         return None
-    return next(filter(None, (_solved(model, reward, rows, thetas, form) for form in forms)), None)
+    return next(
+        filter(None, (_solved(model, reward, chronology, thetas, form) for form in forms)), None
+    )
 
 
 def _solved(
-    model: CompiledModel, reward: Reward, rows: np.ndarray, thetas: np.ndarray, terms: Terms
+    model: CompiledModel, reward: Reward, chronology: Chronology, thetas: np.ndarray, terms: Terms
 ) -> Payoffs | None:
     outcomes = tuple(dict.fromkeys(outcome for term in terms for outcome in term))
     inputs = {column for outcome in outcomes for column in model.outcome_means.inputs[outcome]}
+    rows, hazards = chronology.whole_outcomes, chronology.hazards
+    inputs -= {hazard.steps.column for hazard in hazards}
     is_read = np.zeros(model.schema.width, dtype=bool)
     for column in inputs | {*reward.read}:
         is_read[column.span] = True
@@ -65,7 +72,7 @@ def _solved(
     if not 0 < len(examples) <= _MOST_DISTINCT_ROWS:
         return None
 
-    means = {outcome: model.outcome_means(outcome, thetas, examples) for outcome in outcomes}
+    means = {outcome: _means(model, outcome, thetas, examples, hazards) for outcome in outcomes}
     features = np.array([np.prod([means[each] for each in term], axis=0) for term in terms]).T
     rewards = reward.for_each(thetas, *(c.of(examples).copy() for c in reward.columns)).T
     if not (np.isfinite(features).all() and np.isfinite(rewards).all()):
@@ -90,6 +97,25 @@ def _solved(
         weights[is_whole] = 1 / np.abs(np.where(slopes[:, 0], slopes[:, 0], 1))[groups]
     direction = int((slopes >= 0).all()) - int((slopes <= 0).all()) if is_single else 0
     return Payoffs(values, weights, outcomes, direction, are_totals)
+
+
+def _means(
+    model: CompiledModel,
+    outcome: Column,
+    thetas: np.ndarray,
+    rows: np.ndarray,
+    hazards: Sequence[Hazard],
+) -> np.ndarray:
+    """Return an outcome's mean by draw and row. For one that has steps, that is by its deadline.
+
+    The means of the steps give it only if the outcome is 0 until it is 1. Otherwise it is NaN.
+    """
+    for hazard in hazards:
+        for wait in (wait for wait in hazard.waits if wait.column is outcome):
+            chances = model.outcome_means(outcome, thetas, hazard.at_each_step(rows))
+            means = 1 - (1 - chances.reshape(len(thetas), len(rows), -1)).prod(axis=2)
+            return means if outcome.is_integer and wait.default == 0 else means * np.nan
+    return model.outcome_means(outcome, thetas, rows)
 
 
 def _product(outcomes: tuple[Column, ...], rows: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pmbandit.errors import DataError, ModelError
 from pmbandit.model import CompiledModel
 from pmbandit.model.functions.reward import Reward
-from pmbandit.options import MOST_DRAWS, require_rate
+from pmbandit.options import MOST_DRAWS
 from pmbandit.problem import Problem, quantity_of
 
 _FEWEST_DRAWS, _TAIL_DRAWS = 400, 20
@@ -29,15 +29,16 @@ class Constraint:
     lower, upper
         Its bounds, which it may equal. Give one or both.
     probability
-        The posterior probability with which the bounds must hold. Without it, they must hold under
-        the decision's own draw of θ, so an action is tried about as often as it may be safe.
+        The posterior probability with which the bounds must hold, such as 0.9. Or ``"drawn"``: they
+        must hold under the decision's own draw of θ, so an action is tried about as often as it may
+        be safe, and many decisions may break them.
     """
 
     quantity: Any
     _: KW_ONLY
     lower: float | None = None
     upper: float | None = None
-    probability: float | None = None
+    probability: float | Literal["drawn"]
 
     def __post_init__(self) -> None:
         ends = [end for end in (self.lower, self.upper) if end is not None]
@@ -47,16 +48,29 @@ class Constraint:
                 "A Constraint needs finite bounds in order, as in upper=0.02 or lower=1, upper=5, "
                 f"not lower={self.lower!r}, upper={self.upper!r}."
             )
-        if self.probability is not None:
-            require_rate("A Constraint's probability", self.probability)
+        is_rate = isinstance(self.probability, float | np.floating) and 0 < self.probability < 1
+        if not (is_rate or self.is_drawn):
+            raise DataError(
+                "A Constraint's probability must lie strictly between 0 and 1, such as 0.9, or be "
+                f"'drawn' to go by each decision's own draw. It is {self.probability!r}."
+            )
         if self.draws > MOST_DRAWS:
             raise DataError(f"Draws cannot show a probability of {self.probability}. Use 0.9999.")
 
     @property
+    def is_drawn(self) -> bool:
+        """Whether it is judged under each decision's own draw."""
+        return isinstance(self.probability, str) and self.probability == "drawn"
+
+    @property
+    def level(self) -> float:
+        """Its probability. Where there is no decision, "drawn" stands for one half."""
+        return 0.5 if self.is_drawn else float(self.probability)
+
+    @property
     def draws(self) -> int:
         """How many posterior draws judge its probability."""
-        tail = min(self.probability, 1 - self.probability) if self.probability else 0.5
-        return max(_FEWEST_DRAWS, round(_TAIL_DRAWS / tail))
+        return max(_FEWEST_DRAWS, round(_TAIL_DRAWS / min(self.level, 1 - self.level)))
 
     def __str__(self) -> str:
         name = self.quantity if isinstance(self.quantity, str) else self.quantity.name

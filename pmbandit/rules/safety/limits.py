@@ -25,7 +25,7 @@ class Limits(NamedTuple):
     thetas: np.ndarray
     """Posterior draws."""
     theta: np.ndarray | None = None
-    """The draw for constraints without a probability. If None, they must be likelier than not."""
+    """The draw for the constraints that are drawn. If None, they must be likelier than not."""
     taken: Taken | None = None
 
     def shortfalls(self, candidates: Mapping[str, Any], strictness: float = 0.0) -> np.ndarray:
@@ -35,10 +35,10 @@ class Limits(NamedTuple):
         """
         total = np.zeros(len(next(iter(candidates.values()))))
         for constraint in self.constraints:
-            is_drawn = constraint.probability is None and self.theta is not None
+            is_drawn = constraint.is_drawn and self.theta is not None
             thetas: Any = self.theta[None] if is_drawn else self.thetas  # type: ignore[index]
             # Of n + 1 exchangeable draws, a new one is below the k-th with chance k / (n + 1).
-            rank = max(int((1 - (constraint.probability or 0.5)) * (len(thetas) + 1) + 1e-9) - 1, 0)
+            rank = max(int((1 - constraint.level) * (len(thetas) + 1) + 1e-9) - 1, 0)
             for part, found in self._margins(constraint, thetas, candidates):
                 slack = np.partition(found, rank, axis=0)[rank]
                 total[part] += np.maximum(strictness * round_off(constraint) - slack, 0)
