@@ -106,7 +106,7 @@ def one_round(folder, rounds):
     )
     rng = np.random.default_rng(1)
 
-    def play(bandit):
+    def play_arms(bandit):
         decision = bandit.ask()
         bandit.tell(decision, int(rng.random() < 0.1 * (1 + decision.index)))
 
@@ -116,8 +116,8 @@ def one_round(folder, rounds):
             "CREATE TABLE events (data TEXT)"
         )
         work = {
-            "stored": lambda: play(stored),
-            "unstored": lambda: play(unstored),
+            "stored": lambda: play_arms(stored),
+            "unstored": lambda: play_arms(unstored),
             "two bare commits": lambda: [
                 bare.execute("INSERT INTO events VALUES (?)", ["x" * 200]) for _ in range(2)
             ],
@@ -141,14 +141,20 @@ def finding_keys(folder, rows):
     print(f"{rows:>9,} keys: a repeated ask takes {1000 * seconds:.2f} ms")
 
 
+def play(bandit, rng):
+    decision = bandit.ask()
+    bandit.tell(decision, int(rng.logistic() < 3.5 - 0.4 * decision.action["price"]))
+
+
 def serve(storage, barrier, seconds):
-    compile_model()
-    bandit, rng = pricing_bandit(storage), np.random.default_rng()
+    rehearsal, rng = pricing_bandit(None), np.random.default_rng()
+    for _ in range(40):  # Enough to prepare the model's check too.
+        play(rehearsal, rng)
+    bandit = pricing_bandit(storage)
     barrier.wait()
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
-        decision = bandit.ask()
-        bandit.tell(decision, int(rng.logistic() < 3.5 - 0.4 * decision.action["price"]))
+        play(bandit, rng)
 
 
 def throughput(storage, count, seconds):
