@@ -93,6 +93,28 @@ def test_60_a_trend_does_not_crown_the_worse_arm():
     assert winners(daily(0.05, 0.15, [1, 1.1], 30), 200, 8).count("A") <= 2
 
 
+@pytest.mark.parametrize("has_bug", [False, True])
+def test_the_allowance_for_drift_is_what_a_regression_on_time_takes_off(has_bug, monkeypatch):
+    """B takes over the traffic as both rise, so the residuals show only part of the trend."""
+    if has_bug:
+        monkeypatch.setattr("pmbandit.reports.verdict.evidence._LEAST_VISIBLE_SHARE", 1.0)
+    times, rng = np.linspace(0, 1, 20_000), np.random.default_rng(0)
+    arms = (rng.random(len(times)) < np.clip(4 * times - 1.5, 0.05, 0.95)).astype(int)
+    sold = np.zeros(len(times), dtype=int)
+    for arm in (0, 1):  # Each arm sells just as often as its rates lead one to expect.
+        sold[arms == arm] = np.diff(
+            np.floor(np.cumsum(0.5 + 0.018 * times[arms == arm])), prepend=0
+        )
+    history = {"arm": arms, "sold": sold}
+    bandit = pb.Bandit(beta_arms(("A", "B")), {"arm": ["A", "B"]}, history, random_seed=1)
+    allowance = Judge.of(bandit._experiment(), bandit.check(), "A").evidence.drift_allowance(1, 0)
+
+    design = np.column_stack([np.ones(len(times)), arms, times])
+    plain, adjusted = (np.linalg.lstsq(design[:, :n], sold)[0][1] for n in (2, 3))
+    expected = (plain - adjusted) / (sold.std() * np.sqrt(np.sum(1 / np.bincount(arms))))
+    assert (allowance == pytest.approx(expected, rel=0.25)) != has_bug
+
+
 def test_the_mixture_boundary_holds_for_a_brownian_path():
     rng, information = np.random.default_rng(1), np.arange(1, 301) / 2
     z = rng.normal(size=(4000, 300)).cumsum(axis=1) / np.sqrt(np.arange(1, 301))

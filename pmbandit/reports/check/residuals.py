@@ -19,7 +19,10 @@ MOST_CELLS = 20
 HISTOGRAM_EDGES = np.array([-np.inf, -3, -2, -1.25, -0.75, -0.25, 0.25, 0.75, 1.25, 2, 3, np.inf])
 _FEWEST_REPLICATES, _MOST_REPLICATES = 7, 47
 """Of one row under one draw."""
-_DRAW_STRIDE, _MOST_VALUES = 4, 1_500_000
+_DRAW_STRIDE = 4
+"""An outcome that is not binary needs more replicates, so it uses only one draw in so many."""
+_MOST_VALUES = 1_500_000
+"""A long history uses fewer draws, so that it simulates about this many values."""
 BAND = 2.58
 """The half-width in sds of a range that holds 99% of a Normal distribution."""
 _MANY_ZEROS = 0.2

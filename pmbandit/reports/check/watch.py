@@ -24,7 +24,7 @@ class _Mark(NamedTuple):
     """How far an experiment has come. Equal marks mean that the same rows count."""
 
     updates: int
-    unanswering: int
+    other_updates: int
     """How many of the updates were not a decision's first outcome, such as corrections."""
     row_weight: float
     first_waiting: int
@@ -38,7 +38,7 @@ class _Mark(NamedTuple):
     @property
     def size(self) -> float:
         """It grows with the history, even where a window keeps the number of rows the same."""
-        return max(self.row_weight, self.updates - self.unanswering, self.first_waiting)
+        return max(self.row_weight, self.updates - self.other_updates, self.first_waiting)
 
 
 class ModelWatch:
@@ -47,7 +47,7 @@ class ModelWatch:
     def __init__(self) -> None:
         self._latest: tuple[_Mark, Check] | None = None
         self._next_size: float = _FIRST_CHECK
-        self._next_time, self._unanswering = math.inf, -1
+        self._next_time, self._other_updates = math.inf, -1
 
     def current(self, experiment: Experiment) -> Check:
         """Return the check of the rows that count now."""
@@ -60,7 +60,7 @@ class ModelWatch:
         mark, latest = _Mark.of(experiment.state), self._latest
         is_recent = (
             latest is not None
-            and latest[0].unanswering == mark.unanswering
+            and latest[0].other_updates == mark.other_updates
             and mark.size <= _STALE * latest[0].size
             and latest[0].row_weight <= _STALE * mark.row_weight
         )
@@ -69,20 +69,21 @@ class ModelWatch:
     def is_due(self, state: State, now: float) -> bool:
         """Say whether the history has grown enough for a live check, or has grown for a day."""
         log = state.log
-        unanswering = log.updates - log.answered
-        may_have_grown = log.decisions >= self._next_size or unanswering != self._unanswering
+        other_updates = log.updates - log.answered
+        may_have_grown = log.decisions >= self._next_size or other_updates != self._other_updates
         is_new_day = now >= self._next_time
         if not (may_have_grown or is_new_day):  # Most rounds need not even weigh the rows.
             return False
-        self._unanswering = unanswering
+        self._other_updates = other_updates
         return _Mark.of(state).size >= (_FIRST_CHECK if is_new_day else self._next_size)
 
     def before_decision(self, experiment: Experiment) -> Passed | None:
         """Check the model, and warn if it fails."""
         # The schedule moves first, so that a warning that is made an error stops only one call.
-        self.resume(passed := Passed(_Mark.of(experiment.state).size, experiment.now))
+        mark, latest = _Mark.of(experiment.state), self._latest
+        self.resume(passed := Passed(mark.size, experiment.now))
         try:
-            check = checked(experiment, QUICK)
+            check = latest[1] if latest and latest[0] == mark else checked(experiment, QUICK)
         except PMBanditError:  # The decision meets the same trouble, and reports it better.
             return None
         warn_of_faults(check)

@@ -24,6 +24,8 @@ CLEAR = 2.0
 """A second look at a lead that has already crossed its boundary needs only this deviate."""
 _HINT_OF_TREND, _LEAST_FOR_TOTALS = 1.3, 2.6
 """Both are Normal deviates."""
+_LEAST_VISIBLE_SHARE = 0.25
+"""That of two actions which are played one after the other."""
 _FEWEST = 10
 """A rival with fewer rows is judged by what the model knows of other actions."""
 
@@ -103,18 +105,39 @@ class Evidence:
         to be as steep as the data allow.
         """
         trends, coupling, is_signed = [*self.check.trends.values()], 0.5, False
+        visible_share = 1.0
         if self.contest.is_table and leader != self.contest.personalized:
             ours, theirs = (self.weights * (self.played == each) for each in (leader, rival))
             if ours.any() and theirs.any():
-                times = self.weights.cumsum() / self.weights.sum()
+                times, visible_share = self._times, self._visible_share_of_trend
                 gap = np.average(times, weights=ours) - np.average(times, weights=theirs)
-                coupling = gap * math.sqrt(12 * self._precision(leader, rival) / self.weights.sum())
+                time_spread = visible_share * self.weights.sum() / 12  # The times are uniform.
+                coupling = gap * math.sqrt(self._precision(leader, rival) / time_spread)
                 is_signed = bool(self.payoffs and self.payoffs.direction)
         trend = max(map(abs, trends), default=0.0)
         if self.payoffs and is_signed:
             direction = self.payoffs.direction * self.contest.report.sign * np.sign(coupling)
             trend = direction * self.check.trends.get(self.payoffs.outcomes[0].name, 0.0)
+        trend /= math.sqrt(visible_share)
         return abs(coupling) * (trend + CLEAR if trend > _HINT_OF_TREND else max(trend, 0))
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        """Each row's place in the experiment, from 0 to 1."""
+        return self.weights.cumsum() / self.weights.sum()
+
+    @cached_property
+    def _visible_share_of_trend(self) -> float:
+        """The share of the variance of time that lies within actions.
+
+        The model takes the rest of a trend for differences between actions, so the check's
+        residuals do not show it.
+        """
+        groups = self.played + 1
+        totals, sizes = (np.bincount(groups, self.weights * each) for each in (self._times, 1))
+        deviations = self._times - totals[groups] / np.maximum(sizes[groups], 1e-300)
+        share = 12 * float(np.average(deviations**2, weights=self.weights))
+        return min(max(share, _LEAST_VISIBLE_SHARE), 1.0)
 
     @cached_property
     def played(self) -> np.ndarray:
