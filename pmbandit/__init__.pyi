@@ -47,6 +47,7 @@ from .evaluation.verdict import Calibration as Calibration
 from .log.deadline import Deadline as Deadline
 from .log.stores.address import copy_log as copy_log
 from .model.adopt.columns import with_columns as with_columns
+from .model.adopt.numbers import with_numbers as with_numbers
 from .plots import plot_regret as plot_regret
 from .reports.check.findings import Check as Check
 from .reports.summaries import Recommendation as Recommendation

@@ -378,7 +378,7 @@ class Bandit:
     @current
     def sheet(self) -> pd.DataFrame:
         """Give `decisions` in a form to save as CSV or Excel, fill in, and pass to `tell_table`."""
-        return decision_sheet(self.decisions, self._state.log.lines())
+        return decision_sheet(self._model.schema, self.decisions, self._state.log.lines())
 
     @property
     @current

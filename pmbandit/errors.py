@@ -6,9 +6,17 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+_LONGEST_MESSAGE = 1600
+
 
 class PMBanditError(Exception):
     """The base of every error that pmbandit raises."""
+
+    def __init__(self, message: str = "", *others: object) -> None:
+        """A message may quote a vast input. Its start has the cause, and its end the remedy."""
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE // 4]} … {message[-_LONGEST_MESSAGE // 4 :]}"
+        super().__init__(message, *others)
 
 
 class ModelError(PMBanditError, ValueError):
@@ -66,5 +74,5 @@ def warn(message: str, category: type[Warning]) -> None:
 def near_match(name: object, known: Iterable[object]) -> str:
     """Return a sentence that suggests the known name closest to `name`, or an empty string."""
     plain = {str(other).strip().lower(): other for other in known}
-    matches = difflib.get_close_matches(str(name).strip().lower(), plain, n=1, cutoff=0.75)
+    matches = difflib.get_close_matches(str(name).strip().lower()[:200], plain, n=1, cutoff=0.75)
     return f" The nearest match is {plain[matches[0]]!r}." if matches else ""

@@ -4,22 +4,42 @@ import math
 import re
 import sys
 import time
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pmbandit.errors import DataError
 
 _LARGEST: Any = sys.float_info.max
 MOST_DRAWS = 1_000_000
 MOST_CELLS = 50_000_000
+
+_SPELLINGS = {
+    604_800: ("w", "week", "weeks"),
+    86_400: ("d", "day", "days"),
+    3600: ("h", "hr", "hrs", "hour", "hours"),
+    60: ("min", "mins", "minute", "minutes"),
+    1: ("s", "sec", "secs", "second", "seconds"),
+    1e-3: ("ms",),
+    1e-6: ("us",),
+}
+_UNITS = {unit: seconds for seconds, units in _SPELLINGS.items() for unit in units}
+"""The seconds in each unit. A bare "m" could be minutes or months, so it is not one."""
+_NUMPY_UNITS = ("W", "D", "h", "m", "s", "ms", "us", "ns")
+_LONGEST_DURATION = 290 * 365.25 * 86_400
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_PART = rf"({_NUMBER}) *([A-Za-z]+)"
+_DURATION = re.compile(
+    rf"(?P<parts>(?:{_PART}(?:,? +)?)*)(?:(?P<h>[0-9]+):(?P<min>[0-5][0-9]):(?P<s>{_NUMBER}))?"
+)
+_ISO_DURATION = re.compile(
+    rf"P(?:(?P<w>{_NUMBER})W)?(?:(?P<d>{_NUMBER})D)?"
+    rf"(?:T(?:(?P<h>{_NUMBER})H)?(?:(?P<min>{_NUMBER})M)?(?:(?P<s>{_NUMBER})S)?)?"
+)
 
 
 def require_cells(what: str, most: int = MOST_CELLS, **sizes: int) -> None:
@@ -53,16 +73,34 @@ def require_number(
 
 
 def require_duration(name: str, value: Any) -> float:
-    """Return in seconds a positive duration, which must have a unit."""
-    text = value if isinstance(value, str) else ""
-    has_unit = re.search(r"[a-zA-Z:]", text) and not re.search(r"\d,\d", text)  # "1,5D" gives 15.
-    if has_unit or isinstance(value, timedelta | np.timedelta64):
-        with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-            if (seconds := pd.Timedelta(value).total_seconds()) > 0:  # It warns of "7d".
-                return seconds
-    raise DataError(
-        f"{name} must be a positive duration such as '7D', '12h' or '30min', or a timedelta, not "
-        f"{value!r}. Give months and years in days."
+    """Return in seconds a positive duration, which must have a unit of a fixed length."""
+    seconds = 0.0
+    if isinstance(value, str):
+        seconds = _seconds_in(value.strip())
+    elif isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in _NUMPY_UNITS:
+        seconds = float(value / np.timedelta64(1, "s"))
+    if not 0 < seconds < _LONGEST_DURATION:
+        raise DataError(
+            f"{name} must be a positive duration such as '7D', '12h' or '30min', or a timedelta, "
+            f"not {value!r}. Give months and years in days, and keep it under 290 years."
+        )
+    return seconds
+
+
+def _seconds_in(text: str) -> float:
+    """Read a duration, or give 0. pandas' own parser takes "P1M" for a minute and "1 5D" for 15."""
+    if iso := _ISO_DURATION.fullmatch(text):
+        return sum(float(n) * _UNITS[unit] for unit, n in iso.groupdict("0").items())
+    if not (found := _DURATION.fullmatch(text)):
+        return 0.0
+    parts = re.findall(_PART, found["parts"])
+    parts += [(found[unit] or "0", unit) for unit in ("h", "min", "s")]
+    # An unknown unit gives NaN. "MS" is among those, since pandas writes it for a month's start.
+    return sum(
+        float(n) * _UNITS.get(unit if len(unit) == 2 else unit.lower(), math.nan)
+        for n, unit in parts
     )
 
 

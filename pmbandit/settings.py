@@ -65,8 +65,9 @@ class Settings:
         return read_repeats(self.propensities, self.floor)
 
     def tied_to(self, usual: EncodedActions | None) -> "Settings":
-        """Make a list of floors follow the usual actions into any other set or order."""
-        return self if usual is None else replace(self, floor=by_action(self.floor, usual))
+        """Make what goes by a place among the usual actions follow that action into any set."""
+        fallback = usual.fixed(self.fallback, "fallback=") if usual else self.fallback
+        return replace(self, floor=by_action(self.floor, usual), fallback=fallback)
 
 
 NAMES = tuple(field.name for field in fields(Settings))

@@ -22,7 +22,7 @@ LONG = {
     "test_twelve_such_switches": ["*"],
     "test_the_first_draw_after_a_shock": ["smc-*"],
     "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],
-    "test_a_generated_model_is_right_or_flagged": ["3", "4", "5", "6"],
+    "test_generated_models_are_right_and_seldom_flagged": ["slower"],
     "test_draws_match_the_reference": ["gp_pois_regr-*", "low_dim_gauss_mix-*"],
     "test_draws_match_pymcs_after_many_rounds": ["dirichlet", "zero_sum"],
     "test_draws_agree_with_bambis_fit": ["*"],

@@ -20,11 +20,13 @@ from pmbandit.actions.values import (
 )
 from pmbandit.errors import DataError
 from pmbandit.optimizers.line import search_line
+from pmbandit.optimizers.magnitudes import Intervals, search_all_scales
 from pmbandit.optimizers.multistart import search_region
 from pmbandit.optimizers.products import Factors, Levels, search_product
 from pmbandit.optimizers.protocol import Effort, Objective
 from pmbandit.optimizers.regions import Cube
 from pmbandit.optimizers.scores import one_row
+from pmbandit.rows.columns import read_values
 from pmbandit.rows.labels import axes_of, in_order, reordered
 from pmbandit.rows.schema import Schema
 
@@ -147,14 +149,22 @@ class Box(ActionSet):
         self, f: Objective, intervals: dict[str, Any], rng: np.random.Generator, effort: Effort
     ) -> dict[str, Any]:
         effort.require_search(self.names)
-        (name, (lower, upper)), *others = intervals.items()
-        if effort.method != "auto" or others or lower.ndim:
-            return self.locate(search_region(f, Cube(intervals), rng, effort)).action
-        ends = float(lower), float(upper)
-        return {name: search_line(lambda x: f({name: x}), *ends, rng, effort.thorough)}
+
+        def search(g: Objective, bounds: Intervals) -> dict[str, Any]:
+            (name, (lower, upper)), *others = bounds.items()
+            if effort.method != "auto" or others or np.ndim(lower):
+                return search_region(g, Cube(bounds), rng, effort)
+            ends = float(lower), float(upper)
+            return {name: search_line(lambda x: g({name: x}), *ends, rng, effort.thorough)}
+
+        found = search_all_scales(search, f, intervals)
+        return {name: as_value(np.asarray(value)) for name, value in found.items()}
 
     def _matched(self, schema: Schema) -> "Box":
         bounds: dict[str, Any] = dict(self.bounds)
+        for name, ends in bounds.items():
+            if isinstance(ends, range) and (column := schema.by_name.get(name)) and column.numerals:
+                read_values(column, ends[: len(column.numerals) + 1], "the action set")
         for name, axes in self._written.items():
             wanted = schema.find(name, "the action set").axes
             bounds[name] = [

@@ -13,6 +13,7 @@ from pmbandit.actions.base import ActionSet, Choice
 from pmbandit.actions.values import TOLERANCE, show
 from pmbandit.errors import DataError
 from pmbandit.rows.cells import decode, encode, encode_one, plain_values
+from pmbandit.rows.columns import read_values
 from pmbandit.rows.schema import Column, Schema
 
 _WHERE = "the action set"
@@ -83,19 +84,53 @@ class EncodedActions:
         """Read an action that a user names, by a mapping or by its values, as a row."""
         row, action = self.blank.copy(), self._by_column(action, what)
         for name, column in self.columns.items():
+            if column.numerals and np.asarray(self.examples[name]).dtype.kind in "OUT":
+                read_values(
+                    column, [action[name]], what
+                )  # The set does not show what numbers mean.
             row[column.cells] = encode_one(column, action[name], what)
         return row
 
     def position(self, action: Any, what: str) -> int:
         """Find such an action in a table. If one number cannot be an action, it is a position."""
-        is_place = isinstance(action, int | np.integer) and self.is_filled.sum() > 1
-        if is_place and 0 <= action < self.count:
+        if self.is_place(action) and 0 <= action < self.count:
             return self.firsts.item(action)
         if (found := self.positions(self.row_of(action, what)[None]).item()) < 0:
             raise DataError(
                 f"The action {show(action)} in {what} is not in {self.set!r}. Name one that is."
             )
         return found
+
+    def is_place(self, action: Any) -> bool:
+        """Say whether an action is named only by its position in the table."""
+        return isinstance(action, int | np.integer) and self.is_filled.sum() > 1
+
+    def fixed(self, action: Any, what: str) -> Any:
+        """Return the action at a place, so that another table cannot change it; else `action`."""
+        is_place = self.set.is_table and self.is_place(action)
+        return self.located(action, what).action if is_place else action
+
+    def refuse_place(self, action: Any, what: str) -> None:
+        if self.is_place(action):
+            raise DataError(
+                f"{action} in {what} is only a place, and each round brings its own table. Name "
+                f"the action by its values of {list(self.columns)}."
+            )
+
+    def positions_of(self, index: pd.Index, what: str) -> np.ndarray:
+        """Find the action for each label of a Series. A default index means the table's order."""
+        if not index.equals(pd.RangeIndex(self.count)):
+            return np.array([self.position(label, what) for label in index], dtype=int)
+        try:
+            by_label = [self.position(label, what) for label in index]
+        except DataError:
+            return self.firsts
+        if not np.array_equal(by_label, self.firsts):
+            raise DataError(
+                f"The index 0, 1, ... of {what} could name the actions, or their places in "
+                f"{self.set!r}. Give a mapping by action, or a list in the table's order."
+            )
+        return self.firsts
 
     def located(self, action: Any, what: str) -> Choice:
         """Find such an action in any set, whether the set has labels or their positions."""

@@ -66,7 +66,7 @@ class Finite(ActionSet):
                 axes[name] = [Axis(), *found] if first is not None else found
                 values = in_order(values, [None, *axes[name][1:]], f"Action column {name!r}")
             columns[check_name(name)] = as_column(str(name), values)
-        vars(self).update(_written=(axes, isinstance(table, pd.DataFrame)))
+        vars(self).update(_written=axes)
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
             raise DataError(
@@ -123,14 +123,14 @@ class Finite(ActionSet):
         return self.row(any_of(positions, rng)), value
 
     def _matched(self, schema: Schema) -> "Finite":
-        (axes, is_parsed), names = self._written, renamed(self.names, schema.by_name)
+        axes, names = self._written, renamed(self.names, schema.by_name)
         columns = {}
         for name, values in self.columns.items():
             column = schema.find(names.get(name, name), _WHERE)
             if name in axes:
                 what = f"Action column {name!r}"
                 values = reordered(values, axes[name], [None, *column.axes], what)
-            columns[column.name] = read_values(column, values, _WHERE, is_parsed)
+            columns[column.name] = read_values(column, values, _WHERE)
         is_same = all(columns.get(name) is values for name, values in self.columns.items())
         return self if is_same else Finite(columns)
 

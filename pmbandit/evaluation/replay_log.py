@@ -87,7 +87,9 @@ class LoggedRounds:
         if given is None:
             return None
         values, places = as_floats(given, "propensities="), actions.firsts
-        if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        if isinstance(given, pd.DataFrame) and isinstance(given.columns, pd.RangeIndex):
+            places = actions.positions_of(given.columns, "propensities=")
+        elif isinstance(given, pd.DataFrame):
             places = np.array([actions.position(label, "propensities=") for label in given])
         if values.shape != (len(self.logged), len(places)) or (values < 0).any():
             raise DataError(

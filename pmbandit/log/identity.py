@@ -11,7 +11,8 @@ from pmbandit.log.calls import decision_id
 from pmbandit.log.ledger import Log
 from pmbandit.log.stores.protocol import Store
 from pmbandit.rows.keys import decision_key
-from pmbandit.rows.sheet import CODE, Sheet, as_text
+from pmbandit.rows.sheet import CODE, Sheet
+from pmbandit.rows.sheet_cells import as_text
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 """An odd number near 2⁶⁴ over the golden ratio. Multiplying by it stirs low bits into high ones."""

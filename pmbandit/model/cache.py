@@ -9,9 +9,10 @@ import cloudpickle
 import numpy as np
 from pytensor.graph.basic import Variable, equal_computations
 
-from pmbandit.errors import DataWarning, ModelError, warn
+from pmbandit.errors import ModelError
 from pmbandit.model.adopt.dims import lowered
 from pmbandit.model.adopt.formula import is_formula_model, pymc_form
+from pmbandit.model.adopt.numbers import readings_of
 from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
@@ -38,6 +39,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
             f"Expected a pm.Model, but got {type(model).__name__}. Pass the object from "
             "`with pm.Model() as model:`, or a bambi.Model."
         )
+    readings = readings_of(model)
     model, reward = lowered(model, reward)
     variable = named_reward(model, reward)
     known = (
@@ -46,14 +48,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
     compiled = next((entry.compiled for entry in known), None)
     if compiled is None:
         with compiling():
-            compiled = _remember(CompiledModel(model, variable))
-    for name, axis in list(compiled.roles.unmarked.items())[:1]:
-        warn(
-            f"Numbers in column {name!r} are positions from 0, and not the coords of {axis.dim!r}, "
-            f"{np.array(axis.labels[:20]).tolist()}. To use those as labels, write "
-            f"coords={{{axis.dim!r}: pb.labels([...])}}. To keep positions, filter pb.DataWarning.",
-            DataWarning,
-        )
+            compiled = _remember(CompiledModel(model, variable, readings=readings))
     return compiled
 
 

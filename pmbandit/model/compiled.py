@@ -1,7 +1,7 @@
 """A checked model, whose functions compile when they are first needed."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,7 @@ from pmbandit.model.functions.outcome_means import OutcomeMeans
 from pmbandit.model.functions.prior import PriorDraws
 from pmbandit.model.functions.prior_density import PriorDensity
 from pmbandit.model.functions.reward import Reward
-from pmbandit.model.graphs.basic import reads
+from pmbandit.model.graphs.basic import reads, snapshot
 from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.python_ops import python_ops
 from pmbandit.model.meaning.expressions import Expressions
@@ -49,13 +49,15 @@ class CompiledModel:
         reward: Variable | None,
         roles: Roles | None = None,
         static_values: dict[Variable, np.ndarray] | None = None,
+        *,
+        readings: Mapping[str, str] | None = None,
     ) -> None:
         """`roles` and `static_values` are for a copy, since the model's data may have changed."""
         self.token = uuid.uuid4().hex
         self.given_model, self.given_reward = model, reward
-        self.source = model = _snapshot(model)
+        self.source = model = snapshot(model)
         check_joint(model)
-        self.roles = roles or find_roles(model, [] if reward is None else [reward])
+        self.roles = roles or find_roles(model, [] if reward is None else [reward], readings or {})
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
         atoms.check_priors(expressions)
         self.parameters = find_parameters(expressions)
@@ -78,7 +80,9 @@ class CompiledModel:
                 "a single observed variable. Integrate it out, as pm.NegativeBinomial does."
             )
         aliases = {term.name: term.outcomes[0] for term in terms}
-        self.schema = Schema(tuple(columns), tuple(self.terms), aliases, not latent)
+        static = {data.name: value for data, value in expressions.static_values.items()}
+        static = {data.name: static[data.name] for data in model.data_vars if data.name in static}
+        self.schema = Schema(tuple(columns), tuple(self.terms), aliases, not latent, static)
         self.reward = self._checked_reward(expression)
         self.rows = Rows(self.schema, expressions, self._probe, outputs)
         self.likelihood = Likelihood(expressions, self.parameters, self.schema, self.terms)
@@ -182,15 +186,3 @@ class CompiledModel:
     @cached_property
     def prior_density(self) -> PriorDensity:
         return PriorDensity(self.expressions, self.parameters)
-
-
-def _snapshot(model: Any) -> Any:
-    """Copy a model's registers of variables, so that what the user adds later is not seen.
-
-    `Model.copy` would clone the variables, and refuses those with an initval.
-    """
-    snapshot = object.__new__(type(model))
-    for name, value in vars(model).items():
-        kind = next((kind for kind in (list, dict) if isinstance(value, kind)), None)
-        vars(snapshot)[name] = kind(value) if kind else value
-    return snapshot

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pmbandit.errors import DataError, near_match
@@ -113,6 +114,11 @@ def _dataset(
             # pm.set_data may have given the rows new coords since the model was read.
             labels = (model.given_model if dim in model.roles.row_dims else source).coords.get(dim)
             is_labelled = labels is not None and len(labels) == length
-            coords[dim] = np.array(labels) if is_labelled else np.arange(length)
+            coords[dim] = _as_coords(labels) if is_labelled else np.arange(length)
         variables[name] = ([*leading, *dims], array)
     return xr.Dataset(variables, coords, attrs={"inference_library": "pmbandit"})
+
+
+def _as_coords(labels: Any) -> np.ndarray:
+    """NumPy would make a second axis of tuples, and text of numbers that stand beside text."""
+    return pd.Index(list(labels), tupleize_cols=False).to_numpy()

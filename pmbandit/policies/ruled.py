@@ -190,7 +190,10 @@ class AgentPlayer:
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
         problem, state = self._reader.problem(actions, context), self._core.state
         if self._before_choice is None:
-            state.setup.agent.check(problem.actions)
+            # The first round's actions stand in for a bandit's usual ones.
+            agent, settings = state.setup.agent, state.setup.settings.tied_to(problem.actions)
+            agent.floor, agent.fallback = settings.floor, settings.fallback
+            agent.check(problem.actions)
         self._before_choice, number = state.committed, state.log.decisions
         made: Any = self._core.decide([problem], number * self._interval)
         (selection,) = made.selections

@@ -22,7 +22,8 @@ from pmbandit.problem import Problem
 from pmbandit.reports.experiment import Experiment
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
-from pmbandit.rows.sheet import CODE, as_text, cell_name
+from pmbandit.rows.sheet import CODE, cell_name
+from pmbandit.rows.sheet_cells import as_text
 from pmbandit.state import State
 
 
@@ -65,7 +66,7 @@ def decision_table(
     return pd.DataFrame(table).set_axis(pd.Index(lines["id"].copy(), name="id"))
 
 
-def decision_sheet(decisions: pd.DataFrame, lines: np.ndarray) -> pd.DataFrame:
+def decision_sheet(schema: Schema, decisions: pd.DataFrame, lines: np.ndarray) -> pd.DataFrame:
     """Return the table of some lines' decisions with one plain value in each cell."""
     left_out = ["index", "value", "doubtful", "fallback", "propensity"]
     table = decisions.drop(columns=left_out, errors="ignore")
@@ -77,8 +78,13 @@ def decision_sheet(decisions: pd.DataFrame, lines: np.ndarray) -> pd.DataFrame:
             arrays = np.stack(cells.tolist())
             for index in np.ndindex(arrays.shape[1:]):
                 sheet[cell_name(name, index)] = arrays[:, *index]
+        elif pd.api.types.is_numeric_dtype(cells):
+            sheet[name] = cells
         else:
-            sheet[name] = cells if pd.api.types.is_numeric_dtype(cells) else cells.map(as_text)
+            # Where NaN could be taken for a label that pandas has lost, a blank is empty text.
+            column = schema.by_name.get(name.partition("_")[2])
+            blank = "" if column and column.labels_read_as_missing else None
+            sheet[name] = pd.Series([blank if pd.isna(c) else as_text(c) for c in cells])
         if name == "id" and not cells.is_unique:
             sheet["slot"] = cells.groupby(cells).cumcount()
     return pd.DataFrame(sheet | {CODE: codes_of(lines)})

@@ -33,7 +33,7 @@ def read_contexts(schema: Schema, contexts: Any, filled: Collection[str] = ()) -
     headers = columns_of(contexts, "the contexts", known.keys() - but, "keep").keys()
     # An empty row is a decision like any other if no context is read, or if it was written as {}.
     is_kept = not headers & known or (isinstance(contexts, list) and not all(map(len, contexts)))
-    rows = _rows(schema, contexts, "the contexts", "keep" if is_kept else "warn", but)
+    rows = _rows(schema, contexts, "the contexts", "keep" if is_kept else "refuse", but)
     return [{n: v for n, v in row.items() if n in known and v is not None} for row in rows]
 
 

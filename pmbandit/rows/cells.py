@@ -122,6 +122,11 @@ def _as_floats(column: Column, array: np.ndarray, where: str) -> np.ndarray:
 
 
 def _as_float(column: Column, value: Any, row: int, where: str) -> float:
+    if column.has_number_labels and isinstance(value, float) and abs(value) > LARGEST_INTEGER:
+        raise DataError(
+            f"Column {column.name!r} has {value!r} in row {row} of {where}, and a float of that "
+            f"size has lost its last digits. Read long ids as text, with dtype=str."
+        )
     if column.labels and isinstance(value, Hashable) and value in column.positions:
         return column.positions[value]
     is_text = isinstance(value, str)
@@ -131,7 +136,9 @@ def _as_float(column: Column, value: Any, row: int, where: str) -> float:
         if is_text and column.labels and not column.has_number_labels:
             return column.positions[unicodedata.normalize("NFC", value.strip())]
         number = float(value)
-        return column.positions[number] if column.has_number_labels and number == number else number
+        if not column.has_number_labels or math.isnan(number):
+            return number
+        return column.positions[int(value) if abs(number) > LARGEST_INTEGER else number]
     except OverflowError:
         value, problem = "a huge number", "but a float holds at most 1.8e308. Rescale it."
     except (KeyError, TypeError, ValueError):
@@ -159,14 +166,19 @@ def _check(column: Column, numbers: np.ndarray, where: str, allow_missing: bool)
     is_bad = np.isinf(numbers) if allow_missing else ~np.isfinite(numbers)
     hint = NA_HINT if column.labels else ""
     refuse(is_bad, f"It must be a finite number: correct the value, or leave the row out.{hint}")
-    if column.is_integer:
+    if column.is_flag:
+        refuse(
+            np.isfinite(numbers) & (numbers != 0) & (numbers != 1),
+            "The model takes it as a boolean, so it must be 0 or 1. If with_columns saw only "
+            "those, say what its array is with features=.",
+        )
+    elif column.is_integer:
         refuse(np.floor(numbers) < numbers, "The model needs a whole number there.")
         refuse(np.abs(numbers) > LARGEST_INTEGER, "Whole numbers must stay below 2**53: rescale.")
         least, stop = column.integer_range
-        kind = "a boolean in the model" if column.is_flag else "an index"
         refuse(
             (numbers < least) | (numbers >= stop),
-            f"It is {kind}, so it must lie between 0 and {stop - 1}.",
+            f"It is an index, so it must lie between 0 and {stop - 1}.",
         )
     if column.domain is not None:
         lower, upper = (np.reshape(edge, column.shape) for edge in column.domain)

@@ -12,10 +12,10 @@ import xarray as xr
 from pmbandit.errors import DataError, DataWarning, warn
 from pmbandit.rows.cells import PLAIN_NUMBERS, as_array, encode
 from pmbandit.rows.labels import in_order, renamed
-from pmbandit.rows.schema import Column, Schema
+from pmbandit.rows.schema import STATIC_HINT, Column, Schema
 
-Blanks = Literal["keep", "drop", "warn"]
-"""What to do with wholly empty rows: "warn" drops them too, and says if that moves others."""
+Blanks = Literal["keep", "drop", "warn", "refuse"]
+"""What to do with wholly empty rows. The last two drop them too, unless that moves other rows."""
 
 MOST_ROWS = 10_000_000
 """The most rows that a range or an iterator may stand for."""
@@ -57,7 +57,13 @@ def columns_of(
     is_blank = None if blanks == "keep" else _blank_in_all(columns)
     if is_blank is None:
         return columns
-    if blanks == "warn" and not is_blank[is_blank.argmax() :].all():
+    moves_others = not is_blank[is_blank.argmax() :].all()
+    if blanks == "refuse" and moves_others:
+        raise DataError(
+            f"Row {is_blank.argmax()} of {where} is empty, and without it the later decisions "
+            "would not line up with your rows. Drop it first, as with dropna(how='all')."
+        )
+    if blanks == "warn" and moves_others:
         warn(
             f"Row {is_blank.argmax()} of {where} is empty and was left out, so later rows have "
             "other positions than in your table. Drop it first, as with dropna(how='all').",
@@ -117,6 +123,7 @@ def read_columns(
     No untidy header is taken for one of the columns `but`, which the table should not have.
     """
     columns = columns_of(table, where, dict.fromkeys(schema.by_name.keys() - {*but}), blanks)
+    refuse_static(schema, columns, where)
     first = table[0] if isinstance(table, list | tuple) and table else None
     is_parsed = isinstance(table, pd.DataFrame) or isinstance(first, pd.Series)
     for name in [name for name in columns if name in schema.by_name]:
@@ -163,17 +170,15 @@ def entries(values: Any) -> list[Any]:
 def read_values(column: Column, values: Any, where: str, is_parsed: bool = False) -> Any:
     """Settle all that depends on how a column was written, and else return it as it is.
 
-    `is_parsed` says that pandas holds the table, and so may have made numbers of its labels.
+    `is_parsed` says that pandas holds the table, and so may have made NaN of a label.
     """
     if column.shape:
         values = in_order(values, [None, *column.axes], f"Column {column.name!r} in {where}")
     elif isinstance(values, Mapping):
         raise DataError(f"Column {column.name!r} in {where} is a mapping. Give it as a list.")
     array = as_array(column, values, where)
-    if column.numerals:
-        _check_numerals(
-            column, array, where, is_parsed or getattr(values, "dtype", "") == "category"
-        )
+    if is_parsed and column.is_outcome and column.labels_read_as_missing:
+        _check_gaps(column, array, where)
     texts = [v for v in array.flat if isinstance(v, str)] if array.dtype.kind in "OU" else []
     if texts and not column.labels:
         values = array = encode(column, array, where, allow_missing=True)
@@ -184,21 +189,59 @@ def read_values(column: Column, values: Any, where: str, is_parsed: bool = False
                 "may mark decimals or thousands. Convert it to a number, as read_csv does with "
                 "thousands='.' and decimal=','."
             )
+    if column.numerals:
+        _check_numerals(column, array, where)
     if column.is_integer and array.dtype.kind == "f":  # One gap makes pandas read them so.
         is_whole = (np.abs(array) < 2**53).all() and not (array % 1).any()
         values = array.astype(np.int64) if is_whole else values
     return values
 
 
-def _check_numerals(column: Column, array: np.ndarray, where: str, is_parsed: bool) -> None:
-    """Catch labels such as "1" and "2" that reading a file has turned into numbers."""
-    numbers = {v for v in pd.unique(array.ravel()) if type(v) is not str and pd.notna(v)}
+def _check_numerals(column: Column, array: np.ndarray, where: str) -> None:
+    """Refuse numbers that could all be labels, and that mean something else as positions."""
+    numbers = {v for v in pd.unique(array.ravel()) if not isinstance(v, str) and pd.notna(v)}
     if numbers <= column.numerals.keys() and any(column.numerals[v] != v for v in numbers):
-        message = (
-            f"Column {column.name!r} in {where} holds numbers, which are positions, but they all "
-            f"look like its labels {list(column.labels[:20])}. For labels, read the file with "
-            f"dtype={{{column.name!r}: str}}, or mark numeric coords with pb.labels."
+        name, labels = column.name, np.array(column.labels or column.coords, object)[:20].tolist()
+        for_labels = (
+            f"give them as text, as dtype={{{name!r}: str}} does when a file is read"
+            if column.labels
+            else f"pass pb.with_numbers(model, {name}='labels') as the model"
         )
-        if is_parsed or max(numbers) >= len(column.labels):
-            raise DataError(f"{message} For positions, pass dict(frame).")
-        warn(f"{message} For positions, filter pb.DataWarning.", DataWarning)
+        raise DataError(
+            f"The numbers in column {name!r} of {where} could be its labels {labels}, or positions "
+            f"from 0. For labels, {for_labels}. For positions, pass "
+            f"pb.with_numbers(model, {name}='positions')."
+        )
+
+
+def _check_gaps(column: Column, array: np.ndarray, where: str) -> None:
+    """Refuse a NaN that may have been a label, unless the column shows that pandas kept those."""
+    texts = {value for value in array.flat if isinstance(value, str)}
+    if pd.isna(array).any() and not texts & {"", *column.labels_read_as_missing}:
+        raise DataError(
+            f"Column {column.name!r} in {where} has NaN, which may be a blank or the label "
+            f"{column.labels_read_as_missing[0]!r}. Read the file with keep_default_na=False. If "
+            "they are all blanks, use fillna('')."
+        )
+
+
+def refuse_static(schema: Schema, columns: Mapping[Any, Any], where: str) -> None:
+    """Refuse a column that is named for a `pm.Data` which cannot vary, unless it repeats that."""
+    others = [name for name in columns if name not in schema.by_name] if schema.static else []
+    untidy = renamed(others, schema.static)
+    for header in (each for each in others if untidy.get(each, each) in schema.static):
+        value, cells = schema.static[untidy.get(header, header)], columns[header]
+        cells = entries(cells) if np.iterable(cells) and not isinstance(cells, str) else [cells]
+        if not all(np.array_equal(cell, value) for cell in compress(cells, ~blank_rows(cells))):
+            raise DataError(
+                f"Column {header!r} in {where} has other values than the model's pm.Data of that "
+                f"name. {STATIC_HINT}"
+            )
+
+
+def separator_hint(headers: Collection[Any]) -> str:
+    """Return a sentence for a table that seems to have been read with the wrong separator."""
+    found = [mark for mark in ";\t,|" for header in headers if mark in str(header)]
+    if len(headers) > 1 or not found:
+        return ""
+    return f" That looks like several headers in one: read the file with sep={found[0]!r}."

@@ -30,7 +30,11 @@ def labels(values: Iterable[float], /) -> tuple[Any, ...]:
     Numbers in a column that indexes the dim are then those labels, and never positions.
     """
     given = list(islice(values, _MOST_LABELS + 1)) if isinstance(values, Iterable) else [None]
-    is_numeric = all(isinstance(each, Real) and abs(each) < 2**53 for each in given)
+    given = [each.item() if isinstance(each, np.generic) else each for each in given]
+    is_numeric = all(
+        isinstance(each, Real) and abs(each) < 2 ** (63 if isinstance(each, Integral) else 53)
+        for each in given
+    )
     if not is_numeric or not len(given) == len(set(given)) <= _MOST_LABELS:
         raise DataError("labels takes at most a million different numbers. Text needs no marking.")
     return tuple(WholeLabel(v) if isinstance(v, Integral) else RealLabel(v) for v in given)
@@ -52,6 +56,11 @@ class Axis:
 
 def plain_name(name: Any) -> str:
     return unicodedata.normalize("NFC", str(name)).strip().strip("\ufeff").casefold()
+
+
+def is_affirmative(label: Any) -> bool:
+    """Say whether a label spells what a flag's 1 does."""
+    return plain_name(label) in ("yes", "true", "1")
 
 
 def renamed(given: Collection[Any], known: Collection[Any]) -> dict[Any, Any]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pmbandit.errors import DataError, near_match
 from pmbandit.rows.cells import NA_HINT, decode, encode
-from pmbandit.rows.columns import read_columns
+from pmbandit.rows.columns import read_columns, separator_hint
 from pmbandit.rows.labels import renamed
 from pmbandit.rows.schema import Column, Schema
 
@@ -19,7 +19,11 @@ def read_rows(schema: Schema, table: Any, where: str) -> np.ndarray:
     `table` is a DataFrame, a mapping of columns, a list of mappings, or one row as a mapping.
     Columns that the likelihood does not read may be left out.
     """
-    given = as_columns(schema, table, where)
+    return rows_of(schema, as_columns(schema, table, where), where)
+
+
+def rows_of(schema: Schema, given: Mapping[str, Any], where: str) -> np.ndarray:
+    """Do the same for columns whose reading is settled."""
     if not given:
         return np.empty((0, schema.width))
     needed = {column for block in schema.blocks for column in block.columns}
@@ -93,6 +97,7 @@ def _sources(
     name = next(p.name for p in column.parts if p not in parts) if parts else column.name
     aliases = [alias for alias in given if schema.aliases.get(alias) == name]
     hint = schema.alias_hint(aliases[0]) if aliases else near_match(name, given)
+    hint = separator_hint(given) or hint
     if column.parts and not parts:
         hint += f" Its parts {list(column.part_names)} would do as well."
     raise DataError(

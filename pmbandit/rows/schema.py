@@ -10,13 +10,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pmbandit.errors import DataError, near_match
-from pmbandit.rows.labels import Axis, plain_name
+from pmbandit.rows.labels import Axis
+from pmbandit.rows.retyping import read_as_missing, spelt_number
 
 Domain = tuple[tuple[float, ...], tuple[float, ...]]
 """The least and the greatest value of each cell."""
+
+STATIC_HINT = (
+    "The model holds that pm.Data fixed for all rows. To let it vary, give it one value a row, as "
+    "in pm.Data(name, np.zeros(0)). Otherwise, leave the column out."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,10 @@ class Column:
     """The length of the axis that this column indexes."""
     labels: tuple[Any, ...] = ()
     """Text, beside which numbers are positions; or numbers, and then there are no positions."""
+    coords: tuple[Any, ...] = ()
+    """Where it has no labels: the coords of the axis that it indexes, unless they are 0, 1, ..."""
+    has_stated_positions: bool = False
+    """Whether the user has said that its numbers are positions, whatever the coords are."""
     axes: tuple[Axis, ...] = ()
     part_names: tuple[str, ...] = ()
     domain: Domain | None = None
@@ -84,16 +93,16 @@ class Column:
         return bool(self.labels) and not isinstance(self.labels[0], str)
 
     @cached_property
-    def label_numbers(self) -> dict[Any, float]:
-        """What pandas would make of each text label that spells a number."""
-        texts = [{"true": "1", "false": "0"}.get(plain_name(each), each) for each in self.labels]
-        numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").dropna()
-        return {} if self.has_number_labels else {self.labels[at]: n for at, n in numbers.items()}
+    def numerals(self) -> dict[float, int]:
+        """For each coord or text label that a number could stand for, that one's position."""
+        if self.has_number_labels or self.has_stated_positions:
+            return {}
+        pairs = enumerate(map(spelt_number, self.labels or self.coords))
+        return {number: position for position, number in pairs if number is not None}
 
     @cached_property
-    def numerals(self) -> dict[float, int]:
-        """From each of those numbers to its label's position."""
-        return {number: self.positions[label] for label, number in self.label_numbers.items()}
+    def labels_read_as_missing(self) -> list[str]:
+        return read_as_missing(self.labels) if self.labels and not self.has_number_labels else []
 
     @cached_property
     def parts(self) -> tuple["Column", ...]:
@@ -137,6 +146,8 @@ class Schema:
     """From an observed variable's name to that of its column, for error messages."""
     merges_rows: bool = True
     """False where each row has latent variables of its own, so that equal rows must stay apart."""
+    static: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The value of each `pm.Data` that is not a column."""
 
     @cached_property
     def width(self) -> int:
@@ -175,6 +186,7 @@ class Schema:
             return self.by_name[name]
         known = [column.name for column in self.columns]
         hint = self.alias_hint(name) or near_match(name, self.by_name)
+        hint = f" {STATIC_HINT}" if name in self.static else hint
         raise DataError(
             f"{name!r} in {where} is not a column of the model, whose columns are {known}.{hint}"
         )

@@ -11,9 +11,17 @@ import pandas as pd
 
 from pmbandit.errors import DataError, near_match
 from pmbandit.rows.cells import decode, encode
-from pmbandit.rows.columns import blank_rows, columns_of, entries, read_values
+from pmbandit.rows.columns import (
+    blank_rows,
+    columns_of,
+    entries,
+    read_values,
+    refuse_static,
+    separator_hint,
+)
 from pmbandit.rows.labels import plain_name
 from pmbandit.rows.schema import Column, Schema
+from pmbandit.rows.sheet_cells import as_meant
 from pmbandit.rows.times import read_time
 
 _WHERE = "the sheet"
@@ -23,7 +31,6 @@ _OWN_NAMES = {
     *("status", "index", "value", "doubtful", "propensity", "time", "slot", "key", "fallback"),
     *_ID_NAMES,
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @lru_cache(maxsize=16)
@@ -45,11 +52,6 @@ def cell_columns(schema: Schema) -> tuple[Column, ...]:
 
 def cell_name(name: str, index: tuple[int, ...]) -> str:
     return name + "".join(f"[{place}]" for place in index)
-
-
-def as_text(label: Any) -> Any:
-    """Keep a spreadsheet from taking a label for a formula."""
-    return f"'{label}" if isinstance(label, str) and label.startswith(_FORMULA_STARTS) else label
 
 
 class Sheet(NamedTuple):
@@ -80,12 +82,12 @@ class Sheet(NamedTuple):
         given = columns_of(table, _WHERE, {*prefixed, *known, *own}, "keep")
         if not given:
             return cls([], [], [], np.zeros(0), None, np.zeros(0, dtype=bool), [])
+        refuse_static(schema, {h: v for h, v in given.items() if h not in _OWN_NAMES}, _WHERE)
         id_name = next((name for name in (*_ID_NAMES, "key") if name in given), None)
         if id_name is None:
             raise DataError(
                 f"The sheet has no column 'id' or 'key', only {list(given)[:20]}. Keep each "
-                "decision's id in it, as sheet() does. If those are several headers in one, read "
-                "it with sep=."
+                f"decision's id in it, as sheet() does.{separator_hint(given)}"
             )
         if at is not None and at not in given:
             raise DataError(
@@ -148,13 +150,14 @@ class Sheet(NamedTuple):
         rows = np.full(held.shape, math.nan)
         for name, cells in self.columns:
             column = _by_name(schema)[name]
-            sent = iter(decode(column, held))
-            cells = [
-                _as_meant(column, cell, next(sent)) if has_id else None
-                for cell, has_id in zip(cells, self.has_id, strict=True)
-            ]
+            sent, given = list(decode(column, held)), list(compress(cells, self.has_id))
+            meant = iter(
+                as_meant(column, given, sent, is_parsed=self.is_parsed, is_ours=any(self.codes))
+            )
+            cells = [next(meant) if has_id else None for has_id in self.has_id]
             if not blank_rows(cells).all():
-                values = read_values(column, cells, _WHERE, self.is_parsed)
+                settled = replace(column, has_stated_positions=True)
+                values = read_values(settled, cells, _WHERE)
                 numbers = encode(column, values, _WHERE, allow_missing=True)[self.has_id]
                 numbers = numbers.reshape(len(rows), column.width)
                 np.copyto(rows[:, column.span], numbers, where=~np.isnan(numbers))
@@ -164,17 +167,6 @@ class Sheet(NamedTuple):
 def _is_column(given: dict[Any, Any], header: str) -> bool:
     """Text is no column, although one could go through its letters."""
     return np.iterable(given.get(header)) and not isinstance(given[header], str)
-
-
-def _as_meant(column: Column, cell: Any, sent: Any) -> Any:
-    """Undo what writing a file and reading it back does to a cell."""
-    if isinstance(cell, str):
-        if column.shape:
-            return None if cell.split() == str(sent).split() else cell
-        is_escaped = cell not in column.positions and cell == as_text(cell[1:])
-        return cell[1:] if is_escaped else cell
-    is_numeral = column.numerals and np.isscalar(cell) and np.isscalar(sent)
-    return sent if is_numeral and column.label_numbers.get(sent) == cell else cell
 
 
 @lru_cache(maxsize=16)

@@ -65,11 +65,11 @@ def test_a_frozen_model_is_thawed():
 @pytest.mark.parametrize(
     ("x", "y", "data", "message"),
     [
-        ((X - 2) / 4, Y, DATA, r"used in \['mu'\], with \['slope'\].*is \(x - 2\) / 4.*assign"),
+        ((X - 2) / 4, Y, DATA, r"used in \['mu'\], with \['slope'\].*\(d\['x'\] - 2\) / 4"),
         (X**3, Y, DATA, "rises or falls with 'x'"),
-        (X * Y, Y, DATA, "equals no column.*basis"),
+        (X * Y, Y, DATA, "equals no column.*features="),
         (X, np.exp(Y), DATA, "observed by 'obs'.*rises or falls with 'y'"),
-        (X, Y, DATA.assign(copy=X), r"each of the columns \['x', 'copy'\]"),
+        (X.copy(), Y, DATA.assign(copy=X), r"each of the columns \['x', 'copy'\]"),
         (X, Y, DATA[:10], "very table"),
         (np.where(X > 0, np.inf, X), Y, DATA, "equals no column"),
         (np.ones(20), Y, DATA.assign(days=1), r"never varies, nor do the columns \['days'\]"),
@@ -105,7 +105,7 @@ def test_a_pm_data_settles_whether_ones_are_a_column():
     with pm.Model() as original:
         mean = pm.Normal("b") * np.ones(20) + pm.Data("days", np.ones(20))
         pm.Normal("obs", mean, 1, observed=Y)
-    model = pb.with_columns(original, DATA.assign(days=1))
+    model = pb.with_columns(original, DATA.assign(days=1), features={"b": lambda d: 1})
     assert likelihood(model, {"b": 2}, {"days": [3], "y": [5]}) == pytest.approx(AT_THE_MEAN)
 
 
@@ -146,7 +146,7 @@ def test_a_rating_may_take_a_value_that_no_row_has_and_a_count_is_no_label():
     )
     with pm.Model() as count:
         pm.Poisson("obs", pm.Exponential("rate", 1), observed=data["stars"] - 1)
-    with pytest.raises(pb.ModelError, match=r"It is \(stars - 1\)"):
+    with pytest.raises(pb.ModelError, match=r"\(d\['stars'\] - 1\)"):
         pb.with_columns(count, data)
 
 

@@ -50,6 +50,18 @@ LIKELIHOODS = [
     (pm.HurdlePoisson, {"psi": 0.6, "mu": 0.7}),
     (pm.HurdleNegativeBinomial, {"psi": 0.6, "mu": 2, "alpha": 1.5}),
     (pm.HurdleGamma, {"psi": 0.6, "alpha": 2, "beta": 3}),
+    # PyMC 5 holds each of these numbers in eight bits, and their sums need more.
+    (pm.Uniform, {"lower": 100, "upper": 120}),
+    (pm.Beta, {"alpha": 100, "beta": 50}),
+    (pm.BetaBinomial, {"n": 100, "alpha": 100, "beta": 50}),
+    (pm.Triangular, {"lower": 100, "c": 110, "upper": 127}),
+    (pm.DiscreteUniform, {"lower": 100, "upper": 120}),
+    (pm.HyperGeometric, {"N": 120, "k": 70, "n": 90}),
+    (pm.Pareto, {"alpha": 100, "m": 100}),
+    (pm.ExGaussian, {"mu": 100, "sigma": 2, "nu": 100}),
+    (pm.Wald, {"mu": 100, "lam": 100, "alpha": 100}),
+    (pm.SkewStudentT, {"a": 100, "b": 90, "mu": 1, "sigma": 2}),
+    (pm.Mixture, {"w": [0.5, 0.5], "comp_dists": [pm.Uniform.dist(100, 120), pm.Normal.dist()]}),
     (pm.NormalMixture, {"w": [0.3, 0.7], "mu": [-1, 4], "sigma": 1}),
 ]
 
@@ -57,7 +69,7 @@ LIKELIHOODS = [
 @pytest.mark.parametrize(
     ("family", "parameters"), LIKELIHOODS, ids=lambda v: getattr(v, "__name__", "")
 )
-def test_the_default_reward_is_the_mean_of_draws(family, parameters):
+def test_90_the_default_reward_is_the_mean_of_draws(family, parameters):
     count = 20_000
     with pm.Model() as model:
         rv = family("obs", **parameters, observed=pm.Data("y", np.ones(count)))
@@ -70,7 +82,7 @@ def test_every_trusted_mean_is_checked():
     checked = {
         type(family.dist(**values).owner.op).__name__
         for family, values in LIKELIHOODS
-        if family is not pm.OrderedProbit
+        if family not in (pm.OrderedProbit, pm.Mixture)
     }
     assert checked >= TRUSTED_MEANS | set(OWN_MEANS)
 
@@ -110,6 +122,13 @@ def test_censored_and_truncated_means_match_quadrature(family, parameters, law):
         inside = law.expect(lb=lower, ub=upper, conditional=True)
         expected = law.expect(lambda x, a=lower, b=upper: np.clip(x, a, b))
         assert np.ravel(found) == pytest.approx([inside, expected], rel=1e-4)
+
+
+def test_98_a_cauchy_between_two_bounds_has_a_mean():
+    with pm.Model() as model:
+        pm.Truncated("obs", pm.StudentT.dist(1, mu=1), 0, 5, observed=pm.Data("y", np.ones(1)))
+    expected = stats.cauchy(1).expect(lb=0, ub=5, conditional=True)
+    assert Interpreted([], [default_reward(model)])()[0] == pytest.approx([expected])
 
 
 def test_a_truncation_far_in_a_tail_has_its_mean_at_the_bound():

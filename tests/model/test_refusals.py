@@ -154,6 +154,12 @@ def test_hsgp_is_refused_outside_the_rows_that_it_was_built_on(inputs, is_linear
         pb.Bandit(model, pb.Box(x=(0, 10)), [])
 
 
+def test_hsgp_is_refused_if_rows_within_the_range_give_an_input_beyond_its_own():
+    model = hsgp_regression(lambda x: (x + 5 * pt.sin(2 * np.pi * x))[:, None])
+    with pytest.raises(pb.ModelError, match="other rows of"):
+        compile_model(model)
+
+
 def test_hsgp_is_refused_once_its_rows_were_replaced():
     model = hsgp_regression(lambda x: x[:, None])
     pm.set_data({"x": [0.0, 5.0, 10.0]}, model=model)

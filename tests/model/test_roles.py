@@ -137,5 +137,5 @@ def test_a_boolean_column_stays_boolean():
     table = compiled.rows.read({"is_new": [True, 0], "y": [0, 0]}, "the rows")
     (found,) = compiled.likelihood.of_rows(np.array([[1.0, 3.0]]), table)
     np.testing.assert_allclose(found, stats.norm.logpdf(0, [1, 3]))
-    with pytest.raises(pb.DataError, match="boolean in the model"):
+    with pytest.raises(pb.DataError, match="as a boolean"):
         compiled.rows.read({"is_new": [2], "y": [0]}, "the rows")

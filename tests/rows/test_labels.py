@@ -184,28 +184,30 @@ ENTRIES = {
 @pytest.mark.parametrize("dtype", [None, "category", "Int64", float, object])
 def test_42_numerals_that_a_file_made_numbers_are_refused_everywhere(entry, dtype):
     model, table = segmented(("1", "2", "3")), csv("arm\n1\n2")
-    with pytest.raises(pb.DataError, match="look like its labels"):
+    with pytest.raises(pb.DataError, match="could be its labels"):
         ENTRIES[entry](model, table.astype(dtype) if dtype else table)
     ENTRIES[entry](model, table.astype(str))
 
 
-def test_42_plain_numbers_stay_positions_with_a_warning():
-    with pytest.warns(pb.DataWarning, match="look like its labels"):
-        bandit = pb.Bandit(segmented(("1", "2", "3")), {"arm": [1]}, [])
+def test_42_plain_numbers_are_positions_only_on_the_users_word():
+    model = segmented(("1", "2", "3"))
+    with pytest.raises(pb.DataError, match="could be its labels"):
+        pb.Bandit(model, {"arm": [1]}, [])
+    with pytest.raises(pb.DataError, match="could be its labels"):
+        pb.Bandit(model, {"arm": ["1", "2"]}, [], floor={1: 0.2})
+    bandit = pb.Bandit(pb.with_numbers(model, arm="positions"), {"arm": [1]}, [])
     bandit.tell(bandit.ask({"side": 0}), 1.0)
     assert bandit.history["arm"].item() == "2"
-    with pytest.raises(pb.DataError, match="look like its labels"):
+    with pytest.raises(pb.DataError, match="could be its labels"):
         pb.Bandit(segmented(("True", "False", "Maybe")), csv("arm\nTrue\nFalse"), [])
 
 
 WINS = {"arm": [1] * 30, "side": [0] * 30, "y": [1.0] * 30}
 
 
-@pytest.mark.parametrize("coords", [(1, 2, 3), (64, 128, 256)])
-def test_43_integer_coords_are_positions_with_one_warning(coords):
-    with pytest.warns(pb.DataWarning, match=r"pb\.labels") as caught:
-        decision = pb.thompson_step(segmented(coords), {"arm": [0, 1]}, WINS, context={"side": 0})
-    assert [each.category for each in caught].count(pb.DataWarning) == 1
+def test_43_a_number_that_is_no_coord_is_a_position():
+    model = segmented((64, 128, 256))
+    decision = pb.thompson_step(model, {"arm": [0, 1]}, WINS, context={"side": 0})
     assert decision.theta["p"][1] == pytest.approx(1, abs=0.1)
 
 
@@ -266,9 +268,10 @@ def test_45_blank_rows_untidy_headers_and_float_ids_give_the_clean_result():
 def test_45_leaving_out_a_row_never_shifts_positions_in_silence():
     bandit = pb.Bandit(recipe(), {"site": [0]})
     gapped = csv("temp,acid,base\n1,0,0\n,,\n0,1,0\n")
-    for call in (bandit.ask_batch, pb.Finite):
-        with pytest.warns(pb.DataWarning, match="Row 1"):
-            assert len(call(gapped)) == 2
+    with pytest.warns(pb.DataWarning, match="Row 1"):
+        assert len(pb.Finite(gapped)) == 2
+    with pytest.raises(pb.DataError, match="Row 1"):
+        bandit.ask_batch(gapped)
     with pytest.raises(pb.DataError, match="reads"):
         bandit.ask_batch([dict(ROW), None, dict(ROW)])
     customers = csv("email,Arm,Sold\na,x,y\n,,\nc,x,y\n")
@@ -405,4 +408,4 @@ def test_any_way_of_writing_a_table_gives_the_same_rows_or_a_refusal(cells, rewr
         try:
             np.testing.assert_allclose(np.array(read())[:, :width], rows[:, :width], rtol=1e-14)
         except pb.DataError as error:
-            assert re.search("thousands|bare list|.X. has nan", str(error))
+            assert re.search("thousands|bare list|line up with your rows|.X. has nan", str(error))

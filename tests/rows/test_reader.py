@@ -98,9 +98,8 @@ def test_labels_that_a_csv_file_turned_into_numbers_are_not_taken_for_positions(
         return read_rows(schema, table, "the history")[:, 0].tolist()
 
     frame = pd.read_csv(io.StringIO(text))
-    with pytest.raises(pb.DataError, match="look like its labels"):
-        positions(frame)
+    for table in (frame, dict(frame)):
+        with pytest.raises(pb.DataError, match="could be its labels"):
+            positions(table)
     assert positions(pd.read_csv(io.StringIO(text), dtype={"arm": str})) == [0, 1]
-    with pytest.warns(pb.DataWarning):
-        assert positions(dict(frame)) == [1, 2]
     assert positions(frame.assign(arm=[0, 1])) == [0, 1]

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 import pmbandit as pb
+from tests.statistics import assert_moments
 
 
 def column(name, dtype=float):
@@ -30,14 +31,15 @@ def draws(bandit, name, count):
     return np.array([bandit.ask().theta[name] for _ in range(count)])
 
 
-def unless_flagged(make_draws):
-    """Return the draws, or None if they came with a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", pb.SamplerWarning)
-        try:
-            return make_draws()
-        except pb.SamplerWarning:
-            return None
+def assert_right_or_flagged(bandit, name, count, scores=np.asarray):
+    """`scores` makes the draws standard Normal. Even flagged ones must roam about that widely."""
+    with warnings.catch_warnings(action="ignore", category=pb.SamplerWarning):
+        found = scores(draws(bandit, name, count))
+    is_trusted = ~bandit.decisions["doubtful"].to_numpy()[-count:]
+    if is_trusted.sum() >= 20:
+        assert_moments(found[is_trusted], 0, 1)
+    assert np.all(np.abs(found.mean(axis=0)) < 1), found.mean(axis=0)
+    assert np.all(np.abs(np.log(found.std(axis=0))) < np.log(2)), found.std(axis=0)
 
 
 def moments(values, log_weights):

@@ -31,11 +31,14 @@ SHARES = np.array([0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("index", range(SAMPLE))
-def test_a_generated_model_is_right_or_flagged(index):
-    case = generate(SEED, index)
-    finding = judge(case, models=SAMPLE)
-    assert finding.verdict in (RIGHT, FLAGGED), f"{case.description}\n{finding.table()}"
+@pytest.mark.parametrize("indices", [(0, 1, 2, 7), (3, 4, 5, 6)], ids=["quicker", "slower"])
+def test_generated_models_are_right_and_seldom_flagged(indices):
+    verdicts = []
+    for case in (generate(SEED, index) for index in indices):
+        finding = judge(case, models=SAMPLE)
+        assert finding.verdict in (RIGHT, FLAGGED), f"{case.description}\n{finding.table()}"
+        verdicts.append(finding.verdict)
+    assert verdicts.count(FLAGGED) <= 1  # If 4% are flagged, two of four has a chance under 1%.
 
 
 def test_a_model_depends_on_its_seed_and_index_alone():

@@ -7,7 +7,7 @@ from scipy import special, stats
 import pmbandit as pb
 from tests import models
 from tests.samplers import hard
-from tests.samplers.hard import draws, moments, opened, unless_flagged
+from tests.samplers.hard import assert_right_or_flagged, draws, moments, opened
 from tests.statistics import assert_independent, assert_moments, assert_shares
 
 SAMPLERS = pytest.mark.parametrize("sampler", ["auto", "smc"])
@@ -171,9 +171,7 @@ def test_a_gradient_that_is_often_not_finite_is_right_or_flagged(sampler):
     bandit = pb.Bandit(
         hard.stick_breaking(), [0.0], history, reward="f", sampler=sampler, random_seed=1
     )
-    found = unless_flagged(lambda: draws(bandit, "unread", 40))
-    if found is not None:
-        assert_moments(found, 0, 1)
+    assert_right_or_flagged(bandit, "unread", 40)
 
 
 @SAMPLERS
@@ -245,7 +243,9 @@ def test_round_off_far_out_in_a_prior_is_not_taken_for_a_mode():
 def test_vague_gamma_priors_are_right_or_flagged():
     history = {"arm": [0, 0, 1, 2], "y": [3, 5, 0, 1]}
     bandit = pb.Bandit(hard.vague_rates(), range(6), history, random_seed=1)
-    found = unless_flagged(lambda: draws(bandit, "rate", 300))
-    if found is not None:
-        shares = stats.gamma.cdf(found[:, [0, 2]], [8.001, 1.001], scale=[1 / 2.001, 1 / 1.001])
-        assert_moments(stats.norm.ppf(shares), 0, 1)
+
+    def scores(rates):
+        shares = stats.gamma.cdf(rates[:, [0, 2]], [8.001, 1.001], scale=[1 / 2.001, 1 / 1.001])
+        return stats.norm.ppf(shares)
+
+    assert_right_or_flagged(bandit, "rate", 300, scores)

@@ -1,9 +1,12 @@
 """How a model's columns stand to those that a log has had."""
 
+import math
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmbandit.errors import DataError
 from pmbandit.log.stores import migrations
@@ -13,6 +16,7 @@ from pmbandit.rows.columns import read_row
 from pmbandit.rows.schema import Schema
 
 _KIND = ("outcome", "labelled")
+_TIMES = (date, np.datetime64)
 
 
 def read_fill(schema: Schema, fill: Any) -> dict[str, Any]:
@@ -47,6 +51,7 @@ def describe(schema: Schema) -> dict[str, Any]:
             "parts": list(column.part_names),
             "first": list(column.labels) or column.levels,
         }
+        | ({"coords": [*map(_plain_coord, column.coords)]} if column.coords else {})
         for column in schema.columns
     }
 
@@ -62,6 +67,12 @@ def reconciled(
     found = dict(stored)
     for name, ours in describe(schema).items():
         theirs, names = stored.get(name), ours["parts"] or [name]
+        if theirs and not theirs["labelled"] and schema.by_name[name].has_number_labels:
+            raise database.error(
+                f"The model's columns have changed: the log holds positions in {name!r}, and the "
+                "model has labels. Keep the plain coords, and pass "
+                f"pb.with_numbers(model, {name}='positions')."
+            )
         if theirs and not _fits(theirs, ours):
             raise database.error(
                 f"The model's columns have changed: {name!r} is {_shown(theirs)} in the log, and "
@@ -82,6 +93,8 @@ def reconciled(
                 "Leave it out of fill=, or give the column a new name."
             )
         found[name] = dict(theirs or ours)
+        if theirs and "coords" in ours:
+            found[name]["coords"] = _joined_coords(database, name, theirs, ours)
         found[name] |= {"parts": ours["parts"], "shape": ours["shape"]} if added else {}
         # An old column may be filled for workers that have dropped it, but an outcome that they do
         # not tell is just unknown.
@@ -92,6 +105,25 @@ def reconciled(
         if not theirs and ours["outcome"] and fill[names[0]] is None:
             found[name]["since"] = decisions
     return found
+
+
+def _plain_coord(coord: Any) -> int | float | str:
+    coord = coord.item() if isinstance(coord, np.number | np.bool_) else coord
+    is_number = isinstance(coord, int | float) and math.isfinite(coord)
+    return coord if is_number else str(pd.Timestamp(coord) if isinstance(coord, _TIMES) else coord)
+
+
+def _joined_coords(
+    database: Database, name: str, theirs: Mapping[str, Any], ours: Mapping[str, Any]
+) -> list[Any]:
+    """The log holds positions among these, so they may change only at their end."""
+    before, now = theirs.get("coords", []), ours["coords"]
+    if before[: len(now)] != now[: len(before)]:
+        raise database.error(
+            f"The log holds positions in {name!r} among the coords {before[:20]}, and the model's "
+            f"are {now[:20]}. Keep their order, and add new ones at the end."
+        )
+    return max(before, now, key=len)
 
 
 def lost_labels(described: Mapping[str, Any], further: Mapping[str, list[Any]]) -> list[str]:

@@ -1,12 +1,13 @@
 """Turn the plain arrays of a finished model into named columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
+from pytensor import scalar
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -14,20 +15,23 @@ from pytensor.graph.traversal import ancestors
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.copying import RowAxes, copied, value_of
 from pmbandit.model.adopt.dims import lowered
-from pmbandit.model.adopt.matching import Sources, Unmatched, Use
+from pmbandit.model.adopt.features import read_features
+from pmbandit.model.adopt.matching import Matcher
+from pmbandit.model.adopt.sources import Sources, Unmatched, Use
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import indexed_axes
-from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, reads, without_c
+from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, operation, reads, without_c
 from pmbandit.model.meaning.parameters import initial_point
 from pmbandit.model.meaning.roles import picked_axes
 
 
-def with_columns(model: Any, data: Any) -> Any:
+def with_columns(model: Any, data: Any, *, features: Mapping[str, Any] | None = None) -> Any:
     """Return a copy of a model in which each array that came from `data` is a `pm.Data` column.
 
     The copy holds the same rows, has the same log density, and takes any number of rows. An array
     is matched by its values: to a column, to several side by side, or to the codes of a column of
-    labels. A variable that has a column's name gets an underscore, and such a dim gets ``_dim``.
+    labels. One that the table cannot tell from an alternative is refused. A variable that has a
+    column's name gets an underscore, and such a dim gets ``_dim``.
 
     Parameters
     ----------
@@ -35,6 +39,11 @@ def with_columns(model: Any, data: Any) -> Any:
         A ``pm.Model``, which is not changed.
     data
         The table that it was built on: a DataFrame, or a mapping that may hold matrices too.
+    features
+        What the other arrays are, as in ``{"curvature": lambda d: d["x"] ** 2}``. Each value is a
+        function of the table, or the name of the column that the array comes from, or a list of
+        such names. Each key names the array's `pm.Data`, or a variable that it is used with. A
+        function may have any other key, and then serves every array that has its values.
     """
     if not isinstance(model, compat.MODEL_TYPE):
         raise ModelError(
@@ -42,10 +51,12 @@ def with_columns(model: Any, data: Any) -> Any:
             "A bambi.Model needs no with_columns: pass it as it is."
         )
     (model, _), sources = lowered(model), Sources(data)
+    matcher = Matcher(sources, read_features(features, data, sources, model.named_vars))
     with GRAPH_LOCK, without_c():
         rows = RowAxes(model, sources.count)
         _require_one_table(rows)
-        replacements = _replacements(rows, sources)
+        replacements = _replacements(rows, matcher)
+        matcher.require_all_features_used()
         if not sources.used:
             raise ModelError(
                 f"None of the model's arrays is a column of the data, which has {sources.count} "
@@ -78,8 +89,8 @@ def _require_one_table(rows: RowAxes) -> None:
             )
 
 
-def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
-    model, found, unmatched = rows.model, {}, {}
+def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
+    model, sources, found, unmatched = rows.model, matcher.sources, {}, {}
     indices = {
         bare(index): node.inputs[0]
         for node in rows.order
@@ -96,14 +107,23 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
         is_plain = not isinstance(array, SharedVariable)
         return array not in outcomes, array not in indices, is_plain, "biuf".find(_kind(array))
 
+    by_row = {each: np.moveaxis(value_of(each), axis, 0) for each, axis in arrays.items()}
+    predictors = [by_row[each] for each in arrays if each not in indices and each not in outcomes]
     for variable in sorted(arrays, key=turn):
-        values = np.moveaxis(value_of(variable), arrays[variable], 0)
+        values = by_row[variable]
         is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
         is_data = isinstance(variable, SharedVariable)
-        use = Use(variable.name if is_data else None, levels.get(variable, ()))
+        use = Use(
+            name=variable.name if is_data else None,
+            neighbours=(*_partners(rows, variable), *_users(rows, variable)),
+            levels=levels.get(variable, ()),
+            is_index=variable in indices,
+            is_only_added=_is_only_added(rows, variable),
+            predictors=predictors,
+        )
         try:
             if variable in outcomes:
-                new = sources.outcome(outcomes[variable], values, use)
+                new = matcher.outcome(outcomes[variable], values, use)
             elif (
                 is_counter
                 and variable in indices
@@ -111,7 +131,7 @@ def _replacements(rows: RowAxes, sources: Sources) -> dict[Variable, Variable]:
             ):
                 new = pt.arange(sources.length).reshape((-1, *values.shape[1:]))
             else:
-                new = sources.expression(values, use)
+                new = matcher.expression(values, use)
         except Unmatched as error:
             if not is_data:
                 unmatched[variable] = str(error)
@@ -183,18 +203,38 @@ def _row_arrays(rows: RowAxes) -> Iterator[tuple[Variable, int]]:
 
 
 def _use(rows: RowAxes, array: Variable) -> str:
-    model = rows.model
-    for rv, value in zip(model.observed_RVs, rows.observed, strict=True):
+    for rv, value in zip(rows.model.observed_RVs, rows.observed, strict=True):
         if array in reads([value]):
             return f"is observed by {rv.name!r}"
-    named = set(model.named_vars.values())
-    named.discard(array)
-    users = [
-        n for n, v in model.named_vars.items() if v in named and array in reads([v], named - {v})
+    partners = _partners(rows, array)
+    return f"is used in {_users(rows, array)}" + (f", with {partners}" if partners else "")
+
+
+def _users(rows: RowAxes, array: Variable) -> list[str]:
+    """Name the variables that read an array, other than through another named one."""
+    model = rows.model
+    named = set(model.named_vars.values()) - {array}
+    observers = dict(zip(model.observed_RVs, rows.observed, strict=True))
+    return [
+        name
+        for name, variable in model.named_vars.items()
+        if variable in named
+        and array in reads([variable, observers.get(variable, variable)], named - {variable})
     ]
-    partners = (v for node in rows.order if array in map(bare, node.inputs) for v in node.inputs)
-    beside = sorted({v.name for v in reads(partners, named) & named})
-    return f"is used in {users}" + (f", with {beside}" if beside else "")
+
+
+def _partners(rows: RowAxes, array: Variable) -> list[str]:
+    """Name the variables that an array multiplies, indexes or is otherwise combined with."""
+    named = set(rows.model.named_vars.values()) - {array}
+    inputs = (v for node in rows.order if array in map(bare, node.inputs) for v in node.inputs)
+    return sorted({variable.name for variable in reads(inputs, named) & named})
+
+
+def _is_only_added(rows: RowAxes, array: Variable) -> bool:
+    outputs = [node.outputs[0] for node in rows.order if array in map(bare, node.inputs)]
+    return all(
+        bare(output) is array or isinstance(operation(output), scalar.Add) for output in outputs
+    )
 
 
 def _require_same_density(old: Any, new: Any) -> None:

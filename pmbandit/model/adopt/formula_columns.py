@@ -15,7 +15,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.formula_features import Features, interaction, piecewise
-from pmbandit.model.adopt.formula_tracing import Traced, graph_of
+from pmbandit.model.adopt.tracing import Traced, graph_of
 from pmbandit.model.graphs.basic import Interpreted
 from pmbandit.model.graphs.private import knots_and_degree
 
@@ -107,7 +107,10 @@ class Columns:
         """Return a part of a component's call, or refuse the component."""
         try:
             result = self._evaluated(node, component.env)
-            return result if isinstance(result, Features) else Features(self._constant(result))
+            if isinstance(result, Features):
+                return result
+            graph = result.graph if isinstance(result, Traced) else self._constant(result)
+            return Features(graph.astype("float64"))
         except Exception as error:  # The user's own functions may raise anything.
             raise ModelError(
                 f"The term {component.name!r} cannot be computed for one new row ({error}). "
@@ -138,13 +141,16 @@ class Columns:
         )
 
     def _evaluated(self, node: Any, env: Any) -> Any:
+        """Return `Features`, a `Traced` array, or a plain value if no column is read."""
         names = self.names_in(node)
         if not names:
             return node.eval(self.data, env)
         if set(names) <= self.labels.keys():
-            return self.tabulated(names, lambda grid: node.eval(grid, env))
+            table = self.tabulated(names, lambda grid: node.eval(grid, env))
+            is_flag = np.asarray(node.eval(self.data, env)).dtype == bool
+            return Traced(table.values.astype("bool")) if is_flag else table
         if not isinstance(node, LazyCall | LazyOperator):
-            return Features(self.numbers(node.name))
+            return Traced(self.column(node.name))
 
         def traced(part: Any) -> Any:
             value = self._evaluated(part, env)
@@ -152,7 +158,7 @@ class Columns:
 
         inputs = [traced(part) for part in node.args]
         if isinstance(node, LazyOperator):
-            return Features(graph_of(node.op(*inputs)).astype("float64"))
+            return node.op(*inputs)
         learnt = copy.deepcopy(node.stateful_transform)
         options = {name: traced(part) for name, part in node.kwargs.items()}
         if type(learnt) in (BSpline, Polynomial):
@@ -163,7 +169,7 @@ class Columns:
             (own,) = Interpreted([], [x])()
             return piecewise(learnt.eval, np.array([own.min(), own.max()]), learnt.degree, x)
         function = learnt or get_function_from_module(node.callee, env)
-        return Features(graph_of(function(*inputs, **options)).astype("float64"))
+        return Traced(graph_of(function(*inputs, **options)))
 
 
 def _categories(component: Any) -> Iterator[str | None]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from pmbandit.model.adopt.formula_tracing import as_matrix
+from pmbandit.model.adopt.tracing import as_matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from pmbandit.errors import ModelError
 from pmbandit.model.adopt import formula_hsgp
 from pmbandit.model.adopt.formula_columns import Columns
 from pmbandit.model.adopt.formula_priors import carry, uncentred
-from pmbandit.model.adopt.formula_response import ROWS, observe, read_response
-from pmbandit.model.adopt.formula_tracing import as_matrix
+from pmbandit.model.adopt.formula_response import ROWS, mend_response, observe, read_response
+from pmbandit.model.adopt.tracing import as_matrix
 from pmbandit.model.graphs.basic import Interpreted, reads, substitute
 from pmbandit.model.meaning.parameters import initial_point
 
@@ -92,6 +92,7 @@ def _built_copy(spec: Any) -> Any:
     kept += [term.term for term in [_response(spec), *_terms(spec)]]
     dropped = [spec.backend, *(getattr(term, "hsgp", None) for term in _terms(spec))]
     spec = copy.deepcopy(spec, {id(v): v for v in kept} | {id(v): None for v in dropped})
+    mend_response(spec.family, _response(spec), designs[0].data)
     # The outer model keeps Bambi's out of any that the user has open.
     with pm.Model(model=None), pytensor.config.change_flags(mode="FAST_COMPILE"):
         spec.build()

@@ -1,8 +1,10 @@
 """A Bambi model's likelihood, on columns."""
 
+import copy
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from bambi.backend.utils import get_distribution_from_likelihood, get_linkinv
@@ -12,6 +14,7 @@ from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.formula_columns import Columns
+from pmbandit.rows.labels import is_affirmative
 
 ROWS = "__obs__"
 _STATUSES = ("none", "left", "right")
@@ -49,15 +52,50 @@ def read_response(family: Any, term: Any, columns: Columns) -> dict[str, Any]:
         raise ModelError(f"Put the categories of {term.name!r} in a column, and name that instead.")
     labels = columns.labels[name]
     if isinstance(family, univariate.Bernoulli):
-        success = next((label for label in labels if label == term.success), None)
-        if success is None:
-            raise ModelError(f"{term.success!r} is not among the labels of {name!r}, {labels}.")
+        success = _success(term, name, labels)
+        if len(labels) == 1 and labels[0] in (0, 1):
+            labels = (type(success)(0), type(success)(1))
         if len(labels) != 2:
             return {"observed": pt.eq(columns.column(name), labels.index(success))}
         columns.labels[name] = (labels[1 - labels.index(success)], success)
+        has_order = _named_success(term) is not None or is_affirmative(success)
     else:
         columns.labels[name] = tuple(component.levels)
+        has_order = getattr(columns.data[name].dtype, "ordered", False) or (
+            isinstance(family, _ORDINAL) and not isinstance(labels[0], str)
+        )
+    columns.column(name).tag.has_order = has_order
     return {"observed": columns.column(name)}
+
+
+def _success(term: Any, name: str, labels: tuple[Any, ...]) -> Any:
+    """Return a Bernoulli response's success. Of the numbers 0 and 1, that is 1 unless named."""
+    if _named_success(term) is None and set(labels) <= {0, 1}:
+        return type(labels[0])(1)
+    for label in labels:
+        if term.success in (str(label), label) or (term.success, label) in [("1", 1), ("0", 0)]:
+            return label
+    raise ModelError(f"{term.success!r} is not among the labels of {name!r}, {labels}.")
+
+
+def _named_success(term: Any) -> str | None:
+    return getattr(term.term.components[0], "reference", None)
+
+
+def mend_response(family: Any, term: Any, data: pd.DataFrame) -> None:
+    """Give a copy of a Bernoulli response the right flags, where its categories are not text.
+
+    Bambi compares such categories with text, and so finds no row of a success that is named. If
+    none is, it takes 0 for the success, although it takes 1 without the category dtype.
+    """
+    name = getattr(term.term.components[0], "name", "")
+    if not (isinstance(family, univariate.Bernoulli) and term.categorical and name in data):
+        return
+    labels = tuple(sorted(set(data[name].tolist())))
+    if not isinstance(labels[0], str):
+        flags = (data[name] == _success(term, name, labels)).to_numpy(int)
+        term.term = copy.copy(term.term)
+        term.term.data = flags
 
 
 def _censored(arguments: list[Any], component: Any, columns: Columns) -> dict[str, Any]:
@@ -107,6 +145,7 @@ def observe(spec: Any, term: Any, predictors: dict[str, Variable], given: dict[s
     if term.is_censored or term.is_truncated or term.is_constrained:
         del options["observed"], options["dims"]
         bounded = pm.Censored if term.is_censored else pm.Truncated
-        bounded(name, distribution.dist(**options), dims=ROWS, **given)
+        rv = bounded(name, distribution.dist(**options), dims=ROWS, **given)
+        rv.tag.truncates_data_only = term.is_truncated
     else:
         distribution(name, **options | given)

@@ -13,7 +13,7 @@ from pmbandit.model.checks.probe import Probe
 from pmbandit.model.graphs.basic import Interpreted, bare
 from pmbandit.model.graphs.indexing import lookups
 from pmbandit.model.meaning.expressions import Expressions
-from pmbandit.rows.reader import as_columns, read_rows
+from pmbandit.rows.reader import as_columns, read_rows, rows_of
 from pmbandit.rows.schema import Column, Schema
 
 
@@ -36,18 +36,17 @@ class Rows:
         """Return the rows that `history=` stands for."""
         held = {data.name: data.get_value(borrow=True) for data in self._expressions.roles.columns}
         if isinstance(history, str) and history == "model":
-            own = self._schema.by_name  # Here numbers are positions beyond doubt.
-            table: Any = {
-                n: np.array(own[n].labels)[v.astype(int)] if own[n].labels else v
-                for n, v in held.items()
-            }
-            return self.read(table, "the model's own rows")
+            own, where = self._schema.by_name, "the model's own rows"
+            # Here numbers are positions beyond doubt.
+            rows = rows_of(self._schema, {n: own[n].as_given(v) for n, v in held.items()}, where)
+            self.check_indices(rows, where)
+            return rows
         if history is None and any(len(held[column.name]) for column in self._schema.outcomes):
             raise DataError(
                 "The model holds rows, which may be real data or placeholders. Pass "
                 "history='model' to learn from them, history=[] to start without them, or a table."
             )
-        table = [] if history is None else history
+        table: Any = [] if history is None else history
         if fill and (given := dict(as_columns(self._schema, table, "the history"))):
             count = len(next(iter(given.values())))
             whole = {p.name for c in self._schema.columns if c.name in given for p in c.parts}

@@ -44,6 +44,18 @@ def without_c() -> Any:
     return pytensor.config.change_flags(cxx="")
 
 
+def snapshot(model: Any) -> Any:
+    """Copy a model's registers of variables, so that what the user adds later is not seen.
+
+    `Model.copy` would clone the variables, and refuses those with an initval.
+    """
+    result = object.__new__(type(model))
+    for name, value in vars(model).items():
+        kind = next((kind for kind in (list, dict) if isinstance(value, kind)), None)
+        vars(result)[name] = kind(value) if kind else value
+    return result
+
+
 def nodes(outputs: Iterable[Variable]) -> Iterator[Apply]:
     """Yield the nodes behind `outputs`, each after those that feed it."""
     return iter(toposort(list(outputs)))

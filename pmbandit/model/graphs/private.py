@@ -6,12 +6,13 @@
 from enum import StrEnum
 from typing import Any
 
+from pymc.distributions.moments.means import _mean as mean_given
 from pymc.distributions.transforms import _default_transform as default_transform
 from pytensor.link.numba.cache import compile_numba_function_src as cached_source
 from pytensor.link.numba.dispatch import numba_funcify
 from pytensor.link.numba.linker import NumbaLinker
 
-__all__ = ["cached_source", "default_transform"]
+__all__ = ["cached_source", "default_transform", "mean_given"]
 
 
 class Kind(StrEnum):

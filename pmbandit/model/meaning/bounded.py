@@ -86,7 +86,10 @@ def _normal(mu: Any, sigma: Any) -> Tail:
 
 def _student(nu: Any, mu: Any, sigma: Any) -> Tail:
     def integral(z: Any) -> Variable:
-        return (nu + z**2) / (nu - 1) * pt.exp(pm.logp(pm.StudentT.dist(nu), z))
+        usual = (nu + z**2) / (nu - 1) * pt.exp(pm.logp(pm.StudentT.dist(nu), z))
+        # A Cauchy tail has no mean, but differences of this give that between two finite bounds.
+        cauchy = pt.switch(z < _FAR**0.5, -pt.log1p(z**2) / (2 * math.pi), -np.inf)
+        return pt.switch(abs(nu - 1) < 1e-7, cauchy, usual)
 
     return _symmetric(mu, sigma, lambda z: pt.betainc(nu / 2, 0.5, nu / (nu + z**2)) / 2, integral)
 

@@ -1,11 +1,11 @@
 """The reward as the user gave it, or the mean of the one observed variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
-from pymc.distributions.moments.means import mean
 from pymc.distributions.truncated import TruncatedRV
 from pymc.exceptions import UndefinedMomentException
 from pytensor.graph.basic import Variable
@@ -13,10 +13,19 @@ from pytensor.graph.traversal import walk
 from pytensor.tensor.random.type import RandomType
 
 from pmbandit.errors import ModelError
-from pmbandit.model.graphs.basic import bare, inner_outputs, is_distribution, reads, substitute
-from pmbandit.model.graphs.private import TRUSTED_MEANS, Kind, kind_of
+from pmbandit.model.graphs.axes import follow
+from pmbandit.model.graphs.basic import (
+    bare,
+    inner_outputs,
+    is_distribution,
+    nodes,
+    reads,
+    substitute,
+)
+from pmbandit.model.graphs.private import TRUSTED_MEANS, Kind, kind_of, mean_given
 from pmbandit.model.meaning.arithmetic import evaluated
 from pmbandit.model.meaning.bounded import censored_mean, tail_of, truncated_mean
+from pmbandit.model.meaning.roles import axes_of
 
 OWN_MEANS: dict[str, Callable[..., Variable]] = {
     Kind.CATEGORICAL: lambda p: (p * pt.arange(p.shape[-1])).sum(axis=-1),
@@ -65,10 +74,37 @@ def default_reward(model: Any) -> Variable:
             f"The model has {len(model.observed_RVs)} observed variables, so there is no default "
             f"reward. {_ASK_FOR_REWARD}"
         )
-    return outcome_mean(model, model.observed_RVs[0])
+    (rv,) = model.observed_RVs
+    if labels := _unordered_labels(model, rv):
+        raise ModelError(
+            f"Nobody has said which of the labels {list(labels[:20])} of {rv.name!r} is better, so "
+            f"there is no default reward. {_ASK_FOR_REWARD} A Bambi formula can name the success, "
+            "as in answer['yes'] ~ x. Labels that have an order can be an ordered pd.Categorical."
+        )
+    # Bambi's truncated() says which rows are missing from the data, and not what an action earns.
+    return outcome_mean(model, rv, is_untruncated=getattr(rv.tag, "truncates_data_only", False))
 
 
-def outcome_mean(model: Any, rv: Variable) -> Variable:
+def _unordered_labels(model: Any, rv: Variable) -> Sequence[Any]:
+    """Return an outcome's labels, if their codes are in an order that nobody chose."""
+    column = bare(model.rvs_to_values[rv])
+    is_categorical = kind_of(rv.owner.op) == Kind.CATEGORICAL
+    if is_categorical and f"{rv.name}_probs" in model.named_vars:  # As ordinal families name it.
+        return ()
+    if hasattr(column.tag, "has_order"):  # Its translation from a table or a formula knows.
+        return () if column.tag.has_order else column.tag.labels
+    if not is_categorical:
+        return ()
+    chances, order = rv.owner.inputs[-1], list(nodes([rv]))
+    for variable in model.named_vars.values():
+        for place, axis in enumerate(axes_of(model, variable)):
+            is_text = any(isinstance(label, str) for label in axis.labels)
+            if is_text and (chances, chances.ndim - 1) in follow(variable, place, order).possible:
+                return axis.labels
+    return ()
+
+
+def outcome_mean(model: Any, rv: Variable, *, is_untruncated: bool = False) -> Variable:
     """Return the mean of an observed variable, or raise a `ModelError` if it has no formula."""
     value = model.rvs_to_values[rv]
     if bare(value).owner is not None:
@@ -77,7 +113,7 @@ def outcome_mean(model: Any, rv: Variable) -> Variable:
             f"outcome. {_ASK_FOR_REWARD}"
         )
     try:
-        expected = _mean(rv)
+        expected = _mean(_untruncated(rv) if is_untruncated else rv)
     except (NotImplementedError, UndefinedMomentException) as error:
         raise ModelError(
             f"pmbandit has no formula for the mean of {rv.name!r}. {_ASK_FOR_REWARD}"
@@ -116,11 +152,20 @@ def _mean(rv: Variable) -> Variable:
         inner = inner_outputs(node)[rv.index]
         if inner.owner and is_distribution(inner.owner):
             return _mean(inner)
-    if kind in OWN_MEANS:
-        return OWN_MEANS[kind](*op.dist_params(node))
-    if kind not in TRUSTED_MEANS:
+    if kind not in TRUSTED_MEANS and kind not in OWN_MEANS:
         raise NotImplementedError
-    return mean(rv)
+    # PyMC 5 holds a small whole number as int8, in which a sum of two may overflow.
+    parameters = {each: pt.cast(each, "float64") for each in op.dist_params(node)}
+    if kind in OWN_MEANS:
+        return OWN_MEANS[kind](*(parameters[each] for each in op.dist_params(node)))
+    return mean_given(op, rv, *(parameters.get(each, each) for each in node.inputs))
+
+
+def _untruncated(rv: Variable) -> Variable:
+    node = rv.owner
+    if kind_of(node.op) == Kind.TRUNCATED_NORMAL:
+        return pm.Normal.dist(*node.op.dist_params(node)[:2])
+    return node.op.base_rv_op.make_node(*node.inputs[:-2]).default_output()
 
 
 def check_reward(model: Any, reward: Variable, outcomes: list[Variable]) -> None:

@@ -1,11 +1,11 @@
 """Work out which `pm.Data` are columns, and what each column may hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
@@ -25,7 +25,7 @@ from pmbandit.model.graphs.basic import bare, equals, nodes, operation, reads
 from pmbandit.model.graphs.private import TAKE_COUNTS
 from pmbandit.model.graphs.python_ops import is_typed
 from pmbandit.model.meaning.hsgp import frozen_domains
-from pmbandit.rows.labels import Axis
+from pmbandit.rows.labels import Axis, labels
 from pmbandit.rows.schema import Column
 
 
@@ -37,11 +37,9 @@ class Roles:
     likelihood_potentials: dict[Variable, Variable]
     """From each Potential that reads a column to its value for each row."""
     row_dims: frozenset[str]
-    unmarked: dict[str, Axis]
-    """For a column of positions, an axis that it indexes whose coords are other whole numbers."""
 
 
-def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
+def find_roles(model: Any, rewards: Sequence[Variable], readings: Mapping[str, str]) -> Roles:
     """Find the columns: the data whose first axis is that of the outcomes or of the reward."""
     for variable in [*model.data_vars, *model.basic_RVs]:
         if not isinstance(variable.type, TensorType):
@@ -91,6 +89,8 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     for data in (data for data in model.data_vars if data in found):
         is_flag = data.dtype == "bool" and data not in outcomes
         declared = getattr(data.tag, "labels", ())  # As `with_columns` finds them.
+        reading, axes = readings.get(data.name), indexed.get(data, [])
+        own_labels = declared or _labels(data.name, axes, reading)
         column = Column(
             data.name,
             start=sum(column.width for column in columns.values()),
@@ -99,7 +99,9 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
             levels=len(declared) or None,
             is_integer=is_flag or bool(declared) or _needs_integers(model, data, order),
             is_flag=is_flag,
-            labels=declared or _labels(indexed.get(data, ())),
+            labels=own_labels,
+            coords=() if own_labels else _coords(axes),
+            has_stated_positions=reading == "positions",
             axes=axes_of(model, data)[1:],
             domain=domains.get(data) or getattr(data.tag, "domain", None),
         )
@@ -110,13 +112,8 @@ def find_roles(model: Any, rewards: Sequence[Variable]) -> Roles:
     dims = model.named_vars_to_dims
     named = [v for v in [*columns, *model.observed_RVs] if model.named_vars.get(v.name) is v]
     row_dims = {dims[v.name][0] for v in named if dims.get(v.name)}
-    unsure = {
-        c.name: axis
-        for data, c in columns.items()
-        for axis in indexed.get(data, ())
-        if not c.labels and _looks_like_labels(axis)
-    }
-    return Roles(columns, per_row, frozenset(row_dims - {None}), unsure)
+    _check_readings(readings, list(columns.values()), [data.name for data in indexed])
+    return Roles(columns, per_row, frozenset(row_dims - {None}))
 
 
 def _changeable_data(model: Any) -> list[Variable]:
@@ -218,12 +215,37 @@ def picked_axes(model: Any, order: list[Apply]) -> dict[Variable, list[Axis]]:
     return found
 
 
-def _labels(axes: Sequence[Axis]) -> tuple[Any, ...]:
+def _labels(name: str, axes: Sequence[Axis], reading: str | None) -> tuple[Any, ...]:
     """Return the labels that a column's values may be, where they are beyond doubt."""
     options = {axis.names for axis in axes if axis.names}
+    if reading == "labels" and not options:
+        options = {axis.labels for axis in axes}
+        if len(options) != 1 or not all(np.asarray(o).dtype.kind in "biuf" for o in options):
+            raise ModelError(
+                f"For the numbers in {name!r} to be labels, it must index dims that all have the "
+                "same numeric coords."
+            )
+        return Axis(labels=labels(options.pop())).names
     return options.pop() if len(options) == 1 else ()
 
 
-def _looks_like_labels(axis: Axis) -> bool:
-    is_whole = all(isinstance(each, Real) and each % 1 == 0 for each in axis.labels)
-    return is_whole and axis.labels != tuple(range(len(axis.labels)))
+def _coords(axes: Sequence[Axis]) -> tuple[Any, ...]:
+    """Return the first coords that are not just the positions."""
+    return next((a.labels for a in axes if [*a.labels] != [*range(len(a.labels))]), ())
+
+
+def _check_readings(
+    readings: Mapping[str, str], columns: Sequence[Column], indexing: Sequence[str]
+) -> None:
+    known = {column.name: column for column in columns if column.name in indexing}
+    for name, reading in readings.items():
+        if name not in known:
+            raise ModelError(
+                f"with_numbers names {name!r}, but the columns that index a dim with coords are "
+                f"{list(known)}."
+            )
+        if known[name].has_number_labels != (reading == "labels"):
+            raise ModelError(
+                f"Numbers in {name!r} cannot be {reading}, since its labels are "
+                f"{list(known[name].labels[:20])}. Give those as they are."
+            )

@@ -46,16 +46,19 @@ def _fixed(policy: Any, actions: EncodedActions, what: str) -> Fixed | np.ndarra
 
 def _chances(answer: Any, actions: EncodedActions, what: str) -> np.ndarray:
     """Read an action, or else a chance for each: by position, or by action."""
+    labels = None
     if isinstance(answer, Mapping) and not answer.keys() & actions.columns.keys():
-        answer = pd.Series(answer, dtype=object)
+        labels, answer = list(answer), pd.Series(answer, dtype=object)
     found = np.zeros(actions.count)
     is_action = isinstance(answer, pd.Series) and set(answer.index) == actions.columns.keys()
     if is_action or not isinstance(answer, list | np.ndarray | pd.Series) or not np.ndim(answer):
         found[actions.position(answer, what)] = 1
         return found
     values = pd.to_numeric(np.ravel(answer), errors="coerce").astype(float)
-    if isinstance(answer, pd.Series) and not isinstance(answer.index, pd.RangeIndex):
-        np.add.at(found, [actions.position(label, what) for label in answer.index], values)
+    if labels is not None:
+        np.add.at(found, [actions.position(label, what) for label in labels], values)
+    elif isinstance(answer, pd.Series):
+        np.add.at(found, actions.positions_of(answer.index, what), values)
     elif len(values) == actions.count:
         np.add.at(found, actions.firsts, values)
     if not (values >= 0).all() or abs(found.sum() - 1) > 1e-6:

@@ -28,6 +28,7 @@ def named_fallback(fallback: Any, actions: EncodedActions) -> Choice | None:
     """Return the action that `fallback=` names, if it names one that is on offer."""
     if fallback is None or is_safest(fallback):
         return None
+    actions.refuse_place(fallback, "fallback=")
     try:
         return actions.located(fallback, "fallback=")
     except DataError:

@@ -18,11 +18,11 @@ class ByAction(NamedTuple):
 
 
 def read_floor(floor: Any) -> Any:
-    """Return None, one number, a list by position, or a `ByAction`."""
+    """Return None, one number, a `ByAction`, or a list or Series that `by_action` makes one."""
     if isinstance(floor, ByAction):
         return floor
-    if isinstance(floor, pd.Series) and isinstance(floor.index, pd.RangeIndex):
-        floor = floor.to_numpy()
+    if isinstance(floor, pd.Series) and floor.index.equals(pd.RangeIndex(len(floor))):
+        return floor.map(_chance)
     if isinstance(floor, Mapping | pd.Series):
         return ByAction(tuple((action, _chance(value)) for action, value in floor.items()))
     if isinstance(floor, list | tuple) or np.ndim(floor):
@@ -34,11 +34,26 @@ def _chance(value: Any) -> float:
     return require_number("floor", value, most=1, or_zero=True)
 
 
-def by_action(floor: Any, actions: EncodedActions) -> Any:
-    """Turn a list of floors into a floor for each of a table's actions."""
-    if not isinstance(floor, list):
+def by_action(floor: Any, usual: EncodedActions | None) -> Any:
+    """Name the action of each floor that goes by its place in the usual table."""
+    if isinstance(floor, ByAction) and usual is not None:
+        return ByAction(tuple((usual.fixed(each, "floor="), p) for each, p in floor.pairs))
+    if not isinstance(floor, list | pd.Series):
         return floor
-    floors, table = floors_of(floor, actions), actions.require_table("floor=")
+    if usual is None:
+        raise DataError(
+            "A list of floors needs one table of actions to go by, and here each round brings its "
+            "own. Give a mapping by action, such as {'control': 0.1}."
+        )
+    table, floors = usual.require_table("floor="), np.zeros(usual.count)
+    if len(floor) != usual.count:
+        raise DataError(
+            f"floor= has {len(floor)} entries for {usual.count} actions. Give one for each, one "
+            "number for all, or a mapping such as {'control': 0.1}."
+        )
+    is_indexed = isinstance(floor, pd.Series)
+    places = usual.positions_of(floor.index, "floor=") if is_indexed else usual.firsts
+    np.maximum.at(floors, places, list(floor))
     return ByAction(tuple((table.row(n).action, floors.item(n)) for n in np.flatnonzero(floors)))
 
 
@@ -48,15 +63,11 @@ def floors_of(floor: Any, actions: EncodedActions, *, is_usual: bool = False) ->
     found = np.zeros(actions.count)
     if isinstance(floor, ByAction):
         for action, chance in floor.pairs:
+            actions.refuse_place(action, "floor=")
             with suppress(*[DataError] * (not is_usual)):
                 found[actions.position(action, "floor=")] = chance
-    elif isinstance(floor, list) and len(floor) != actions.count:
-        raise DataError(
-            f"floor= has {len(floor)} entries for {actions.count} actions. Give one for each, one "
-            "number for all, or a mapping such as {'control': 0.1}."
-        )
     else:
-        np.maximum.at(found, actions.firsts, floor)
+        found[actions.firsts] = floor
     if found.sum() > 1 + 1e-9:
         raise DataError(
             f"The floors of the {actions.count} actions sum to {found.sum():.3g}. Lower them, so "
