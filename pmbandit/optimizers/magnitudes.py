@@ -1,5 +1,6 @@
 """Search on a logarithmic scale too, where bounds span many orders of magnitude."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -82,5 +83,6 @@ def _gains_near_zero(
         tried = rows[name].reshape(len(_PROBED_SHARES) + 1, -1)
         tried[1:, entry] = np.minimum(np.maximum(_PROBED_SHARES * max(-low, high), low), high)
         scores = f(rows)
-        gains.flat[entry] = scores[1:].max() > scores[0] + 1e-9 * abs(scores[0])
+        best, present = float(scores[1:].max()), float(scores[0])
+        gains.flat[entry] = best > present and not math.isclose(best, present)
     return gains

@@ -134,6 +134,9 @@ class Matcher:
     def _from_function(self, array: np.ndarray, use: Use) -> Variable | None:
         """Return what the user's function for this array gives, if there is one."""
         fitting = [each for each in self._features if each.gives(array)]
+        if fitting and use.name in self.sources.arrays and self._equal(array, use) == use.name:
+            # A function that was given for its neighbour does not override a pm.Data's name.
+            fitting = [each for each in fitting if each.key == use.name]
         found = [each for each in fitting if each.is_bound_to(use)]
         if not found and fitting and not self._named(use):
             name = self._equal(array, use)
