@@ -60,7 +60,6 @@ LIKELIHOODS = [
     (pm.Pareto, {"alpha": 100, "m": 100}),
     (pm.ExGaussian, {"mu": 100, "sigma": 2, "nu": 100}),
     (pm.Wald, {"mu": 100, "lam": 100, "alpha": 100}),
-    (pm.SkewStudentT, {"a": 100, "b": 90, "mu": 1, "sigma": 2}),
     (pm.Mixture, {"w": [0.5, 0.5], "comp_dists": [pm.Uniform.dist(100, 120), pm.Normal.dist()]}),
     (pm.NormalMixture, {"w": [0.3, 0.7], "mu": [-1, 4], "sigma": 1}),
 ]
@@ -140,3 +139,11 @@ def test_a_truncation_far_in_a_tail_has_its_mean_at_the_bound():
 def test_the_default_reward_asks_only_for_what_the_mean_reads():
     model = GALLERY["known_errors"].model
     assert pb.Bandit(model, {"x": [0.0, 1.0]}, "model", random_seed=1).ask().action == {"x": 1}
+
+
+def test_whole_parameters_whose_sum_overflows_a_byte():
+    """SciPy is the oracle, because PyMC 5's own draws overflow here."""
+    with pm.Model() as model:
+        pm.SkewStudentT("obs", a=100, b=90, mu=1, sigma=2, observed=pm.Data("y", np.ones(1)))
+    (mean,) = Interpreted([], [default_reward(model)])()
+    assert mean == pytest.approx(stats.jf_skew_t(100, 90, loc=1, scale=2).mean())
