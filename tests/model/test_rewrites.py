@@ -6,11 +6,13 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings, strategies as st
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.basic import equal_computations
 from pytensor.scalar import Sigmoid, Softplus
+from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit
 
 from pmbandit.model.graphs.basic import Interpreted, operation, reads
-from pmbandit.model.graphs.rewrites import gradient, with_fewer_calls
+from pmbandit.model.graphs.rewrites import gradient, gradient_of_rows, with_fewer_calls
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +46,41 @@ def test_branches_that_differ_keep_their_own_functions():
     graphs = [pt.switch(x > 0, pt.exp(x), pt.sin(x)), pt.switch(x > 0, pt.exp(-x), pt.exp(2 * x))]
     values = Interpreted([x], with_fewer_calls(graphs))([-1.0, 1.0])
     np.testing.assert_allclose(values, [[np.sin(-1), np.e], np.exp([-2, -1])])
+
+
+SPEND, OUTCOME, DESIGN = pt.vector("spend"), pt.vector("outcome"), pt.matrix("design")
+GROUP, POSITION = pt.lvector("group"), pt.vector("position", shape=(3,))
+SCALES = pt.exp(POSITION)
+HALF, POWER, NOISE = SCALES[0], SCALES[1], SCALES[2]
+SINGULAR_AT_ZERO = {
+    "Hill": (SPEND / HALF) ** POWER / (1 + (SPEND / HALF) ** POWER),
+    "Hill, inverted": 1 / (1 + (HALF / SPEND) ** POWER),
+    "Hill, as a sigmoid": pt.sigmoid(POWER * (pt.log(SPEND) - pt.log(HALF))),
+    "Weibull": 1 - pt.exp(-((SPEND / HALF) ** POWER)),
+    "channels": ((DESIGN / SCALES) ** POWER).sum(axis=1),
+    "root of a product": pt.sqrt(DESIGN @ SCALES),
+    "root by group": pt.sqrt(SCALES[GROUP] * SPEND),
+}
+
+
+def normal_density(mean):
+    (total,) = rewrite_pregrad([pm.logp(pm.Normal.dist(mean, NOISE), OUTCOME).sum()])
+    return total
+
+
+@pytest.mark.parametrize("curve", SINGULAR_AT_ZERO)
+def test_a_row_of_zeros_leaves_the_gradient_as_finite_differences_give_it(curve):
+    total = normal_density(SINGULAR_AT_ZERO[curve])
+    outputs = [total, gradient(total, POSITION), gradient_of_rows(total, POSITION)]
+    function = Interpreted([POSITION, SPEND, OUTCOME, DESIGN, GROUP], outputs)
+    spend, position = np.array([0, 0.5, 2]), np.array([0.2, -0.5, 0.1])
+    data = spend, [0, 1, 1], np.outer(spend, [1, 2, 3]), [0, 0, 1]
+    _, by_chain_rule, ours = function(position, *data)
+    expected = approx_fprime(position, lambda point: function(point, *data)[0])
+    assert not np.isfinite(by_chain_rule).all()
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_a_linear_model_pays_nothing_for_that():
+    total = normal_density(DESIGN @ POSITION)
+    assert equal_computations([gradient_of_rows(total, POSITION)], [gradient(total, POSITION)])

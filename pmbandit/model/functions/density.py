@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 from pmbandit.model.graphs.basic import substitute
 from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
-from pmbandit.model.graphs.rewrites import gradient, with_fewer_calls, without_blas
+from pmbandit.model.graphs.rewrites import gradient_of_rows, with_fewer_calls, without_blas
 from pmbandit.model.meaning.expressions import Expressions, Term
 from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.rows.schema import Block, Column, Schema
@@ -64,5 +64,5 @@ def density_graph(
     outputs = loosened(without_blas(guarded(outputs, inputs[1:], -np.inf)))
     outputs = with_fewer_calls(rewrite_pregrad(outputs))
     if with_gradient:
-        outputs.append(gradient(outputs[0] + outputs[1], parameters.position))
+        outputs.append(gradient_of_rows(outputs[0] + outputs[1], parameters.position))
     return inputs, [pt.cast(output, "float64") for output in outputs]

@@ -3,17 +3,22 @@
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
-from pytensor.scalar import GE, LE, Log1p, Mul, Sigmoid, Switch, UnaryScalarOp
-from pytensor.tensor.math import Dot
+from pytensor.graph.traversal import walk
+from pytensor.scalar import GE, LE, Log, Log1p, Mul, Pow, Sigmoid, Switch, TrueDiv, UnaryScalarOp
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot, Sum
 
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.basic import equals, nodes, operation, substitute
 
 _SHORT_COLUMNS = {(length, 1) for length in range(2, 13)}
+_ACCUMULATE = (Sum, Dot, *compat.WRITES)
+"""The ops by which a gradient adds up the terms of many rows."""
 
 
 def without_blas(outputs: Sequence[Variable]) -> list[Variable]:
@@ -74,3 +79,51 @@ def gradient(total: Variable, variable: Variable) -> Variable:
             return pytensor.grad(total, variable, disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         return pt.zeros_like(variable)
+
+
+def gradient_of_rows(total: Variable, variable: Variable) -> Variable:
+    """Differentiate a sum over rows, leaving out each row's term where that is not finite.
+
+    At a spend of 0, `(x / c)**k` does not depend on `c`, but the chain rule gives 0 · ∞. Summed
+    with the other rows, that NaN would leave the sampler with no gradient at all.
+    """
+    result, forward = gradient(total, variable), set(nodes([total]))
+    rebuilt: dict[Variable, Variable] = {}
+    for node in (node for node in nodes([result]) if node not in forward):
+        inputs = [rebuilt.get(each, each) for each in node.inputs]
+        if isinstance(getattr(node.op, "core_op", node.op), _ACCUMULATE):
+            inputs = [
+                _finite(new) if old.owner not in forward and _may_be_singular(old) else new
+                for old, new in zip(node.inputs, inputs, strict=True)
+            ]
+        if inputs != node.inputs:
+            outputs = node.clone_with_new_inputs(inputs, strict=False).outputs
+            rebuilt.update(zip(node.outputs, outputs, strict=True))
+    return rebuilt.get(result, result)
+
+
+def _may_be_singular(term: Variable) -> bool:
+    """Say whether a term is made, element by element, from one that can be infinite."""
+
+    def elementwise_inputs(each: Variable) -> Sequence[Variable]:
+        is_elementwise = each.owner and isinstance(each.owner.op, Elemwise | DimShuffle)
+        return each.owner.inputs if is_elementwise else ()
+
+    return any(map(_is_singular, walk([term], elementwise_inputs)))
+
+
+def _is_singular(variable: Variable) -> bool:
+    """Say whether a variable is infinite in each row in which some array is 0."""
+    op = operation(variable)
+    if not isinstance(op, TrueDiv | Pow | Log):
+        return False
+    first, last = variable.owner.inputs[0], variable.owner.inputs[-1]
+    if isinstance(op, Pow):
+        exponent = pt.get_underlying_scalar_constant_value(last, raise_not_constant=False)
+        if not isinstance(exponent, Variable) and exponent >= 0:
+            return False
+    return not all((last if isinstance(op, TrueDiv) else first).broadcastable)
+
+
+def _finite(term: Variable) -> Variable:
+    return pt.switch(abs(term) < np.inf, term, 0)
