@@ -19,9 +19,9 @@ from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
 from pmbandit.progress import tracked
 from pmbandit.resuming import UNFIT, checkpointed, warmed
-from pmbandit.rules.agent import Selection
-from pmbandit.rules.outlook import Batch
+from pmbandit.rules.deciding import Selection, decide
 from pmbandit.rules.safety.distinct import Taken
+from pmbandit.rules.turn import Batch
 from pmbandit.settings import Setup
 from pmbandit.state import State
 from pmbandit.stored_settings import Follower
@@ -35,26 +35,24 @@ class Made(NamedTuple):
     token: int
 
     def decisions(self, problems: Sequence[Problem], keys: Sequence[str]) -> list[Decision]:
-        found = []
-        for place, (problem, selection) in enumerate(zip(problems, self.selections, strict=True)):
-            decision = object.__new__(Decision)  # Its own __init__ is three times as slow.
-            fields = {
-                "id": self.first_id + place,
-                "action": ReadOnly(selection.choice.action),
-                "context": problem.context,
-                "index": selection.choice.index,
-                "theta": ReadOnly(problem.model.layout.values(selection.draw.theta)),
-                "value": selection.value,
-                "diagnostics": ReadOnly(selection.draw.diagnostics),
-                "propensity": selection.propensity,
-                "propensities": selection.chances,
-                "key": keys[place] if keys else None,
-                "fallback": selection.is_fallback,
-                "_token": self.token,
-            }
-            object.__setattr__(decision, "__dict__", fields)
-            found.append(decision)
-        return found
+        pairs = enumerate(zip(problems, self.selections, strict=True))
+        return [
+            Decision(
+                id=self.first_id + place,
+                action=ReadOnly(selection.choice.action),
+                context=problem.context,
+                index=selection.choice.index,
+                theta=ReadOnly(problem.model.layout.values(selection.draw.theta)),
+                value=selection.value,
+                diagnostics=ReadOnly(selection.draw.diagnostics),
+                propensity=selection.propensity,
+                propensities=selection.chances,
+                key=keys[place] if keys else None,
+                fallback=selection.is_fallback,
+                _token=self.token,
+            )
+            for place, (problem, selection) in pairs
+        ]
 
 
 class Core:
@@ -143,7 +141,7 @@ class Core:
         state, rng, token = self.learnt(now), self.rng, os.urandom(8)
         log, posterior, counting = state.log, state.posterior, state.setup.counting
         waiting = state.counted.first_waiting if counting.waits else None
-        batch = Batch(log.decisions, waiting, taken, len(problems))
+        batch = Batch(range(log.decisions, log.decisions + len(problems)), waiting, taken)
         if draws is not None:
             count = require_count("draws", draws, 1, MOST_DRAWS)
             posterior, pool = posterior._replace(pool=None).pooled(count, rng, log.decisions)
@@ -275,7 +273,7 @@ class Core:
     ) -> tuple[Posterior, Selection]:
         log, agent = self.state.log, self.state.setup.agent
         try:
-            return agent.decide(posterior, problem, log.decisions, self.rng, log, batch)
+            return decide(agent, posterior, problem, log.decisions, self.rng, log=log, batch=batch)
         except ConstraintError:
             if any(constraint.is_drawn for constraint in agent.constraints):
                 # Otherwise every later call would make the same draw, and be refused alike.

@@ -22,7 +22,6 @@ from pmbandit.samplers.population import Weights
 from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain, handed_over
 from pmbandit.samplers.support import candidates, densities
-from pmbandit.tuples import packed
 
 
 class Posterior(NamedTuple):
@@ -70,15 +69,17 @@ class Posterior(NamedTuple):
         spoiling every later draw. Where rows had some outcomes already, `earlier` is those rows as
         they were. A window and a half-life read `stamps`, and move on even if no row came.
         """
-        model, plan, known, state, pool = self
-        after: Any
+        model, known, state, sampler = self.model, self.rows, self.state, self.plan.sampler
+        after: GrowingRows | Window | Discounted | None
         if isinstance(known, GrowingRows):
             if not len(rows):
                 return self
             before, change, after = known.table, known.change(rows, earlier), None
         elif isinstance(known, Window):
             after = known.slid(state, rows, earlier, stamps, rng)
-            return self if after is known else type(self)(model, plan, after, after.chain)
+            return (
+                self if after is known else self._replace(rows=after, state=after.chain, pool=None)
+            )
         else:
             after, before, change = known.aged(rows, earlier, stamps)
             if after is known:
@@ -87,16 +88,17 @@ class Posterior(NamedTuple):
         try:
             if state is None:
                 table = before.joined(change) if after is None else after.table
-                state = plan.sampler.start(model, table, rng)
+                state = sampler.start(model, table, rng)
             else:
                 state = state.condition(before, change, rng)
         except ImpossibleRows:
-            raise impossible_row(model, plan.sampler, before, rows, rng) from None
+            raise impossible_row(model, sampler, before, rows, rng) from None
         except (ModelError, SamplerError):
             if state is not None or not model.prior.improper:  # Else later rows may make it proper.
                 raise
-        after = after or known.extended(rows, earlier)  # type: ignore[union-attr]
-        return packed(type(self), (model, plan, after, state, pool))
+        if isinstance(known, GrowingRows):  # They grow only once the sampler has taken the rows.
+            after = known.extended(rows, earlier)
+        return self._replace(rows=after or known, state=state)
 
     def require_possible(self, rows: np.ndarray, rng: np.random.Generator) -> None:
         """Refuse rows that will count only later, if no θ can explain them."""
@@ -114,15 +116,14 @@ class Posterior(NamedTuple):
 
     def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
         """Return the next posterior, and a draw that is independent of those before it."""
-        model, plan, rows, state, pool = self
-        table = rows.table
-        state = state or plan.sampler.start(model, table, rng)
-        if table.counts[0] >= plan.handover:
+        table = self.rows.table
+        state = self.state or self.plan.sampler.start(self.model, table, rng)
+        if table.counts[0] >= self.plan.handover:
             state = handed_over(state)
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
-        return packed(type(self), (model, plan, rows, state, pool)), draw
+        return self._replace(state=state), draw
 
     def drawn_ahead(self, rng: np.random.Generator) -> tuple["Posterior", list[Draw]]:
         """Do as `drawn` does, many times over if there is a warm chain to copy."""
@@ -146,30 +147,35 @@ class Posterior(NamedTuple):
         count: int,
         rng: np.random.Generator,
         round: float = 0,
-        worth: float = 0.5,
+        effective_share: float = 0.5,
         is_rough: bool = False,
     ) -> tuple["Posterior", Pool]:
-        """Return a pool of at least `count` draws, of which the share `worth` are effective.
+        """Return a pool of at least `count` draws, of which the given share are effective.
 
         It serves as many rounds as it has draws, so that its Monte Carlo error does not last.
         """
-        model, plan, rows, state, pool = self
-        chain, size = self._chain, max(count, FEWEST_DRAWS)
-        is_young = pool and size <= len(pool.thetas) and round < pool.born + len(pool.thetas)
-        is_fit = pool and is_young and is_rough >= pool.is_rough
-        pool = pool.following(rows, chain, rng) if pool and is_fit else None
-        if pool is None or not pool.weights.effective_size >= worth * size:
-            require_cells("numbers", draws=size, parameters=model.layout.size)
-            if chain and (chain.is_simple or is_rough):
-                pool = Pool.from_chain(chain, rows, size, round, rng, is_rough)
-            else:
-                theta, _, doubt = self.sample(size, rng)
-                chains = theta.reshape(-1, model.layout.size)
-                thetas = chains[:: len(chains) // size][:size].copy()
-                pool = Pool(thetas, Weights.equal(size), rows, round, doubt)
+        size, pool = max(count, FEWEST_DRAWS), self.pool
+        if pool and pool.can_serve(size, round, is_rough=is_rough):
+            pool = pool.following(self.rows, self._chain, rng)
+        else:
+            pool = None
+        if pool is None or not pool.weights.effective_size >= effective_share * size:
+            pool = self._new_pool(size, round, rng, is_rough=is_rough)
         if pool.doubt:
             warn(pool.doubt, SamplerWarning)
-        return type(self)(model, plan, rows, state, pool), pool
+        return self._replace(pool=pool), pool
+
+    def _new_pool(
+        self, size: int, round: float, rng: np.random.Generator, *, is_rough: bool
+    ) -> Pool:
+        require_cells("numbers", draws=size, parameters=self.model.layout.size)
+        chain = self._chain
+        if chain and (chain.is_simple or is_rough):
+            return Pool.from_chain(chain, self.rows, size, round, rng, is_rough)
+        draws = self.sample(size, rng)
+        thetas = draws.theta.reshape(-1, self.model.layout.size)
+        thinned = thetas[:: len(thetas) // size][:size].copy()
+        return Pool(thinned, Weights.equal(size), self.rows, round, draws.doubt)
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` new draws of flat θ."""

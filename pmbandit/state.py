@@ -11,7 +11,6 @@ from pmbandit.log.events import Event, Observed, Reported
 from pmbandit.log.ledger import Log, Mark
 from pmbandit.posterior import Posterior
 from pmbandit.settings import Setup
-from pmbandit.tuples import packed
 
 
 class State(NamedTuple):
@@ -67,13 +66,10 @@ class State(NamedTuple):
 
     def commit(self, posterior: Posterior, random: Mapping[str, Any]) -> "State":
         """Return the state that keeps all the log's events."""
-        return packed(
-            State, (self.log, self.log.mark(), self.setup, posterior, self.counted, random)
-        )
+        return self._replace(committed=self.log.mark(), posterior=posterior, random=random)
 
     def _with(self, posterior: Posterior, counted: Moment, rng: np.random.Generator) -> "State":
-        kept = self.log, self.committed, self.setup
-        return packed(State, (*kept, posterior, counted, rng.bit_generator.state))
+        return self._replace(posterior=posterior, counted=counted, random=rng.bit_generator.state)
 
     def _only_adds(self, event: Event | None) -> bool:
         """Say whether an event's rows can go to the sampler as they are, as a round's own can."""

@@ -34,7 +34,7 @@ LAYERS = [
     {"samplers", "actions"},
     {"model", "optimizers"},
     {"rows"},
-    {"decision", "seeds", "tuples", "progress", "kernel", "priors", "theory"},
+    {"decision", "seeds", "progress", "kernel", "priors", "theory"},
     {"options"},
     {"errors"},
 ]

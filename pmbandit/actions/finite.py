@@ -26,7 +26,6 @@ from pmbandit.optimizers.scores import any_of, best_rows
 from pmbandit.rows.columns import columns_of, read_values
 from pmbandit.rows.labels import Axis, axes_of, in_order, renamed, reordered
 from pmbandit.rows.schema import Schema
-from pmbandit.tuples import packed
 
 _WHERE = "the action set"
 
@@ -92,7 +91,7 @@ class Finite(ActionSet):
             columns = self.columns.items()
             chosen[position] = {name: as_value(column[position, ...]) for name, column in columns}
         index = position if position >= 0 else position + len(self)
-        return packed(Choice, (chosen[position].copy(), index))
+        return Choice(chosen[position].copy(), index)
 
     def take(self, positions: Any) -> "Finite":
         """Give the set of the rows at these positions, or of those that a boolean mask keeps."""

@@ -21,6 +21,7 @@ from pmbandit.progress import directly
 from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
 from pmbandit.rules.agent import Agent
+from pmbandit.rules.deciding import decide
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.seeds import RandomSeed, seed_sequence
 
@@ -111,8 +112,8 @@ def _play(
         given = {} if contexts is None else contexts.row(int(rng.integers(contexts.length)))
         context = {name: value for name, value in given.items() if name in model.schema.by_name}
         problem = Problem.of(model, actions, context)
-        posterior, (choice, *_) = agent.decide(posterior, problem, number - 1, rng)
-        rows = problem.rows(choice)
+        posterior, selection = decide(agent, posterior, problem, number - 1, rng)
+        rows = problem.rows(selection.choice)
         model.rows.check_indices(rows, "the contexts")
         rows = model.draw_outcomes(truth, rows, rng)
         if number == 1:

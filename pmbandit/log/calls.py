@@ -16,7 +16,6 @@ from pmbandit.model import CompiledModel
 from pmbandit.rows.keys import key_text, local_text
 from pmbandit.rows.outcomes import with_outcome
 from pmbandit.rows.times import read_time
-from pmbandit.tuples import packed
 
 _CELLS = 100_000
 """The most values in one event, far below SQLite's limit on the length of a text."""
@@ -64,7 +63,7 @@ def told(
         require_timely(log.lines([number]), np.full(len(rows), time), now)
         is_new = (np.isnan(progress.rows) & ~np.isnan(rows))[:, log.schema.outcome_starts]
         times = np.where(is_new, time, math.nan)
-    return packed(Reported, ("tell", number, now, rows, times))
+    return Reported("tell", number, now, rows, times)
 
 
 def require_timely(lines: np.ndarray, times: np.ndarray, now: float) -> None:

@@ -22,7 +22,6 @@ from pmbandit.log.events import (
 )
 from pmbandit.log.redating import Correction
 from pmbandit.rows.schema import Schema
-from pmbandit.tuples import packed
 
 
 class Mark(NamedTuple):
@@ -95,8 +94,16 @@ class Log:
             self.began, self.latest = min(self.began, event.time), event.time
 
     def mark(self) -> Mark:
-        counts = self.decisions, self.updates, self.answered, self.last_answered
-        return packed(Mark, (*counts, self.latest, self.schema, self.settings, self.corrections))
+        return Mark(
+            decisions=self.decisions,
+            updates=self.updates,
+            answered=self.answered,
+            last_answered=self.last_answered,
+            latest=self.latest,
+            schema=self.schema,
+            settings=self.settings,
+            corrections=self.corrections,
+        )
 
     def roll_back(self, mark: Mark) -> None:
         """Drop the events after a mark. If this is interrupted, it can be run again."""
@@ -270,7 +277,7 @@ class Log:
             told = (WAIVED,) * (len(rows) * len(self.schema.outcomes))
         elif event.kind == "retract":
             status, rows, arrival = "pending", self.decision(decision).rows, None
-        progress = packed(Progress, (decision, status, rows, arrival, told, place, before))
+        progress = Progress(decision, status, rows, arrival, told, place, before)
         self.updated.append(progress)
         self.newest[decision] = progress
         self.updates += 1

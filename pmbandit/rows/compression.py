@@ -9,7 +9,6 @@ import numpy as np
 from pmbandit.rows.merging import key_matrix, merged_block
 from pmbandit.rows.schema import Block, Schema
 from pmbandit.rows.table import Table, empty_table
-from pmbandit.tuples import packed
 
 _FEW = 20
 _MOST_KEYS = 50_000
@@ -187,7 +186,7 @@ class GrowingRows(NamedTuple):
     def extended(self, rows: np.ndarray, earlier: np.ndarray | None) -> "GrowingRows":
         self.source.roll_back(self.length)
         self.source.batches.append((rows, earlier))
-        return packed(GrowingRows, (self.source, self.length + 1))
+        return GrowingRows(self.source, self.length + 1)
 
     @property
     def table(self) -> Table:

@@ -34,12 +34,16 @@ def weighted_pairs(
     # Picks by strata would not follow the weights if a pair's two draws were neighbours.
     whitened = rng.permutation(np.vstack([half, -half]))
 
-    positions = moves.regions[0].centre + metric.offsets(moves.root, whitened)
+    positions = moves.regions[0].centre + metric.offsets(moves.covariance_root, whitened)
     _, gradients = densities(moves.model, table, positions)
-    root = fisher.refit(moves.root, positions, gradients, _INERTIA).root
-    newton_step = metric.forces(root, gradients.mean(axis=0, keepdims=True))
-    positions = moves.regions[0].centre + metric.offsets(root, newton_step + whitened)
+    covariance_root = fisher.refit(
+        moves.covariance_root, positions, gradients, _INERTIA
+    ).covariance_root
+    newton_step = metric.whitened_gradients(covariance_root, gradients.mean(axis=0, keepdims=True))
+    positions = moves.regions[0].centre + metric.offsets(covariance_root, newton_step + whitened)
 
-    heights, _ = densities(moves.model, table, positions)
-    weights, _ = Weights.equal(len(positions)).times(heights + np.vecdot(whitened, whitened) / 2)
+    log_densities, _ = densities(moves.model, table, positions)
+    weights, _ = Weights.equal(len(positions)).times(
+        log_densities + np.vecdot(whitened, whitened) / 2
+    )
     return (positions, weights) if weights.effective_size >= _EFFECTIVE * count else None

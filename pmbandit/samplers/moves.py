@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,22 @@ from pmbandit.progress import stop_if_abandoned
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.thresholds import FEW_PARAMETERS, SLOW, SOME_PARAMETERS, WALL_SHARE
 from pmbandit.samplers.geometry import fisher, metric
-from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.prior_range import PriorRange
 from pmbandit.samplers.geometry.regions import Region, shares
-from pmbandit.samplers.kernels import jumps, slices
-from pmbandit.samplers.kernels.sweep import DIVERGING, IS_BLOCKED, REGION, advance
+from pmbandit.samplers.kernels.jumps import COMPONENT, Mixture
+from pmbandit.samplers.kernels.slices import AXIS, Hierarchy
+from pmbandit.samplers.kernels.sweep import (
+    DIVERGING,
+    IS_BLOCKED,
+    REGION,
+    Kernel,
+    Run,
+    Schedule,
+    run_transitions,
+)
+from pmbandit.samplers.kernels.trajectory import Nuts
 from pmbandit.samplers.protocol import seed_from
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.support import densities, target_of
 
 HALVINGS = 10
 _HALVINGS_IN_HIERARCHY = 4
@@ -36,12 +45,12 @@ _STEP_RANGE = (0.02, 2.0)
 @dataclass(frozen=True)
 class Moves:
     model: CompiledModel
-    extent: Extent
+    prior_range: PriorRange
     regions: Sequence[Region]
-    step: float
+    step_size: float
     target_accept: float
-    max_depth: int
-    is_thorough: bool = False
+    max_treedepth: int
+    uses_slices: bool = False
     """Whether continuous coordinates get slice moves, where those are affordable."""
     has_walls: bool = False
     may_jump: bool = True
@@ -50,18 +59,18 @@ class Moves:
     """Between peaks, to hop by."""
 
     @property
-    def root(self) -> np.ndarray:
-        return self.regions[0].root
+    def covariance_root(self) -> np.ndarray:
+        return self.regions[0].covariance_root
 
     @property
-    def usual_step(self) -> float:
-        return max(len(self.extent.scales), 1) ** -0.25
+    def usual_step_size(self) -> float:
+        return max(len(self.prior_range.scales), 1) ** -0.25
 
     @property
     def could_slice(self) -> bool:
-        """Whether being thorough would add any move."""
-        return not self.is_thorough and (
-            self.has_walls or len(self.extent.scales) <= SOME_PARAMETERS
+        """Whether slice moves are off, and affordable."""
+        return not self.uses_slices and (
+            self.has_walls or len(self.prior_range.scales) <= SOME_PARAMETERS
         )
 
     def wants_slices(self, trace: np.ndarray, transitions: float) -> bool:
@@ -76,17 +85,23 @@ class Moves:
         rng: np.random.Generator,
         stride: int = 1,
         gain: float = 0.0,
-    ) -> tuple[float, float, int, int, int]:
-        """Call `kernels.sweep.advance`."""
-        stop_if_abandoned()
-        model, seed = self.model, seed_from(rng)
-        frames = model.hierarchy.frames.address if model.hierarchy.depth else 0
-        target = model.density.address, table.addresses, frames
-        return advance(*target, *self._arguments, gain, stride, seed, starts, trace)
+    ) -> Run:
+        """Fill equal parts of `trace` from each start, with a row every `stride` transitions.
 
-    def with_step(self, step: float) -> "Moves":
+        `gain` is how strongly the step size adapts meanwhile.
+        """
+        stop_if_abandoned()
+        schedule = Schedule(stride, gain, self.target_accept, seed_from(rng))
+        return run_transitions(target_of(self.model, table), self._kernel, schedule, starts, trace)
+
+    def with_step_size(self, step_size: float) -> "Moves":
         least, most = _STEP_RANGE
-        return replace(self, step=min(max(step, least * self.usual_step), most * self.usual_step))
+        return replace(
+            self,
+            step_size=min(
+                max(step_size, least * self.usual_step_size), most * self.usual_step_size
+            ),
+        )
 
     def favouring(self, gains: np.ndarray) -> "Moves":
         """Return the moves with `gains` added to the regions' log masses."""
@@ -100,11 +115,11 @@ class Moves:
 
         `inertia` is in rows for each coordinate.
         """
-        size, continuous = len(self.extent.centre), len(self.extent.scales)
-        heights, gradients = densities(self.model, table, trace[:, :size])
+        size, continuous = len(self.prior_range.centre), len(self.prior_range.scales)
+        log_densities, gradients = densities(self.model, table, trace[:, :size])
         has_walls = bool(trace[:, IS_BLOCKED].sum() > WALL_SHARE * len(trace))
-        labels = np.where(np.isfinite(heights), trace[:, REGION], -1)
-        regions, fits = list(self.regions), {0: fisher.Fit(self.root, 1.0, 1.0)}
+        labels = np.where(np.isfinite(log_densities), trace[:, REGION], -1)
+        regions, fits = list(self.regions), {0: fisher.Fit(self.covariance_root, 1.0, 1.0)}
         counts = np.bincount(labels.astype(int) + 1, minlength=len(regions) + 1)[1:].tolist()
         for label in (label for label, count in enumerate(counts) if count >= _FEWEST_POINTS):
             is_in = labels == label
@@ -112,12 +127,15 @@ class Moves:
             slopes = None if has_walls else gradients[is_in]
             weight = inertia * continuous / counts[label]
             fit = fits[counts[label]] = fisher.refit(
-                region.root, positions[:, :continuous], slopes, weight
+                region.covariance_root, positions[:, :continuous], slopes, weight
             )
             centre = region.centre.copy()
             centre[:continuous] = positions[:, :continuous].sum(axis=0) / len(positions)
             regions[label] = region._replace(
-                centre=centre, root=fit.root, starts=positions[-1:], misfit=fit.misfit
+                centre=centre,
+                covariance_root=fit.covariance_root,
+                starts=positions[-1:],
+                misfit=fit.misfit,
             )
         if len(regions) > 1:
             # The old masses count for a fit's worth of rows, so an unvisited region fades slowly.
@@ -127,63 +145,86 @@ class Moves:
         return replace(self, regions=regions, has_walls=has_walls), fits[max(fits)]
 
     @cached_property
-    def _arguments(self) -> tuple[Any, ...]:
-        count, depth = len(self.regions), self.model.hierarchy.depth
-        is_open = len(self.extent.centre) <= FEW_PARAMETERS and not self.model.is_log_concave
-        # A jump costs one evaluation. Away from a Gaussian, a trajectory costs many and gains less.
-        tries = min(round(2 * count + _MOST_JUMPS * self.regions[0].misfit), _MOST_JUMPS)
-        tries *= count > 1 or (is_open and self.may_jump)
-        no_mixture = np.empty((0, 0)), self.root[None], np.empty((0, 0, 0)), np.empty((0, 0))
-        halvings = min(self.halvings, _HALVINGS_IN_HIERARCHY) if depth else self.halvings
-        return (
-            *(self._mixture() if tries else no_mixture),
-            self._axes(),
-            np.empty((0, 0)) if self.gaps is None else self.gaps,
-            tries,
-            depth,
-            self.max_depth,
-            halvings,
-            self.step,
-            self.target_accept,
+    def _kernel(self) -> Kernel:
+        hierarchy = self.model.hierarchy
+        halvings = min(self.halvings, _HALVINGS_IN_HIERARCHY) if hierarchy.depth else self.halvings
+        jump_count = self._jump_count()
+        return Kernel(
+            nuts=Nuts(self.step_size, self.max_treedepth, halvings),
+            mixture=self._mixture() if jump_count else self._main_metric_alone(),
+            jump_count=jump_count,
+            gaps=np.empty((0, 0)) if self.gaps is None else self.gaps,
+            axes=self._axes(),
+            hierarchy=Hierarchy(
+                hierarchy.conditional_priors.address if hierarchy.depth else 0, hierarchy.depth
+            ),
         )
 
-    def _mixture(self) -> tuple[np.ndarray, ...]:
-        """Lay out the regions, and the prior's extent, as `kernels.jumps` reads them."""
-        extent, count, continuous = self.extent, len(self.regions), len(self.extent.scales)
-        centres = np.array([*(region.centre for region in self.regions), extent.centre])
-        roots = np.array([*(region.root for region in self.regions), np.diag(extent.scales)])
-        terms = np.empty((count + 1, jumps.TERMS))
+    def _jump_count(self) -> int:
+        """Say how many jumps to try in a transition: among regions, or to find another."""
+        is_small = len(self.prior_range.centre) <= FEW_PARAMETERS
+        may_find_a_mode = is_small and self.may_jump and not self.model.is_log_concave
+        if len(self.regions) == 1 and not may_find_a_mode:
+            return 0
+        # A jump costs one evaluation. Away from a Gaussian, a trajectory costs many and gains less.
+        wanted = 2 * len(self.regions) + _MOST_JUMPS * self.regions[0].misfit
+        return min(round(wanted), _MOST_JUMPS)
+
+    def _main_metric_alone(self) -> Mixture:
+        return Mixture(
+            np.empty((0, 0)),
+            self.covariance_root[None],
+            np.empty((0, 0, 0)),
+            np.empty(0, COMPONENT),
+        )
+
+    def _mixture(self) -> Mixture:
+        """Return a Student-t distribution for each region, and one as wide as the prior."""
+        prior_range, count, continuous = (
+            self.prior_range,
+            len(self.regions),
+            len(self.prior_range.scales),
+        )
+        centres = np.array([*(region.centre for region in self.regions), prior_range.centre])
+        covariance_roots = np.array(
+            [*(region.covariance_root for region in self.regions), np.diag(prior_range.scales)]
+        )
+        components = np.empty(count + 1, COMPONENT)
         # A fit by gradients falls short of a skewed or bent region's tails.
-        terms[:, jumps.SPREAD] = [*(1 + region.misfit for region in self.regions), 1.0]
+        components["spread"] = [*(1 + region.misfit for region in self.regions), 1.0]
         by_mass = (1 - _WIDE_SHARE - _EVEN_SHARE) * shares([r.log_mass for r in self.regions])
-        terms[:, jumps.WEIGHT] = [*(by_mass + _EVEN_SHARE / count), _WIDE_SHARE]
+        components["weight"] = [*(by_mass + _EVEN_SHARE / count), _WIDE_SHARE]
         # Tails as heavy as a Cauchy's for the prior; for a region, as heavy as its size allows.
-        for rows, freedom, redraw in (
-            (slice(count), 4 + continuous // 2, _WIDE_SHARE / len(extent.centre)),
-            (count, 1, 1.0),
-        ):
-            height = math.lgamma((freedom + continuous) / 2) - math.lgamma(freedom / 2)
-            terms[rows, jumps.LOG_HEIGHT] = height - continuous / 2 * math.log(freedom * math.pi)
-            terms[rows, jumps.FREEDOM], terms[rows, jumps.REDRAW] = freedom, redraw
-        volumes = np.linalg.slogdet(roots)[1] + continuous * np.log(terms[:, jumps.SPREAD])
-        terms[:, jumps.LOG_HEIGHT] += np.log(terms[:, jumps.WEIGHT]) - volumes
-        return centres, roots, np.linalg.inv(roots), terms
+        components["nu"] = [4 + continuous // 2] * count + [1]
+        components["redraw_chance"] = [_WIDE_SHARE / len(prior_range.centre)] * count + [1.0]
+        volumes = np.linalg.slogdet(covariance_roots)[1] + continuous * np.log(components["spread"])
+        components["log_peak"] = [_log_student_peak(nu, continuous) for nu in components["nu"]]
+        components["log_peak"] += np.log(components["weight"]) - volumes
+        return Mixture(centres, covariance_roots, np.linalg.inv(covariance_roots), components)
 
     def _axes(self) -> np.ndarray:
-        """Lay out the moves along coordinates as `kernels.slices` reads them."""
-        extent, parents = self.extent, self.model.hierarchy.parents
-        size, continuous = len(extent.centre), len(extent.scales)
-        slides = self.is_thorough and (self.has_walls or continuous <= SOME_PARAMETERS)
-        axes = np.zeros((slices.ROWS, size * (slides or bool(parents) or continuous < size)))
-        if not axes.size:
-            return axes
-        lowest, highest = axes[[slices.LOWEST, slices.HIGHEST], continuous:] = extent.levels
-        axes[slices.CENTRE], axes[slices.PRIOR_CENTRE] = self.regions[0].centre, extent.centre
-        axes[slices.SCALE] = [*metric.marginal_scales(self.root), *(1 + (highest - lowest) / 8)]
-        axes[slices.PRIOR_SCALE, :continuous] = extent.scales
-        axes[slices.PARTNER] = [*[-1] * continuous, *extent.partners]
+        """Return an `AXIS` for each coordinate, or none if no coordinate moves by itself."""
+        prior_range, parents = self.prior_range, self.model.hierarchy.parents
+        size, continuous = len(prior_range.centre), len(prior_range.scales)
+        has_slices = self.uses_slices and (self.has_walls or continuous <= SOME_PARAMETERS)
+        if not (has_slices or parents or continuous < size):
+            return np.zeros(0, AXIS)
+        axes, (lowest, highest) = np.zeros(size, AXIS), prior_range.levels
+        axes["lowest"][continuous:], axes["highest"][continuous:] = lowest, highest
+        axes["centre"], axes["prior_centre"] = self.regions[0].centre, prior_range.centre
+        axes["scale"] = [
+            *metric.marginal_scales(self.covariance_root),
+            *(1 + (highest - lowest) / 8),
+        ]
+        axes["prior_scale"][:continuous] = prior_range.scales
+        axes["partner"] = [*[-1] * continuous, *prior_range.partners]
         # Gibbs steps cover a short range of levels; slices are for what lies outside it.
-        axes[slices.SLIDE] = [*[slides] * continuous, *((1 + highest - lowest) / 16)]
+        axes["slice_chance"] = [*[has_slices] * continuous, *((1 + highest - lowest) / 16)]
         for slot in parents:
-            axes[slices.CARRY, slot.span] = _CARRIED_A_VARIABLE / math.prod(slot.shape)
+            axes["carry_chance"][slot.span] = _CARRIED_A_VARIABLE / math.prod(slot.shape)
         return axes
+
+
+def _log_student_peak(nu: float, size: int) -> float:
+    """Return the log density of a standard multivariate Student-t distribution at its centre."""
+    return math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)

@@ -15,10 +15,12 @@ import numpy as np
 from pmbandit.rows.compression import GrowingRows
 from pmbandit.rows.table import Table
 from pmbandit.samplers.antithetic import weighted_pairs
-from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
+from pmbandit.samplers.checks.search import Peaks
+from pmbandit.samplers.kernels.target import LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.lanes import positions_side_by_side
 from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.population import Weights
+from pmbandit.samplers.support import target_of
 
 FEWEST_DRAWS = 100
 """A smaller pool could not tell when its weights had degenerated."""
@@ -37,7 +39,7 @@ class Pool(NamedTuple):
     """The round in which the draws were made."""
     doubt: str | None = None
     positions: np.ndarray | None = None
-    search: Any = None
+    search: Peaks | None = None
     """What the latest search had found when the draws were made. None bars reweighting."""
     first_rows: Any = None
     """Of a rough pool alone, the rows that the draws were made for."""
@@ -63,12 +65,25 @@ class Pool(NamedTuple):
         else:
             positions = chain.positions(table, size, rng, is_rough)
         thetas = np.array([*map(chain.model.constrain, positions)])
-        origin = positions, chain.watch.peaks, rows if is_rough else None
-        return cls(thetas, weights, rows, round, draw.doubt, *origin)
+        return cls(
+            thetas=thetas,
+            weights=weights,
+            rows=rows,
+            born=round,
+            doubt=draw.doubt,
+            positions=positions,
+            search=chain.watch.peaks,
+            first_rows=rows if is_rough else None,
+        )
 
     @property
     def is_rough(self) -> bool:
         return self.first_rows is not None
+
+    def can_serve(self, size: int, round: float, *, is_rough: bool) -> bool:
+        """Say whether it is large, young and exact enough, whatever its weights have become."""
+        is_young = round < self.born + len(self.thetas)
+        return size <= len(self.thetas) and is_young and (is_rough or not self.is_rough)
 
     def following(
         self, rows: Any, chain: NutsChain | None, rng: np.random.Generator
@@ -81,7 +96,7 @@ class Pool(NamedTuple):
             return None
         found = _log_likelihoods(chain, rows.since(self.rows), self.positions)
         weights, gain = self.weights.times(found)
-        pool = Pool(self.thetas, weights, rows, *self[3:-1], self.log_evidence + gain)
+        pool = self._replace(weights=weights, rows=rows, log_evidence=self.log_evidence + gain)
         return pool if chain.is_simple else pool._audited(chain, rng)
 
     def _audited(self, chain: NutsChain, rng: np.random.Generator) -> "Pool | None":
@@ -103,5 +118,4 @@ class Pool(NamedTuple):
 
 
 def _log_likelihoods(chain: NutsChain, table: Table, positions: Any) -> np.ndarray:
-    target, width = (chain.model.density.address, table.addresses), GRADIENT + positions.shape[1]
-    return evaluate_each(*target, positions, width)[:, LOG_LIKELIHOOD]
+    return evaluate_each(target_of(chain.model, table), positions)[:, LOG_LIKELIHOOD]

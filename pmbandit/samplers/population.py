@@ -12,7 +12,7 @@ from pmbandit.errors import ModelError, SamplerError
 from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.kernels.sweep import new_trace
-from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate_each
+from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, Target, evaluate_each
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.protocol import ImpossibleRows
 from pmbandit.samplers.support import candidates, densities, find_start, impossible
@@ -64,7 +64,7 @@ class Population(NamedTuple):
     moves: Moves
     particles: np.ndarray
     weights: Weights
-    kinship: float = 0.0
+    duplication_variance: float = 0.0
     """What copies that have not moved apart add to a mean's variance, in posterior variances."""
 
     @classmethod
@@ -73,8 +73,8 @@ class Population(NamedTuple):
         moves = replace(
             moves,
             regions=moves.regions[:1],
-            step=moves.usual_step,
-            max_depth=_DEPTH,
+            step_size=moves.usual_step_size,
+            max_treedepth=_DEPTH,
             halvings=_HALVINGS,
             may_jump=False,
             gaps=None,
@@ -84,7 +84,7 @@ class Population(NamedTuple):
     @property
     def effective_size(self) -> float:
         """How many independent draws the particles are worth."""
-        return 1 / (1 / self.weights.effective_size + self.kinship)
+        return 1 / (1 / self.weights.effective_size + self.duplication_variance)
 
     def reweighted(self, change: Table) -> "Population | None":
         """Bring `change` in by the weights alone. Return None if no particle can explain it."""
@@ -103,8 +103,10 @@ class Population(NamedTuple):
         return Population(self.moves, particles, Weights(values, 1 / float(values @ values)))
 
     def _log_likelihoods(self, change: Table) -> np.ndarray:
-        target = self.moves.model.density_value.address, change.addresses
-        return evaluate_each(*target, self.particles, GRADIENT)[:, LOG_LIKELIHOOD]
+        target = Target(
+            self.moves.model.density_value.address, change.addresses, np.empty(GRADIENT)
+        )
+        return evaluate_each(target, self.particles)[:, LOG_LIKELIHOOD]
 
     def tempered(
         self, before: Table, change: Table, rng: np.random.Generator
@@ -158,16 +160,18 @@ class Population(NamedTuple):
                 moves, _ = moves.refitted(
                     table, trace[rng.integers(count, size=100 + 6 * size)], 1.0
                 )
-            acceptance = moves.run(table, particles, trace, rng)[1]
-            moves = moves.with_step(moves.step * math.exp(acceptance - moves.target_accept))
+            acceptance = moves.run(table, particles, trace, rng).acceptance_rate
+            moves = moves.with_step_size(
+                moves.step_size * math.exp(acceptance - moves.target_accept)
+            )
             particles = trace[:, :size].copy()
             left.append((origin * _standardised(particles)).mean(axis=0).max() - noise)
             is_stalled = sweeps >= _SWEEPS_A_FIT and left[-1] > _STALLED * left[-1 - _SWEEPS_A_FIT]
             if (sweeps and left[-1] < _DECORRELATED) or (is_stalled and not moves.could_slice):
                 break
-            moves = replace(moves, is_thorough=moves.is_thorough or is_stalled or moves.has_walls)
-        kinship = max(left[-1], 0.0) ** 2 / self.effective_size
-        return Population(moves, particles, Weights.equal(count), kinship)
+            moves = replace(moves, uses_slices=moves.uses_slices or is_stalled or moves.has_walls)
+        duplication_variance = max(left[-1], 0.0) ** 2 / self.effective_size
+        return Population(moves, particles, Weights.equal(count), duplication_variance)
 
 
 def allowed_positions(
@@ -188,7 +192,7 @@ def allowed_positions(
     particles = scouts[np.isfinite(densities(model, before, scouts)[0])][: 4 * _SCOUTS]
     if len(particles):
         with suppress(ImpossibleRows, SamplerError):
-            population = Population.of(replace(moves, is_thorough=True), particles)
+            population = Population.of(replace(moves, uses_slices=True), particles)
             population, _ = population.refreshed(before, _SCOUTS, rng).tempered(before, change, rng)
             return population.particles[population.weights.pick(rng.random(len(known)))]
     raise impossible(table)

@@ -9,8 +9,8 @@ from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.mixing import Lag, Mixing
 from pmbandit.samplers.checks.search import Peaks
-from pmbandit.samplers.checks.watch import Watch
-from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.checks.watch import ModeWatch
+from pmbandit.samplers.geometry.prior_range import PriorRange
 from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts import NutsChain
@@ -26,7 +26,7 @@ _VERSION = 1
 _KINDS = {
     kind.__name__: kind
     for kind in (
-        *(NutsChain, Tuning, Moves, Extent, Region, Mixing, Lag, Watch, Peaks, RecentDraws),
+        *(NutsChain, Tuning, Moves, PriorRange, Region, Mixing, Lag, ModeWatch, Peaks, RecentDraws),
         *(SmcChain, SMC, Population, Weights),
     )
 }
@@ -38,7 +38,7 @@ def saved(state: SamplerState | None, settings: Sampler, table: Table) -> Any:
     chain = state.chain if isinstance(state, SmcChain) else state
     if not isinstance(chain, NutsChain):
         return None
-    probes = np.concatenate([chain.position, chain.tuning.moves.extent.draws[:_PROBES]])
+    probes = np.concatenate([chain.position, chain.tuning.moves.prior_range.draws[:_PROBES]])
     return {
         "target": _target(chain.model, settings),
         "probes": probes,
@@ -51,8 +51,8 @@ def restored(plain: Any, model: CompiledModel, settings: Sampler, table: Table) 
     """Undo `saved`, or return None if the model, the settings, the rows or this code differ."""
     if not plain or model.parameters.per_row or plain["target"] != _target(model, settings):
         return None
-    heights, _ = densities(model, table, plain["probes"])
-    if not np.allclose(heights, plain["heights"], rtol=1e-11, atol=1e-9):
+    log_densities, _ = densities(model, table, plain["probes"])
+    if not np.allclose(log_densities, plain["heights"], rtol=1e-11, atol=1e-9):
         return None
     state = _built(plain["state"], model)
     if isinstance(state, SmcChain) and state.settings == settings:

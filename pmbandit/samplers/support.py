@@ -12,10 +12,17 @@ from pmbandit.samplers.kernels.target import (
     GRADIENT,
     LOG_LIKELIHOOD,
     LOG_PRIOR,
+    Target,
     are_resolved,
     evaluate_each,
 )
 from pmbandit.samplers.protocol import ImpossibleRows
+
+
+def target_of(model: CompiledModel, table: Table) -> Target:
+    """Return the posterior given a table, for one call of a kernel. Keep the table until then."""
+    output = np.empty(GRADIENT + len(model.parameters.start))
+    return Target(model.density.address, table.addresses, output)
 
 
 def densities(
@@ -23,19 +30,17 @@ def densities(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log density at each position, and its gradient in the continuous coordinates."""
     stop_if_abandoned()
-    positions = np.ascontiguousarray(positions)
-    width = GRADIENT + positions.shape[1]
-    results = evaluate_each(model.density.address, table.addresses, positions, width)
+    results = evaluate_each(target_of(model, table), np.ascontiguousarray(positions))
     continuous = model.parameters.position_layout.continuous_size
-    heights = results[:, LOG_PRIOR] + results[:, LOG_LIKELIHOOD]
-    return heights, results[:, GRADIENT : GRADIENT + continuous]
+    log_densities = results[:, LOG_PRIOR] + results[:, LOG_LIKELIHOOD]
+    return log_densities, results[:, GRADIENT : GRADIENT + continuous]
 
 
 def resolved(model: CompiledModel, table: Table, positions: np.ndarray) -> np.ndarray:
     """Say at which positions the density is more than round-off."""
     continuous = model.parameters.position_layout.continuous_size
     positions = np.ascontiguousarray(positions)
-    return are_resolved(model.density.address, table.addresses, continuous, positions)
+    return are_resolved(target_of(model, table), continuous, positions)
 
 
 def jittered(

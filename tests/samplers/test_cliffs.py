@@ -74,7 +74,7 @@ def test_chains_that_agree_in_the_wrong_place_are_flagged(monkeypatch, shift, ha
         heights, _ = densities(model, table, positions)
         found.append(survey)
         stalled = survey.peaks._replace(
-            positions=positions, heights=heights, is_smooth=np.array([False])
+            positions=positions, log_densities=heights, is_smooth=np.array([False])
         )
         return survey if has_peak else survey._replace(peaks=stalled)
 

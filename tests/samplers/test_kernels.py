@@ -14,7 +14,7 @@ from pmbandit.model import compile_model
 from pmbandit.rows.compression import GrowingRows
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.geometry.regions import Region
-from pmbandit.samplers.kernels import jumps, sweep
+from pmbandit.samplers.kernels import sweep
 from pmbandit.samplers.kernels.streams import fill_normal, new_stream, student_stretch
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.settings import first_moves
@@ -28,7 +28,7 @@ SKEWED = np.array([[1.0, 0.5, 0], [0, 2, 0], [0.3, 0, 1]])
 
 def moves_of(model, roots, centres=None, **changes):
     moves = first_moves(pb.NUTS(), compile_model(model), np.random.default_rng(0))
-    centres = np.zeros((len(roots), len(moves.extent.centre))) if centres is None else centres
+    centres = np.zeros((len(roots), len(moves.prior_range.centre))) if centres is None else centres
     regions = [
         Region(centre, root, 0.0, centre[None]) for centre, root in zip(centres, roots, strict=True)
     ]
@@ -95,13 +95,15 @@ def test_the_kernels_random_numbers():
 def test_trajectories(step, depth, root):
     """Large steps make the weights and the halving matter, and small ones the rules that stop."""
     starts = logistic_draws()
-    ends, _ = moved(moves_of(models.beta_arms(), [root], step=step, max_depth=depth), starts, 3)
+    ends, _ = moved(
+        moves_of(models.beta_arms(), [root], step_size=step, max_treedepth=depth), starts, 3
+    )
     assert np.mean(ends != starts) > 0.7
     assert_logistic(ends)
 
 
 def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
-    starts, moves = funnel_draws(), moves_of(funnel(is_seen=False), [np.eye(3)], step=0.7)
+    starts, moves = funnel_draws(), moves_of(funnel(is_seen=False), [np.eye(3)], step_size=0.7)
     table = GrowingRows.empty(moves.model.schema).table  # With the potential.
     in_neck, shares = starts[:, 0] < -3, []
     for halvings in (8, 0):
@@ -114,14 +116,18 @@ def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
 
 def test_slices_that_carry_a_group():
     starts = funnel_draws()
-    ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=1), starts)
+    ends, _ = moved(
+        moves_of(funnel(is_seen=True), [np.eye(3)], step_size=1e-6, max_treedepth=1), starts
+    )
     assert abs(np.corrcoef(starts[:, 0], ends[:, 0])[0, 1]) < 0.3
     assert_funnel(ends)
 
 
 def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
     starts = funnel_draws()
-    ends, _ = moved(moves_of(funnel(is_seen=True), [np.eye(3)], step=1e-6, max_depth=3), starts)
+    ends, _ = moved(
+        moves_of(funnel(is_seen=True), [np.eye(3)], step_size=1e-6, max_treedepth=3), starts
+    )
     before, after = ((group[:, 1] - 1) / np.exp(group[:, 0]) for group in (starts, ends))
     in_neck = ends[:, 0] < -3
     assert np.corrcoef(before[in_neck], after[in_neck])[0, 1] < 0.5
@@ -129,7 +135,7 @@ def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
 
 
 def test_slices_on_a_wrong_scale():
-    starts, changes = logistic_draws(), {"step": 1e-6, "max_depth": 1, "is_thorough": True}
+    starts, changes = logistic_draws(), {"step_size": 1e-6, "max_treedepth": 1, "uses_slices": True}
     ends, _ = moved(
         moves_of(models.beta_arms(), [np.diag([0.01, 1, 100])], np.ones((1, 3)), **changes), starts
     )
@@ -139,7 +145,9 @@ def test_slices_on_a_wrong_scale():
 
 def among_regions():
     centres = np.array([[-1.0, 0, 0], [2, 1, 0], [0, 0, 0]])
-    moves = moves_of(models.beta_arms(), [SKEWED, 0.3 * np.eye(3), SKEWED.T * 2], centres, step=0.8)
+    moves = moves_of(
+        models.beta_arms(), [SKEWED, 0.3 * np.eye(3), SKEWED.T * 2], centres, step_size=0.8
+    )
     return moved(moves, logistic_draws(), 3)[0]
 
 
@@ -148,9 +156,9 @@ def test_jumps_among_regions_with_a_metric_each(monkeypatch):
     mixture = Moves._mixture
 
     def misweighted(moves):
-        *others, terms = mixture(moves)
-        terms[1, jumps.LOG_HEIGHT] += 2
-        return *others, terms
+        wrong = mixture(moves)
+        wrong.components["log_peak"][1] += 2
+        return wrong
 
     monkeypatch.setattr(Moves, "_mixture", misweighted)
     with pytest.raises(AssertionError):
@@ -167,8 +175,10 @@ def test_moves_of_discrete_values():
     on, count = rng.random(COUNT) < 0.3, rng.poisson(30, COUNT)
     starts = np.column_stack([rng.normal(count / 10, np.where(on, 2, 0.1)), on, count])
     moves = moves_of(model, [np.eye(1), np.eye(1) / 5], np.array([[3.0, 1, 30], [2, 0, 25]]))
-    extent = moves.extent._replace(levels=np.array([[0.0, 25], [1, 40]]), partners=np.zeros(2))
-    w, on, count = moved(replace(moves, extent=extent), starts, 2)[0].T
+    prior_range = moves.prior_range._replace(
+        levels=np.array([[0.0, 25], [1, 40]]), partners=np.zeros(2)
+    )
+    w, on, count = moved(replace(moves, prior_range=prior_range), starts, 2)[0].T
     assert np.mean(count != starts[:, 2]) > 0.7
     found = np.column_stack([(w - count / 10) / np.where(on, 2, 0.1), on, count])
     assert_moments(found, [0, 0.3, 30], np.sqrt([1, 0.21, 30]))

@@ -41,7 +41,7 @@ def test_on_a_gaussian_the_metric_is_the_covariance_wherever_the_points_lie(size
     positions = 5 + rng.exponential(size=(50, size))
     gradients = -np.linalg.solve(covariance, positions.T).T
     fit = fisher.refit(np.diag(rng.uniform(0.5, 2, size)), positions, gradients, 1e-12)
-    np.testing.assert_allclose(fit.root.T @ fit.root, covariance, atol=1e-4)
+    np.testing.assert_allclose(fit.covariance_root.T @ fit.covariance_root, covariance, atol=1e-4)
     assert fit.misfit < 1e-6
 
 
@@ -51,7 +51,7 @@ def test_a_low_rank_root_acts_as_its_matrix_does_here_and_in_the_kernels(size, s
     rng = np.random.default_rng(seed)
     root, vector = random_low_rank(size, [0.01, 30.0], rng), rng.normal(size=size)
     dense = matrix(root, size)
-    for function in (metric.whiten, metric.forces):
+    for function in (metric.whiten, metric.whitened_gradients):
         np.testing.assert_allclose(function(root, vector), function(dense, vector), atol=1e-9)
     np.testing.assert_allclose(metric.marginal_scales(root), metric.marginal_scales(dense))
     assert metric.log_volume(root) == pytest.approx(metric.log_volume(dense))
@@ -67,7 +67,9 @@ def test_low_rank_fits_find_strong_correlations(stretches):
     inverse = np.linalg.inv(matrix(truth, LARGE))
     for _ in range(12):
         noise = rng.normal(size=(fisher.points_needed(LARGE), LARGE))
-        root = fisher.refit(root, metric.offsets(truth, noise), -noise @ inverse.T, 2.0).root
+        root = fisher.refit(
+            root, metric.offsets(truth, noise), -noise @ inverse.T, 2.0
+        ).covariance_root
     assert conditioning(root, truth, LARGE) < 10
     assert len(root) <= 1 + 4 * len(stretches)
     best_diagonal = metric.diagonal(metric.parts(truth)[0])

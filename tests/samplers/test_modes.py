@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import pmbandit as pb
 from pmbandit.samplers.checks import search, starts, watch
+from pmbandit.samplers.kernels.slices import AXIS
 from pmbandit.samplers.moves import Moves
 from tests.samplers import hard
 from tests.statistics import assert_independent, assert_moments, assert_shares
@@ -51,13 +52,13 @@ def test_so_does_thompson_step_over_seeds():
 
 
 def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch):
-    monkeypatch.setattr(Moves, "_axes", lambda self: np.zeros((9, 0)))
+    monkeypatch.setattr(Moves, "_axes", lambda self: np.zeros(0, AXIS))
     monkeypatch.setattr("pmbandit.samplers.moves._MOST_JUMPS", 0)
     monkeypatch.setattr(
         "pmbandit.samplers.nuts.warmup._regrouped",
         lambda moves, table, traces: (moves, traces[:, -1, :1].copy()),
     )
-    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_WORK", 1000)
+    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_EVALUATIONS", 1000)
     bandit = pb.Bandit(
         hard.circular(), [1.0], {"x": [1.0] * 10, "y": [2.5] * 10}, reward="f", random_seed=1
     )
@@ -92,7 +93,9 @@ def test_a_mode_is_watched_between_searches(monkeypatch):
 
 def test_that_mode_is_found_from_where_the_likelihood_points(monkeypatch):
     # Starts far beyond the prior's draws often reach it too.
-    monkeypatch.setattr(starts, "overdispersed", lambda extent, count, rng: extent.draws[:0])
+    monkeypatch.setattr(
+        starts, "overdispersed", lambda prior_range, count, rng: prior_range.draws[:0]
+    )
     assert far_from_the_prior()
     monkeypatch.setattr(search, "_LIKELIHOOD_STEPS", (0,))
     assert not far_from_the_prior()
@@ -130,7 +133,7 @@ def test_one_arm_of_many_has_a_second_mode_with_a_small_basin(monkeypatch):
 
     assert is_always_found()
     monkeypatch.setattr(
-        starts, "beyond_valleys", lambda model, table, extent, peak, rng: peak[None]
+        starts, "beyond_valleys", lambda model, table, prior_range, peak, rng: peak[None]
     )
     assert not is_always_found()
 

@@ -21,7 +21,7 @@ def with_step(step):
     )
     posterior, decisions = bandit._state.posterior, []
     chain = posterior.state
-    tuning = chain.tuning._replace(moves=replace(chain.tuning.moves, step=step))
+    tuning = chain.tuning._replace(moves=replace(chain.tuning.moves, step_size=step))
     for _ in range(200):
         ruined = posterior._replace(state=chain._replace(tuning=tuning))
         bandit._core.state = bandit._state._replace(posterior=ruined)
@@ -52,7 +52,7 @@ def test_a_funnel_that_spans_twenty_powers_of_ten():
 
 def test_draws_that_would_cost_too_much_are_flagged(monkeypatch):
     monkeypatch.setattr(Mixing, "needed", lambda self: 1e6)
-    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_WORK", 100)
+    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_EVALUATIONS", 100)
     bandit = pb.Bandit(models.beta_arms(), range(3), {"arm": [0], "sold": [1]}, random_seed=1)
     with pytest.warns(pb.SamplerWarning, match="too slowly.*Reparametrise"):
         bandit.ask()
@@ -78,7 +78,7 @@ def test_a_discrete_variable_is_refused():
         lambda: pb.SMC(particles=2.5),
         lambda: pb.SMC(particles=10**12),
         lambda: pb.Refit(method="nuts"),
-        lambda: pb.Refit(step="slice"),
+        lambda: pb.Refit(step_size="slice"),
         lambda: pb.Bandit(models.linear(), sampler="hmc"),
         lambda: pb.Bandit(models.linear(), sampler=pb.NUTS),
     ],

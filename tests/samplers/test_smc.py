@@ -8,6 +8,7 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.samplers import auto
+from pmbandit.samplers.kernels.sweep import Run
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.population import Population
 from tests import models
@@ -201,7 +202,7 @@ def test_particles_that_were_copied_and_not_moved_apart_are_not_counted(monkeypa
         if len(starts) < 1000:
             return run(moves, table, starts, trace, *arguments, **options)
         trace[:, :10] = starts
-        return 1.0, 0.8, 0, 0, 0
+        return Run(1.0, acceptance_rate=0.8, evaluations=0, divergences=0, full_trees=0)
 
     assert effective() > 400
     run = Moves.run

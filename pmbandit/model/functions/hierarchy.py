@@ -43,7 +43,7 @@ class Hierarchy:
         """The number of generations of children; 0 if there is no hierarchy."""
 
     @cached_property
-    def frames(self) -> Any:
+    def conditional_priors(self) -> Any:
         """The C function that gives, in a gradient's place, every location and then every scale."""
         expressions, parameters = self._expressions, self._parameters
         layout, position = parameters.position_layout, parameters.position

@@ -9,7 +9,7 @@ from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.search import Peaks
 from pmbandit.samplers.checks.thresholds import LAPLACE_ERROR, MOST_REGIONS, negligible
 from pmbandit.samplers.geometry import curvature, metric
-from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.prior_range import PriorRange
 from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.support import densities
 
@@ -29,35 +29,37 @@ class Appraisal(NamedTuple):
 def appraise(
     model: CompiledModel,
     table: Table,
-    extent: Extent,
+    prior_range: PriorRange,
     peaks: Peaks,
-    root: np.ndarray,
+    covariance_root: np.ndarray,
     rng: np.random.Generator,
     log_mass: float = -np.inf,
 ) -> Appraisal:
     """Sort the peaks that matter beside each other, and beside a known `log_mass`."""
     size = peaks.positions.shape[1]
-    most = max(_PEAKS_TIMES_SIZE // max(size, 3), 1) if metric.is_dense(root) else 1
+    most = max(_PEAKS_TIMES_SIZE // max(size, 3), 1) if metric.is_dense(covariance_root) else 1
     chosen = np.flatnonzero(peaks.is_smooth)[:most]
-    roots = curvature.roots_at(model, table, peaks.positions[chosen], root)
+    covariance_roots = curvature.covariance_roots_at(
+        model, table, peaks.positions[chosen], covariance_root
+    )
     regions = {
         int(index): Region(
             peaks.positions[index],
             found,
-            peaks.heights[index] + metric.log_volume(found),
+            peaks.log_densities[index] + metric.log_volume(found),
             peaks.positions[index, None],
             peaks.hits[index],
         )
-        for index, found in zip(chosen, roots, strict=True)
+        for index, found in zip(chosen, covariance_roots, strict=True)
         if found is not None
     }
     least = max([log_mass, *(region.log_mass for region in regions.values())]) - negligible(size)
-    is_unknown = peaks.heights + np.log(extent.scales).sum() >= least
+    is_unknown = peaks.log_densities + np.log(prior_range.scales).sum() >= least
     is_unknown[list(regions)] = False
     appraisal = Appraisal([], [], peaks.taken(is_unknown))
     for index, region in regions.items():
         if region.log_mass >= least:
-            draws = _gaussian_draws(model, table, region, peaks.heights[index], rng)
+            draws = _gaussian_draws(model, table, region, peaks.log_densities[index], rng)
             if draws is None:
                 appraisal.skewed.append(region)
             else:
@@ -71,7 +73,7 @@ def _gaussian_draws(
     """Return draws of a peak's Gaussian, if the density follows it."""
     continuous = model.parameters.position_layout.continuous_size
     whitened, draws = rng.standard_normal((_DRAWS, continuous)), np.tile(region.centre, (_DRAWS, 1))
-    draws[:, :continuous] += metric.offsets(region.root, whitened)
+    draws[:, :continuous] += metric.offsets(region.covariance_root, whitened)
     errors = densities(model, table, draws)[0] - height + np.vecdot(whitened, whitened) / 2
     limit = 1 + LAPLACE_ERROR * continuous
     return draws if np.abs(errors).max() < _DRAWS * limit and errors.var() < limit else None

@@ -8,7 +8,7 @@ import scipy  # It loads each subpackage at first use.
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
 from pmbandit.samplers.geometry import metric
-from pmbandit.samplers.geometry.extent import REACHES, Extent
+from pmbandit.samplers.geometry.prior_range import REACHES, PriorRange
 from pmbandit.samplers.support import densities
 
 _MOST_SCANNED, _MOST_FROM_SCAN = 512, 64
@@ -18,8 +18,8 @@ _MOST_TRIES, _BEYOND_FLOATS = 200, 1e3
 
 def promising(model: CompiledModel, table: Table, pool: np.ndarray, count: int) -> np.ndarray:
     """Return `count` allowed positions: half the likeliest, and half as they come."""
-    heights, _ = densities(model, table, pool)
-    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    log_densities, _ = densities(model, table, pool)
+    order = np.argsort(-log_densities)[: np.isfinite(log_densities).sum()]
     return pool[np.concatenate([order[: count // 2], np.sort(order[count // 2 :])[: count // 2]])]
 
 
@@ -44,37 +44,44 @@ def off_cliff(model: CompiledModel, table: Table, position: np.ndarray) -> np.nd
     return found
 
 
-def overdispersed(extent: Extent, count: int, rng: np.random.Generator) -> np.ndarray:
+def overdispersed(prior_range: PriorRange, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return draws of the prior, with their continuous coordinates pushed far out."""
     if not count:
-        return extent.draws[:0]
-    draws, continuous = extent.some_draws(count, rng), len(extent.scales)
+        return prior_range.draws[:0]
+    draws, continuous = prior_range.some_draws(count, rng), len(prior_range.scales)
     reaches = 2 * REACHES[rng.integers(len(REACHES), size=(count, 1))]
-    draws[:, :continuous] += (reaches - 1) * (draws - extent.centre)[:, :continuous]
+    draws[:, :continuous] += (reaches - 1) * (draws - prior_range.centre)[:, :continuous]
     return draws
 
 
 def beyond_valleys(
-    model: CompiledModel, table: Table, extent: Extent, peak: np.ndarray, rng: np.random.Generator
+    model: CompiledModel,
+    table: Table,
+    prior_range: PriorRange,
+    peak: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Move each coordinate of a peak across its prior, and return where the slope leads away."""
-    coordinates = rng.permutation(len(extent.scales))[:_MOST_SCANNED]
-    indices, values = coordinates.repeat(len(extent.scan)), extent.scan.T[coordinates].ravel()
+    coordinates = rng.permutation(len(prior_range.scales))[:_MOST_SCANNED]
+    indices, values = (
+        coordinates.repeat(len(prior_range.scan)),
+        prior_range.scan.T[coordinates].ravel(),
+    )
     points, rows = peak[None].repeat(len(indices), axis=0), np.arange(len(indices))
     points[rows, indices] = values
-    heights, gradients = densities(model, table, points)
+    log_densities, gradients = densities(model, table, points)
     sides = np.sign(values - peak[indices])
     (leading,) = (sides * gradients[rows, indices] > 0).nonzero()
     if not len(leading):
         return points[:0]
-    leading = leading[np.argsort(-heights[leading])]
+    leading = leading[np.argsort(-log_densities[leading])]
     _, highest = np.unique(2 * indices[leading] + (sides[leading] > 0), return_index=True)
     return points[leading[np.sort(highest)[:_MOST_FROM_SCAN]]]
 
 
-def hybrids(
+def crossovers(
     model: CompiledModel,
-    root: np.ndarray,
+    covariance_root: np.ndarray,
     peak: np.ndarray,
     donors: np.ndarray,
     count: int,
@@ -86,7 +93,7 @@ def hybrids(
     Parts in which the two differ more are taken more often.
     """
     slots, scales = model.parameters.position_layout.slots, np.ones(len(peak))
-    continuous = metric.marginal_scales(root)
+    continuous = metric.marginal_scales(covariance_root)
     scales[: len(continuous)] = continuous
     chosen, blends = donors[rng.integers(len(donors), size=count)], peak[None].repeat(count, axis=0)
     indices = np.argmax(np.abs(chosen - peak) / scales / rng.exponential(size=chosen.shape), axis=1)
@@ -101,7 +108,7 @@ def hybrids(
     return blends
 
 
-def echoes(peaks: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def shifted_peaks(peaks: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return peaks shifted by the gap between two others, since periods and symmetries repeat."""
     if len(peaks) < 2:
         return peaks[:0]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmbandit.rows.table import Table
-from pmbandit.samplers.checks.search import Survey, search
+from pmbandit.samplers.checks.search import SearchResult, search
 from pmbandit.samplers.checks.thresholds import CLIFF, deepest_draw
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.support import resolved
@@ -12,7 +12,7 @@ from pmbandit.samplers.support import resolved
 def is_stranded(
     moves: Moves,
     table: Table,
-    survey: Survey,
+    survey: SearchResult,
     position: np.ndarray,
     height: float,
     rng: np.random.Generator,
@@ -24,8 +24,10 @@ def is_stranded(
     if not model.is_log_concave:
         return False
     # These chains all came from one peak, which is no peak if the climb to it failed.
-    top = peaks.heights[0]
+    top = peaks.log_densities[0]
     if height > top or not peaks.is_smooth[0]:
-        again = search(model, table, moves.extent, moves.root, position[None], np.zeros(1), rng)
-        top = max(top, again.peaks.heights[0])
+        again = search(
+            model, table, moves.prior_range, moves.covariance_root, position[None], np.zeros(1), rng
+        )
+        top = max(top, again.peaks.log_densities[0])
     return bool(top - height > deepest_draw(len(position)))

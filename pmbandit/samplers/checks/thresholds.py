@@ -1,4 +1,4 @@
-"""The thresholds of every check. Work is counted in evaluations of the density, never timed."""
+"""The thresholds of every check. Cost is counted in evaluations of the density, never timed."""
 
 # Are successive draws independent?
 
@@ -10,7 +10,7 @@ MISFIT_FREE, MISFIT_COST = 0.05, 3.0
 
 Each unit of misfit beyond the free part multiplies a draw's transitions by this much more.
 """
-MOST_WORK = 30_000
+MOST_EVALUATIONS = 30_000
 """A draw that needs more is flagged."""
 SLOW = 16
 """NUTS alone is given this many transitions a draw, before slice moves are added."""

@@ -18,38 +18,46 @@ _EXACT = 1e-6
 _NUDGE = 1e-3
 
 
-def roots_at(
-    model: CompiledModel, table: Table, peaks: np.ndarray, root: np.ndarray
+def covariance_roots_at(
+    model: CompiledModel, table: Table, peaks: np.ndarray, covariance_root: np.ndarray
 ) -> list[np.ndarray | None]:
     """Return a metric for each peak, or None where the density does not curve down all round.
 
-    `root` is a guess. Each pass measures the curvature over half an sd of the last one's metric,
-    so that scales many powers of ten apart, and kinks, come out right.
+    `covariance_root` is a guess. Each pass measures the curvature over half an sd of the last one's
+    metric, so that scales many powers of ten apart, and kinks, come out right.
     """
-    if not metric.is_dense(root):
-        return [_low_rank(model, table, peak, metric.marginal_scales(root)) for peak in peaks]
-    roots = root[None].repeat(len(peaks), axis=0)
+    if not metric.is_dense(covariance_root):
+        return [
+            _low_rank(model, table, peak, metric.marginal_scales(covariance_root)) for peak in peaks
+        ]
+    covariance_roots = covariance_root[None].repeat(len(peaks), axis=0)
     is_settled = np.zeros(len(peaks), bool)
     for number in range(_MOST_PASSES):
         left = np.flatnonzero(~is_settled)
         if not len(left):
             break
-        curvatures, is_allowed = _secants(model, table, peaks[left], roots[left] / 2)
-        curvatures = curvatures @ roots[left].mT * 2
-        if is_allowed.all() and np.abs(curvatures - np.eye(len(root))).max(initial=0.0) < _EXACT:
+        curvatures, is_allowed = _secants(model, table, peaks[left], covariance_roots[left] / 2)
+        curvatures = curvatures @ covariance_roots[left].mT * 2
+        if (
+            is_allowed.all()
+            and np.abs(curvatures - np.eye(len(covariance_root))).max(initial=0.0) < _EXACT
+        ):
             is_settled[left] = True
             break
         # A direction that leaves the support is taken to be ten times too wide.
         curvatures *= is_allowed[:, :, None] & is_allowed[:, None, :]
-        curvatures += 100 * np.eye(len(root)) * ~is_allowed[:, None, :]
+        curvatures += 100 * np.eye(len(covariance_root)) * ~is_allowed[:, None, :]
         strengths, axes = np.linalg.eigh(np.clip(curvatures + curvatures.mT, -1e100, 1e100) / 2)
         floor = np.maximum(1e-12 * np.abs(strengths).max(axis=1, initial=0.0), _MOST_RESCALING**-2)
         sds = np.maximum(np.maximum(np.abs(strengths), floor[:, None]) ** -0.5, 1 / _MOST_RESCALING)
         is_settled[left] = ((strengths > 0) & (np.abs(np.log(sds)) < np.log(_SETTLED))).all(axis=1)
         # Full corrections would swing for ever where the curvature grows with the distance.
         sds = sds if 2 * number < _MOST_PASSES else np.sqrt(sds)
-        roots[left] = (axes * sds[:, None, :]) @ axes.mT @ roots[left]
-    return [found if is_good else None for found, is_good in zip(roots, is_settled, strict=True)]
+        covariance_roots[left] = (axes * sds[:, None, :]) @ axes.mT @ covariance_roots[left]
+    return [
+        found if is_good else None
+        for found, is_good in zip(covariance_roots, is_settled, strict=True)
+    ]
 
 
 def _secants(
@@ -61,9 +69,9 @@ def _secants(
     ends[:] = peaks[:, None]
     ends[0, ..., :size] -= offsets
     ends[1, ..., :size] += offsets
-    heights, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))
+    log_densities, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))
     below, above = np.clip(gradients, -1e100, 1e100).reshape(2, count, directions, size)
-    return (below - above) / 2, np.isfinite(heights).reshape(2, count, directions).all(axis=0)
+    return (below - above) / 2, np.isfinite(log_densities).reshape(2, count, directions).all(axis=0)
 
 
 def _low_rank(

@@ -16,16 +16,16 @@ import numpy as np
 from pmbandit.samplers.geometry import metric
 
 _MOST_SAY = 4
-"""A point's squared force counts for at most about this many times the median."""
+"""A point's squared whitened gradient counts for at most about this many times the median."""
 _MOST_INERTIA = 0.1
 """In a low-rank fit, where each number is fitted by itself and needs little shrinking."""
 _EXACT = 1e-6
-"""Forces this near to minus the whitened positions show a Gaussian whose metric is right."""
+"""Whitened gradients this near to minus the positions show a Gaussian whose metric is right."""
 _TINY = np.finfo(float).tiny
 
 
 class Fit(NamedTuple):
-    root: np.ndarray
+    covariance_root: np.ndarray
     change: float
     """The largest ratio by which the fit rescaled any direction."""
     misfit: float
@@ -38,7 +38,7 @@ def points_needed(size: int) -> int:
 
 
 def refit(
-    root: np.ndarray, positions: np.ndarray, gradients: np.ndarray | None, inertia: float
+    covariance_root: np.ndarray, positions: np.ndarray, gradients: np.ndarray | None, inertia: float
 ) -> Fit:
     """Fit a new root; without `gradients`, which know nothing of walls, to the covariance.
 
@@ -46,65 +46,78 @@ def refit(
     fit on other targets, and keeps directions that the positions do not span as they were.
     """
     if not positions.size:
-        return Fit(root, 1.0, 0.0)
+        return Fit(covariance_root, 1.0, 0.0)
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             if gradients is None:
                 return _covariance_fit(
-                    root, metric.whiten(root, positions - positions.mean(axis=0)), inertia
+                    covariance_root,
+                    metric.whiten(covariance_root, positions - positions.mean(axis=0)),
+                    inertia,
                 )
-            forces = metric.forces(root, gradients)
+            whitened_gradients = metric.whitened_gradients(covariance_root, gradients)
             # A point stranded by new rows, or deep in a funnel, would decide the fit alone.
-            strengths = np.vecdot(forces, forces)
-            limit = _MOST_SAY * (np.sort(strengths)[len(forces) // 2] + _MOST_SAY)
+            strengths = np.vecdot(whitened_gradients, whitened_gradients)
+            limit = _MOST_SAY * (np.sort(strengths)[len(whitened_gradients) // 2] + _MOST_SAY)
             weights = limit / np.maximum(strengths, limit)
             shares, sizes = weights / weights.sum(), np.sqrt(weights)[:, None]
-            whitened = metric.whiten(root, positions - shares @ positions) * sizes
-            forces = (forces - shares @ forces) * sizes
-            if np.abs(whitened + forces).max() < _EXACT:
-                return Fit(root, 1.0, 0.0)
-            fit = _dense_fit if metric.is_dense(root) else _low_rank_fit
-            return fit(root, whitened, forces, inertia)
+            whitened = metric.whiten(covariance_root, positions - shares @ positions) * sizes
+            whitened_gradients = (whitened_gradients - shares @ whitened_gradients) * sizes
+            if np.abs(whitened + whitened_gradients).max() < _EXACT:
+                return Fit(covariance_root, 1.0, 0.0)
+            fit = _dense_fit if metric.is_dense(covariance_root) else _low_rank_fit
+            return fit(covariance_root, whitened, whitened_gradients, inertia)
     except (FloatingPointError, np.linalg.LinAlgError):
-        return Fit(root, math.inf, 1.0)
+        return Fit(covariance_root, math.inf, 1.0)
 
 
 def _change(*ratios: np.ndarray) -> float:
     return math.exp(max(np.abs(np.log(ratio)).max(initial=0.0) for ratio in ratios))
 
 
-def _misfit(whitened: np.ndarray, forces: np.ndarray) -> float:
-    norms = np.sqrt(np.vecdot(whitened.T, whitened.T) * np.vecdot(forces.T, forces.T)) + _TINY
-    return min(1 + float((np.vecdot(whitened.T, forces.T) / norms).max()), 1.0)
+def _misfit(whitened: np.ndarray, whitened_gradients: np.ndarray) -> float:
+    norms = (
+        np.sqrt(
+            np.vecdot(whitened.T, whitened.T)
+            * np.vecdot(whitened_gradients.T, whitened_gradients.T)
+        )
+        + _TINY
+    )
+    return min(1 + float((np.vecdot(whitened.T, whitened_gradients.T) / norms).max()), 1.0)
 
 
-def _covariance_fit(root: np.ndarray, whitened: np.ndarray, inertia: float) -> Fit:
-    if metric.is_dense(root):
+def _covariance_fit(covariance_root: np.ndarray, whitened: np.ndarray, inertia: float) -> Fit:
+    if metric.is_dense(covariance_root):
         variances, axes = np.linalg.eigh(whitened.T @ whitened / len(whitened))
         sds = np.sqrt((np.maximum(variances, 0) + inertia) / (1 + inertia))
-        return Fit((axes * sds) @ axes.T @ root, _change(sds), 1.0)
+        return Fit((axes * sds) @ axes.T @ covariance_root, _change(sds), 1.0)
     sds = np.sqrt((np.mean(whitened**2, axis=0) + _MOST_INERTIA) / (1 + _MOST_INERTIA))
-    return Fit(_corrected(root, sds, whitened[:0], sds[:0]), _change(sds), 1.0)
+    return Fit(_corrected(covariance_root, sds, whitened[:0], sds[:0]), _change(sds), 1.0)
 
 
-def _dense_fit(root: np.ndarray, whitened: np.ndarray, forces: np.ndarray, inertia: float) -> Fit:
-    sds, axes = _solve(whitened, forces, inertia)
+def _dense_fit(
+    covariance_root: np.ndarray,
+    whitened: np.ndarray,
+    whitened_gradients: np.ndarray,
+    inertia: float,
+) -> Fit:
+    sds, axes = _solve(whitened, whitened_gradients, inertia)
     rescaling = (axes * sds) @ axes.T
-    misfit = _misfit(whitened @ (axes / sds) @ axes.T, forces @ rescaling)
-    return Fit(rescaling @ root, max(sds[-1], 1 / sds[0]), misfit)
+    misfit = _misfit(whitened @ (axes / sds) @ axes.T, whitened_gradients @ rescaling)
+    return Fit(rescaling @ covariance_root, max(sds[-1], 1 / sds[0]), misfit)
 
 
 def _solve(
-    whitened: np.ndarray, forces: np.ndarray, inertia: float
+    whitened: np.ndarray, whitened_gradients: np.ndarray, inertia: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sds of Σ along its axes, smallest first, and those axes as columns."""
     count, size = whitened.shape
-    variances, axes = np.linalg.eigh(forces.T @ forces / count)
+    variances, axes = np.linalg.eigh(whitened_gradients.T @ whitened_gradients / count)
     sds = np.sqrt(np.maximum(variances, 0) + inertia)
-    root = axes * sds
+    covariance_root = axes * sds
     spread = whitened.T @ whitened / count
     spread.flat[:: size + 1] += inertia
-    middle, rotation = np.linalg.eigh(root.T @ spread @ root)
+    middle, rotation = np.linalg.eigh(covariance_root.T @ spread @ covariance_root)
     # Σ = half @ half.T, since root.T @ Σ @ root is the square root of the middle matrix.
     half = (axes / sds) @ (rotation * np.maximum(middle, inertia**2) ** 0.25)
     squares, directions = np.linalg.eigh(half @ half.T)
@@ -113,7 +126,10 @@ def _solve(
 
 
 def _low_rank_fit(
-    root: np.ndarray, whitened: np.ndarray, forces: np.ndarray, inertia: float
+    covariance_root: np.ndarray,
+    whitened: np.ndarray,
+    whitened_gradients: np.ndarray,
+    inertia: float,
 ) -> Fit:
     """Correct the known stretches, then each coordinate, then any direction that stands out."""
     inertia = min(inertia, _MOST_INERTIA)
@@ -122,21 +138,21 @@ def _low_rank_fit(
         spread, stiffness = np.mean(along**2, axis=0), np.mean(against**2, axis=0)
         return ((spread + inertia) / (stiffness + inertia)) ** 0.25
 
-    root, known = root.copy(), metric.parts(root)[1]
-    factors = ratios(whitened @ known.T, forces @ known.T)
-    root[1:, -1] *= factors
+    covariance_root, known = covariance_root.copy(), metric.parts(covariance_root)[1]
+    factors = ratios(whitened @ known.T, whitened_gradients @ known.T)
+    covariance_root[1:, -1] *= factors
     whitened = metric.stretched(whitened, known, 1 / factors)
-    forces = metric.stretched(forces, known, factors)
-    scales = ratios(whitened, forces)
-    whitened, forces = whitened / scales, forces * scales
-    basis = _orthonormal(np.vstack([_outstanding(whitened), _outstanding(forces)]))
-    stretches, axes = _solve(whitened @ basis.T, forces @ basis.T, inertia**2)
+    whitened_gradients = metric.stretched(whitened_gradients, known, factors)
+    scales = ratios(whitened, whitened_gradients)
+    whitened, whitened_gradients = whitened / scales, whitened_gradients * scales
+    basis = _orthonormal(np.vstack([_outstanding(whitened), _outstanding(whitened_gradients)]))
+    stretches, axes = _solve(whitened @ basis.T, whitened_gradients @ basis.T, inertia**2)
     directions = axes.T @ basis
     misfit = _misfit(
         metric.stretched(whitened, directions, 1 / stretches),
-        metric.stretched(forces, directions, stretches),
+        metric.stretched(whitened_gradients, directions, stretches),
     )
-    corrected = _corrected(root, scales, directions, stretches)
+    corrected = _corrected(covariance_root, scales, directions, stretches)
     return Fit(corrected, _change(factors, scales, stretches), misfit)
 
 
@@ -153,10 +169,10 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
 
 
 def _corrected(
-    root: np.ndarray, scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray
+    covariance_root: np.ndarray, scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray
 ) -> np.ndarray:
-    """Return the low-rank root that stretches and scales a vector before it applies `root`."""
-    old_scales, old_directions, old_stretches = metric.parts(root)
+    """Return the low-rank root that stretches and scales a vector before the given one."""
+    old_scales, old_directions, old_stretches = metric.parts(covariance_root)
     # Apart from the product of the scales, the whole map is the identity outside this span.
     basis = _orthonormal(np.vstack([directions, old_directions * scales, old_directions / scales]))
     images = metric.stretched(basis, directions, stretches) * scales

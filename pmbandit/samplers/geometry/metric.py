@@ -1,4 +1,6 @@
-"""A metric, held as a root of the covariance: whitened z stands for the offset z @ root.
+"""A metric, held as a square root of the covariance, which is HMC's inverse mass matrix.
+
+A whitened vector z stands for the offset `z @ covariance_root`.
 
 Up to `LARGEST_DENSE` parameters a root is a square matrix. Beyond, it stretches z along a few
 orthonormal directions and then scales each coordinate. Its first row holds the scales, and each
@@ -14,8 +16,8 @@ LEAST_STRETCH = 1.6
 """A direction is kept if it is this many times wider or narrower than the scales make it."""
 
 
-def is_dense(root: np.ndarray) -> bool:
-    return root.shape[0] == root.shape[1]
+def is_dense(covariance_root: np.ndarray) -> bool:
+    return covariance_root.shape[0] == covariance_root.shape[1]
 
 
 def diagonal(scales: np.ndarray) -> np.ndarray:
@@ -30,51 +32,55 @@ def low_rank(scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray) 
     return np.vstack([np.append(scales, 1.0), np.column_stack([directions[kept], stretches[kept]])])
 
 
-def parts(root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def parts(covariance_root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a low-rank root's scales, directions and stretches."""
-    return root[0, :-1], root[1:, :-1], root[1:, -1]
+    return covariance_root[0, :-1], covariance_root[1:, :-1], covariance_root[1:, -1]
 
 
 def stretched(vectors: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     return vectors + (vectors @ directions.T * (stretches - 1)) @ directions
 
 
-def scaled(root: np.ndarray, factor: float) -> np.ndarray:
-    return root * factor if is_dense(root) else np.vstack([root[0] * factor, root[1:]])
+def scaled(covariance_root: np.ndarray, factor: float) -> np.ndarray:
+    return (
+        covariance_root * factor
+        if is_dense(covariance_root)
+        else np.vstack([covariance_root[0] * factor, covariance_root[1:]])
+    )
 
 
-def offsets(root: np.ndarray, whitened: np.ndarray) -> np.ndarray:
-    if is_dense(root):
-        return whitened @ root
-    scales, directions, stretches = parts(root)
+def offsets(covariance_root: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+    if is_dense(covariance_root):
+        return whitened @ covariance_root
+    scales, directions, stretches = parts(covariance_root)
     return stretched(whitened, directions, stretches) * scales
 
 
-def whiten(root: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    if is_dense(root):
-        return offsets @ np.linalg.inv(root)
-    scales, directions, stretches = parts(root)
+def whiten(covariance_root: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    if is_dense(covariance_root):
+        return offsets @ np.linalg.inv(covariance_root)
+    scales, directions, stretches = parts(covariance_root)
     return stretched(offsets / scales, directions, 1 / stretches)
 
 
-def forces(root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+def whitened_gradients(covariance_root: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """Return gradients with respect to the whitened coordinates."""
-    if is_dense(root):
-        return gradients @ root.T
-    scales, directions, stretches = parts(root)
+    if is_dense(covariance_root):
+        return gradients @ covariance_root.T
+    scales, directions, stretches = parts(covariance_root)
     return stretched(gradients * scales, directions, stretches)
 
 
-def marginal_scales(root: np.ndarray) -> np.ndarray:
-    if is_dense(root):
-        return np.sqrt((root**2).sum(axis=0))
-    scales, directions, stretches = parts(root)
+def marginal_scales(covariance_root: np.ndarray) -> np.ndarray:
+    if is_dense(covariance_root):
+        return np.sqrt((covariance_root**2).sum(axis=0))
+    scales, directions, stretches = parts(covariance_root)
     rest = np.maximum(1 - (directions**2).sum(axis=0), 0)
     return scales * np.sqrt(rest + stretches**2 @ directions**2)
 
 
-def log_volume(root: np.ndarray) -> float:
-    if is_dense(root):
-        return float(np.linalg.slogdet(root)[1])
-    scales, _, stretches = parts(root)
+def log_volume(covariance_root: np.ndarray) -> float:
+    if is_dense(covariance_root):
+        return float(np.linalg.slogdet(covariance_root)[1])
+    scales, _, stretches = parts(covariance_root)
     return float(np.log(scales).sum() + np.log(stretches).sum())

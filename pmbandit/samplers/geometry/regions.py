@@ -12,7 +12,7 @@ from pmbandit.samplers.geometry import metric
 class Region(NamedTuple):
     centre: np.ndarray
     """A whole position, discrete values included."""
-    root: np.ndarray
+    covariance_root: np.ndarray
     log_mass: float
     """Up to a constant, and only as right as the Gaussian is."""
     starts: np.ndarray
@@ -23,19 +23,26 @@ class Region(NamedTuple):
     """How far it is from a Gaussian, as `fisher.Fit` has it."""
 
     @classmethod
-    def around(cls, positions: np.ndarray, heights: np.ndarray, root: np.ndarray) -> "Region":
+    def around(
+        cls, positions: np.ndarray, log_densities: np.ndarray, covariance_root: np.ndarray
+    ) -> "Region":
         """Return the region of a chain's positions, given their log densities and their metric."""
-        continuous = len(metric.marginal_scales(root))
+        continuous = len(metric.marginal_scales(covariance_root))
         centre = np.concatenate(
             [positions[:, :continuous].mean(axis=0), positions[-1, continuous:]]
         )
         # A metric that is still far too wide must not lend the region mass.
         widest = np.log(np.ptp(positions[:, :continuous], axis=0) + 1e-300).sum()
-        log_mass = heights.mean() + continuous / 2 + min(metric.log_volume(root), widest)
-        return cls(centre, root, float(log_mass), positions[-1:], 1)
+        log_mass = (
+            log_densities.mean() + continuous / 2 + min(metric.log_volume(covariance_root), widest)
+        )
+        return cls(centre, covariance_root, float(log_mass), positions[-1:], 1)
 
     def overlaps(self, other: "Region") -> bool:
-        ours, theirs = metric.marginal_scales(self.root), metric.marginal_scales(other.root)
+        ours, theirs = (
+            metric.marginal_scales(self.covariance_root),
+            metric.marginal_scales(other.covariance_root),
+        )
         gaps = np.abs(self.centre - other.centre)
         if np.any(gaps[: len(ours)] > APART * np.hypot(ours, theirs)):
             return False

@@ -6,6 +6,7 @@ coordinates, with a line search that both shortens and lengthens its step.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pmbandit.samplers.kernels.integrator import (
     drift,
     whiten_gradient,
 )
-from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, evaluate, is_resolved
+from pmbandit.samplers.kernels.target import GRADIENT, LOG_LIKELIHOOD, Target, evaluate, is_resolved
 
 _MEMORY = 8
 _LEAST_GAIN = 1e-5
@@ -27,17 +28,24 @@ _NUDGE, _LEAP = 1e-5, 10.0
 """A climb is down a neck if this relative change of position, either way, moves so many nats."""
 
 
+class Surface(NamedTuple):
+    """What is climbed: the log posterior, or the log likelihood alone."""
+
+    posterior: Target
+    prior: Target
+    covariance_root: np.ndarray
+    has_prior: bool
+
+
 @inner()
-def _objective(
-    function: int, table: np.ndarray, no_rows: np.ndarray, position: np.ndarray, outs: np.ndarray
-) -> float:
-    """Return the log density, less the prior's if `no_rows` is given. Fill `outs[0]` to match."""
-    density = evaluate(function, table, position, outs[0])
-    if not len(no_rows):
-        return density
-    evaluate(function, no_rows, position, outs[1])
-    _add(outs[0][GRADIENT:], -1.0, outs[1][GRADIENT:])
-    return outs[0, LOG_LIKELIHOOD]
+def _height(surface: Surface, position: np.ndarray) -> float:
+    """Return the height at a position, and leave its gradient in the posterior's output."""
+    log_density = evaluate(surface.posterior, position)
+    if surface.has_prior:
+        return log_density
+    evaluate(surface.prior, position)
+    _add(surface.posterior.output[GRADIENT:], -1.0, surface.prior.output[GRADIENT:])
+    return surface.posterior.output[LOG_LIKELIHOOD]
 
 
 @inner(fastmath={"reassoc", "contract"})
@@ -67,33 +75,24 @@ def _steer(
 
 
 @inner(_nrt=True, error_model="numpy")
-def climb(
-    function: int,
-    table: np.ndarray,
-    no_rows: np.ndarray,
-    root: np.ndarray,
-    most_steps: int,
-    position: np.ndarray,
-) -> tuple[float, bool, int]:
+def climb(surface: Surface, most_steps: int, position: np.ndarray) -> tuple[float, bool, int]:
     """Move uphill, in place. Return the height, whether it is a smooth peak's, and the work."""
     size, evaluations = len(position), 1
-    outs, weights = np.empty((2, GRADIENT + size)), np.empty(_MEMORY)
-    moves, changes = np.zeros((_MEMORY, size)), np.zeros((_MEMORY, size))
-    vectors = np.zeros((5, size))
-    force, next_force, direction, trial, best = (
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4],
+    covariance_root, output, weights = (
+        surface.covariance_root,
+        surface.posterior.output,
+        np.empty(_MEMORY),
     )
+    moves, changes = np.zeros((_MEMORY, size)), np.zeros((_MEMORY, size))
+    gradient, next_gradient, direction = np.zeros(size), np.zeros(size), np.zeros(size)
+    trial, best = np.zeros(size), np.zeros(size)
     remembered, calm = np.int64(0), 0
-    height = _objective(function, table, no_rows, position, outs)
-    whiten_gradient(root, outs[0], force)
+    height = _height(surface, position)
+    whiten_gradient(covariance_root, output, gradient)
     for _ in range(most_steps if math.isfinite(height) else 0):
-        assign(direction, force)
+        assign(direction, gradient)
         _steer(moves, changes, remembered, weights, direction)
-        slope = dot(direction, force)
+        slope = dot(direction, gradient)
         calm = calm + 1 if 0 <= slope < _LEAST_GAIN else 0
         if calm == 2 or slope < _LEAST_GAIN**3:
             calm = 2 * (slope >= 0)
@@ -101,8 +100,8 @@ def climb(
         length, taken, reached, is_cut = 1.0, 0.0, height, False
         for _ in range(_MOST_TRIALS):
             assign(trial, position)
-            drift(root, trial, direction, length)
-            found = _objective(function, table, no_rows, trial, outs)
+            drift(covariance_root, trial, direction, length)
+            found = _height(surface, trial)
             evaluations += 1
             if not found > max(reached, height + 1e-4 * length * slope):
                 if taken:
@@ -111,20 +110,20 @@ def climb(
                 continue
             taken, reached = length, found
             assign(best, trial)
-            whiten_gradient(root, outs[0], next_force)
-            if is_cut or dot(direction, next_force) < 0.9 * slope:
+            whiten_gradient(covariance_root, output, next_gradient)
+            if is_cut or dot(direction, next_gradient) < 0.9 * slope:
                 break
             length *= 4
         if not taken:
             calm *= 2  # Round-off hides so small a gain; a larger one lies behind a wall.
             break
-        _add(force, -1.0, next_force)
-        if dot(direction, force) > 0:
-            assign(changes[remembered % _MEMORY], force)
+        _add(gradient, -1.0, next_gradient)
+        if dot(direction, gradient) > 0:
+            assign(changes[remembered % _MEMORY], gradient)
             for index in range(size):
                 moves[remembered % _MEMORY, index] = taken * direction[index]
             remembered += 1
-        assign(force, next_force)
+        assign(gradient, next_gradient)
         assign(position, best)
         height = reached
     return height, calm == 2, evaluations
@@ -132,31 +131,20 @@ def climb(
 
 @inner()
 def _leaps(
-    function: int,
-    table: np.ndarray,
-    continuous: int,
-    position: np.ndarray,
-    density: float,
-    spare: np.ndarray,
-    out: np.ndarray,
+    target: Target, continuous: int, position: np.ndarray, log_density: float, spare: np.ndarray
 ) -> tuple[float, float]:
     """Return how far the density moves if the position is nudged, one way and the other."""
     leap = other = 0.0
     for nudge in (_NUDGE, -_NUDGE):
         for index in range(len(position)):
             spare[index] = position[index] * (1 + nudge * math.cos(index) * (index < continuous))
-        leap, other = other, abs(evaluate(function, table, spare, out) - density)
+        leap, other = other, abs(evaluate(target, spare) - log_density)
     return leap, other
 
 
 @kernel(nogil=True)
 def climb_each(
-    function: int,
-    table: np.ndarray,
-    no_rows: np.ndarray,
-    root: np.ndarray,
-    limits: np.ndarray,
-    starts: np.ndarray,
+    surface: Surface, limits: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
     """Return the first four fields of `checks.search.Peaks`, which climbs count, and the work.
 
@@ -165,33 +153,28 @@ def climb_each(
     mass is nil, but a residual that rounds to 0 would trap a chain. A posterior's peak that is
     still round-off counts only if no climb did better.
     """
-    (count, size), continuous, work = starts.shape, continuous_size(root), 0
-    ends, heights = np.empty((count, size)), np.empty(count)
+    count, size = starts.shape
+    target, continuous, evaluations = surface.posterior, continuous_size(surface.covariance_root), 0
+    ends, log_densities = np.empty((count, size)), np.empty(count)
     flags = np.empty((3, count), np.bool_)
     is_smooth, is_summit, is_kept = flags[0], flags[1], flags[2]
-    spare, out, has_sound = np.empty(size), np.empty(GRADIENT + size), False
+    spare, has_sound = np.empty(size), False
     for row in range(count):
         end = ends[row]
         for steps in limits:
             assign(end, starts[row])
-            heights[row], is_smooth[row], used = climb(function, table, no_rows, root, steps, end)
-            work += used
-            place = (
-                function,
-                table,
-                continuous,
-                end,
-                evaluate(function, table, end, out),
-                spare,
-                out,
-            )
-            is_kept[row] = is_resolved(*place)
-            leap, other = (0.0, 0.0) if is_smooth[row] else _leaps(*place)
+            log_densities[row], is_smooth[row], used = climb(surface, steps, end)
+            evaluations += used
+            log_density = evaluate(target, end)
+            is_kept[row] = is_resolved(target, continuous, end, log_density, spare)
+            leap = other = 0.0
+            if not is_smooth[row]:
+                leap, other = _leaps(target, continuous, end, log_density, spare)
             is_summit[row] = is_smooth[row] or math.isinf(leap + other)
             if is_kept[row] and not (leap > _LEAP and other > _LEAP):
-                has_sound |= math.isfinite(heights[row])
+                has_sound |= math.isfinite(log_densities[row])
                 break
     for row in range(count):
-        is_excused = len(no_rows) > 0 or not has_sound
-        is_kept[row] = math.isfinite(heights[row]) and (is_kept[row] or is_excused)
-    return ends, heights, is_smooth, is_summit, is_kept, work
+        is_excused = not (surface.has_prior and has_sound)
+        is_kept[row] = math.isfinite(log_densities[row]) and (is_kept[row] or is_excused)
+    return ends, log_densities, is_smooth, is_summit, is_kept, evaluations

@@ -1,13 +1,17 @@
 """The leapfrog integrator, in coordinates that the metric has whitened.
 
-`root` is a metric as `samplers.metric` lays it out, under which momenta are standard normal. Only
-the leading, continuous coordinates of a position move; momenta and forces are 0 in the others.
+`covariance_root` is a square root of the inverse mass matrix, as `geometry.metric` lays it out, so
+momenta are standard normal. Only the leading, continuous coordinates of a position move; momenta
+and gradients are 0 in the others.
 """
 
 import numpy as np
 
 from pmbandit.kernel import inner
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate
+from pmbandit.samplers.kernels.target import GRADIENT, Target, evaluate
+
+POSITION, MOMENTUM, WHITENED_GRADIENT = 0, 1, 2
+"""The rows of a point in phase space."""
 
 _REORDER = {"reassoc", "contract"}  # Lets sums use SIMD, and keeps NaN and inf meaningful.
 
@@ -27,70 +31,67 @@ def assign(target: np.ndarray, source: np.ndarray) -> None:
 
 
 @inner()
-def continuous_size(root: np.ndarray) -> int:
-    return root.shape[1] - (root.shape[0] < root.shape[1])
+def continuous_size(covariance_root: np.ndarray) -> int:
+    is_low_rank = covariance_root.shape[0] < covariance_root.shape[1]
+    return covariance_root.shape[1] - 1 if is_low_rank else covariance_root.shape[1]
 
 
 @inner(fastmath=_REORDER)
-def whiten_gradient(root: np.ndarray, out: np.ndarray, force: np.ndarray) -> None:
-    """Set `force` from the gradient in a density's output."""
-    size = continuous_size(root)
-    if size == root.shape[1]:
+def whiten_gradient(covariance_root: np.ndarray, out: np.ndarray, whitened: np.ndarray) -> None:
+    """Set `whitened` from the gradient in a density's output."""
+    size = continuous_size(covariance_root)
+    if size == covariance_root.shape[1]:
         for row in range(size):
             total = 0.0
             for index in range(size):
-                total += root[row, index] * out[GRADIENT + index]
-            force[row] = total
+                total += covariance_root[row, index] * out[GRADIENT + index]
+            whitened[row] = total
         return
     for index in range(size):
-        force[index] = root[0, index] * out[GRADIENT + index]
-    for row in range(1, len(root)):
+        whitened[index] = covariance_root[0, index] * out[GRADIENT + index]
+    for row in range(1, len(covariance_root)):
         total = 0.0
         for index in range(size):
-            total += root[row, index] * force[index]
-        total *= root[row, size] - 1
+            total += covariance_root[row, index] * whitened[index]
+        total *= covariance_root[row, size] - 1
         for index in range(size):
-            force[index] += total * root[row, index]
+            whitened[index] += total * covariance_root[row, index]
 
 
 @inner(fastmath=_REORDER)
-def drift(root: np.ndarray, position: np.ndarray, momentum: np.ndarray, step: float) -> None:
-    """Move `position` by `step` times a whitened vector."""
-    size = continuous_size(root)
-    if size == root.shape[1]:
+def drift(
+    covariance_root: np.ndarray, position: np.ndarray, momentum: np.ndarray, step_size: float
+) -> None:
+    """Move `position` by `step_size` times a whitened vector."""
+    size = continuous_size(covariance_root)
+    if size == covariance_root.shape[1]:
         for row in range(size):
-            length = step * momentum[row]
+            length = step_size * momentum[row]
             for index in range(size):
-                position[index] += length * root[row, index]
+                position[index] += length * covariance_root[row, index]
         return
     for index in range(size):
-        position[index] += step * root[0, index] * momentum[index]
-    for row in range(1, len(root)):
+        position[index] += step_size * covariance_root[0, index] * momentum[index]
+    for row in range(1, len(covariance_root)):
         length = 0.0
         for index in range(size):
-            length += root[row, index] * momentum[index]
-        length *= step * (root[row, size] - 1)
+            length += covariance_root[row, index] * momentum[index]
+        length *= step_size * (covariance_root[row, size] - 1)
         for index in range(size):
-            position[index] += length * root[0, index] * root[row, index]
+            position[index] += length * covariance_root[0, index] * covariance_root[row, index]
 
 
 @inner()
 def leapfrog(
-    function: int,
-    table: np.ndarray,
-    root: np.ndarray,
-    step: float,
-    position: np.ndarray,
-    momentum: np.ndarray,
-    force: np.ndarray,
-    out: np.ndarray,
+    target: Target, covariance_root: np.ndarray, step_size: float, point: np.ndarray
 ) -> float:
-    """Take one step in place, and return the new log density."""
+    """Move a point by one step, in place, and return the new log density."""
+    position, momentum, gradient = point[POSITION], point[MOMENTUM], point[WHITENED_GRADIENT]
     for index in range(len(momentum)):
-        momentum[index] += 0.5 * step * force[index]
-    drift(root, position, momentum, step)
-    log_density = evaluate(function, table, position, out)
-    whiten_gradient(root, out, force)
+        momentum[index] += 0.5 * step_size * gradient[index]
+    drift(covariance_root, position, momentum, step_size)
+    log_density = evaluate(target, position)
+    whiten_gradient(covariance_root, target.output, gradient)
     for index in range(len(momentum)):
-        momentum[index] += 0.5 * step * force[index]
+        momentum[index] += 0.5 * step_size * gradient[index]
     return log_density

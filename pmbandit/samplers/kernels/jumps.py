@@ -1,67 +1,76 @@
-"""Moves between modes: jumps to a mixture of Student-t distributions, and hops.
-
-A mixture is four arrays with an entry for each component: `centres`, dense metric `roots`, their
-`inverses`, and `terms`. The last component is as wide as the prior. A component's discrete values
-are those of its centre, except that each is drawn afresh from its range with a small chance.
-"""
+"""Moves between modes: independence proposals from a mixture, and shifts by a gap between peaks."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign, drift
-from pmbandit.samplers.kernels.slices import HIGHEST, LOWEST
+from pmbandit.samplers.kernels.slices import Scratch
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
-from pmbandit.samplers.kernels.target import WINDFALL, evaluate, is_resolved
+from pmbandit.samplers.kernels.target import LARGEST_REAL_GAIN, Target, evaluate, is_resolved
 
 _FAR = 3.0
+"""A proposal that is stretched this far into a tail is checked for round-off."""
 
-TERMS = 5
-WEIGHT, LOG_HEIGHT, FREEDOM, SPREAD, REDRAW = range(TERMS)
-"""The columns of `terms`.
+COMPONENT = np.dtype(
+    [
+        ("weight", float),
+        ("log_peak", float),  # The log of the weight times the density at the centre.
+        ("nu", float),
+        ("spread", float),  # It multiplies the root of the covariance.
+        ("redraw_chance", float),  # The chance that a discrete value is not the centre's.
+    ]
+)
 
-The height is the weight times the density at the centre, and the spread multiplies the root.
-"""
+
+class Mixture(NamedTuple):
+    """Student-t distributions: one for each region, and last, one as wide as the prior.
+
+    A component's discrete values are those of its centre, except that each is drawn afresh from
+    its range with a small chance.
+    """
+
+    centres: np.ndarray
+    covariance_roots: np.ndarray
+    inverse_covariance_roots: np.ndarray
+    components: np.ndarray
+    """Its dtype is `COMPONENT`."""
 
 
 @inner(error_model="numpy")
 def weigh_components(
-    centres: np.ndarray,
-    inverses: np.ndarray,
-    terms: np.ndarray,
-    axes: np.ndarray,
-    position: np.ndarray,
-    shares: np.ndarray,
+    mixture: Mixture, axes: np.ndarray, position: np.ndarray, shares: np.ndarray
 ) -> float:
     """Return the log density of the first `len(shares)` components, and set their shares of it."""
-    continuous, largest = inverses.shape[1], -math.inf
-    for component in range(len(shares)):
-        centre, freedom, squares = centres[component], terms[component, FREEDOM], 0.0
+    inverse_covariance_roots = mixture.inverse_covariance_roots
+    continuous, largest = inverse_covariance_roots.shape[1], -math.inf
+    for number in range(len(shares)):
+        centre, component, squares = mixture.centres[number], mixture.components[number], 0.0
         for column in range(continuous):
             total = 0.0
             for index in range(continuous):
-                total += (position[index] - centre[index]) * inverses[component, index, column]
+                total += (position[index] - centre[index]) * inverse_covariance_roots[
+                    number, index, column
+                ]
             squares += total * total
-        squares /= terms[component, SPREAD] ** 2
-        value = -0.5 * (freedom + continuous) * math.log1p(squares / freedom)
+        squares /= component["spread"] ** 2
+        value = -0.5 * (component["nu"] + continuous) * math.log1p(squares / component["nu"])
+        chance = component["redraw_chance"]
         for index in range(continuous, len(position)):
-            lowest, highest, chance = (
-                axes[LOWEST, index],
-                axes[HIGHEST, index],
-                terms[component, REDRAW],
-            )
+            lowest, highest = axes[index]["lowest"], axes[index]["highest"]
             anew = chance * (lowest <= position[index] <= highest) / (highest - lowest + 1)
             value += math.log(anew + (1 - chance) * (position[index] == centre[index]))
-        shares[component] = terms[component, LOG_HEIGHT] + value
-        largest = max(largest, shares[component])
+        shares[number] = component["log_peak"] + value
+        largest = max(largest, shares[number])
     total = 0.0
-    for component in range(len(shares)):
+    for number in range(len(shares)):
         # Where no component reaches, they all share alike.
-        shares[component] = math.exp(shares[component] - largest) if largest > -math.inf else 1.0
-        total += shares[component]
-    for component in range(len(shares)):
-        shares[component] /= total
+        shares[number] = math.exp(shares[number] - largest) if largest > -math.inf else 1.0
+        total += shares[number]
+    for number in range(len(shares)):
+        shares[number] /= total
     return largest + math.log(total)
 
 
@@ -77,59 +86,54 @@ def pick(stream: np.ndarray, shares: np.ndarray) -> int:
 
 @inner(error_model="numpy")
 def jump(
-    function: int,
-    table: np.ndarray,
-    centres: np.ndarray,
-    roots: np.ndarray,
-    inverses: np.ndarray,
-    terms: np.ndarray,
+    target: Target,
+    mixture: Mixture,
     axes: np.ndarray,
     count: int,
     stream: np.ndarray,
     position: np.ndarray,
-    density: float,
-    work: np.ndarray,
+    log_density: float,
+    scratch: Scratch,
     shares: np.ndarray,
-    out: np.ndarray,
 ) -> float:
-    """Try `count` jumps of `position`, in place, and return its log density."""
-    continuous = inverses.shape[1]
-    proposal, noise = work[0], work[1][:continuous]
-    weight = density - weigh_components(centres, inverses, terms, axes, position, shares)
+    """Make `count` independence Metropolis steps, in place, and return the log density."""
+    continuous, widest = mixture.inverse_covariance_roots.shape[1], len(mixture.centres) - 1
+    proposal, noise = scratch.proposal, scratch.spare[:continuous]
+    log_weight = log_density - weigh_components(mixture, axes, position, shares)
     for _ in range(count):
-        component = pick(stream, terms[:, WEIGHT])
-        assign(proposal, centres[component])
+        number = pick(stream, mixture.components["weight"])
+        component = mixture.components[number]
+        assign(proposal, mixture.centres[number])
         fill_normal(stream, noise)
-        stretch = student_stretch(stream, int(terms[component, FREEDOM]))
-        drift(roots[component], proposal, noise, stretch * terms[component, SPREAD])
+        stretch = student_stretch(stream, int(component["nu"]))
+        drift(mixture.covariance_roots[number], proposal, noise, stretch * component["spread"])
         for index in range(continuous, len(position)):
-            if uniform(stream) < terms[component, REDRAW]:
-                lowest, highest = axes[LOWEST, index], axes[HIGHEST, index]
+            if uniform(stream) < component["redraw_chance"]:
+                lowest, highest = axes[index]["lowest"], axes[index]["highest"]
                 proposal[index] = lowest + math.floor(uniform(stream) * (highest - lowest + 1))
-        proposed = evaluate(function, table, proposal, out)
-        rival = proposed - weigh_components(centres, inverses, terms, axes, proposal, shares)
-        is_accepted = accepts(stream, rival - weight)
-        if is_accepted and (stretch > _FAR or component == len(centres) - 1):
-            is_accepted = rival - weight < WINDFALL and is_resolved(
-                function, table, continuous, proposal, proposed, work[1], out
+        proposed = evaluate(target, proposal)
+        proposed_log_weight = proposed - weigh_components(mixture, axes, proposal, shares)
+        log_ratio = proposed_log_weight - log_weight
+        is_accepted = accepts(stream, log_ratio)
+        if is_accepted and (stretch > _FAR or number == widest):
+            is_accepted = log_ratio < LARGEST_REAL_GAIN and is_resolved(
+                target, continuous, proposal, proposed, scratch.spare
             )
         if is_accepted:
             assign(position, proposal)
-            density, weight = proposed, rival
-    return density
+            log_density, log_weight = proposed, proposed_log_weight
+    return log_density
 
 
 @inner()
 def hop(
-    function: int,
-    table: np.ndarray,
+    target: Target,
     gaps: np.ndarray,
     count: int,
     stream: np.ndarray,
     position: np.ndarray,
-    density: float,
+    log_density: float,
     proposal: np.ndarray,
-    out: np.ndarray,
 ) -> float:
     """Try `count` shifts of `position` by plus or minus a gap between two peaks, in place.
 
@@ -139,8 +143,8 @@ def hop(
         gap, sign = gaps[int(uniform(stream) * len(gaps))], 1 if uniform(stream) < 0.5 else -1
         for index in range(len(position)):
             proposal[index] = position[index] + sign * gap[index]
-        proposed = evaluate(function, table, proposal, out)
-        if accepts(stream, proposed - density):
+        proposed = evaluate(target, proposal)
+        if accepts(stream, proposed - log_density):
             assign(position, proposal)
-            density = proposed
-    return density
+            log_density = proposed
+    return log_density

@@ -6,68 +6,66 @@ import numpy as np
 
 from pmbandit.kernel import inner
 from pmbandit.samplers.kernels.integrator import assign
-from pmbandit.samplers.kernels.slices import HIGHEST, LOWEST, PARTNER, PRIOR_CENTRE, PRIOR_SCALE
+from pmbandit.samplers.kernels.slices import Scratch
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate
+from pmbandit.samplers.kernels.target import GRADIENT, Target, evaluate
 
 _NEWTON_STEPS = 3
-_FREEDOM = 4
+_NU = 4
+"""The degrees of freedom of the proposal for a switched coordinate."""
 
 SWITCH_COST = 4 * _NEWTON_STEPS + 1
+"""The number of evaluations that a `switch` makes."""
 
 
 @inner()
 def _is_in_range(axes: np.ndarray, index: int, position: np.ndarray) -> bool:
-    return axes[LOWEST, index] <= position[index] <= axes[HIGHEST, index]
+    return axes[index]["lowest"] <= position[index] <= axes[index]["highest"]
 
 
 @inner(error_model="numpy")
-def redraw(
-    function: int,
-    table: np.ndarray,
+def gibbs_step(
+    target: Target,
     axes: np.ndarray,
     index: int,
     stream: np.ndarray,
     position: np.ndarray,
-    density: float,
-    out: np.ndarray,
+    log_density: float,
 ) -> float:
     """Make a Gibbs step over every level in the coordinate's range. Return the log density."""
     if not _is_in_range(axes, index, position):
-        return density
+        return log_density
     current = chosen = position[index]
-    best = density - math.log(-math.log(uniform(stream)))  # The Gumbel-max trick.
-    for level in range(int(axes[LOWEST, index]), int(axes[HIGHEST, index]) + 1):
+    best = log_density - math.log(-math.log(uniform(stream)))  # The Gumbel-max trick.
+    for level in range(int(axes[index]["lowest"]), int(axes[index]["highest"]) + 1):
         if level != current:
             position[index] = level
-            proposed = evaluate(function, table, position, out)
+            proposed = evaluate(target, position)
             score = proposed - math.log(-math.log(uniform(stream)))
             if score > best:
-                best, chosen, density = score, position[index], proposed
+                best, chosen, log_density = score, position[index], proposed
     position[index] = chosen
-    return density
+    return log_density
 
 
 @inner(error_model="numpy")
 def _conditional(
-    function: int,
-    table: np.ndarray,
+    target: Target,
     axes: np.ndarray,
     index: int,
     probe: np.ndarray,
-    out: np.ndarray,
 ) -> tuple[float, float]:
     """Return about the mode and sd of a continuous coordinate, whatever its value in `probe`."""
-    centre, widest = axes[PRIOR_CENTRE, index], axes[PRIOR_SCALE, index]
+    centre, widest = axes[index]["prior_centre"], axes[index]["prior_scale"]
     scale = 0.01 * widest
     for _ in range(_NEWTON_STEPS):
         probe[index] = centre - scale
-        evaluate(function, table, probe, out)
-        below = out[GRADIENT + index]
+        evaluate(target, probe)
+        below = target.output[GRADIENT + index]
         probe[index] = centre + scale
-        evaluate(function, table, probe, out)
-        curvature = max((below - out[GRADIENT + index]) / (2 * scale), 0.25 / widest**2)
-        centre += 0.5 * (below + out[GRADIENT + index]) / curvature
+        evaluate(target, probe)
+        curvature = max((below - target.output[GRADIENT + index]) / (2 * scale), 0.25 / widest**2)
+        centre += 0.5 * (below + target.output[GRADIENT + index]) / curvature
         scale = curvature**-0.5
     return centre, scale
 
@@ -75,39 +73,37 @@ def _conditional(
 @inner(error_model="numpy")
 def _log_student(value: float, centre: float, scale: float) -> float:
     squares = ((value - centre) / scale) ** 2
-    return -math.log(scale) - 0.5 * (_FREEDOM + 1) * math.log1p(squares / _FREEDOM)
+    return -math.log(scale) - 0.5 * (_NU + 1) * math.log1p(squares / _NU)
 
 
 @inner(error_model="numpy")
 def switch(
-    function: int,
-    table: np.ndarray,
+    target: Target,
     axes: np.ndarray,
     index: int,
     stream: np.ndarray,
     position: np.ndarray,
-    density: float,
-    work: np.ndarray,
-    out: np.ndarray,
+    log_density: float,
+    scratch: Scratch,
 ) -> float:
     """Propose another level together with a value of the coordinate that it switches on or off.
 
     A coefficient that is switched off roams its prior, and would seldom be where the rows want it.
     """
-    lowest, highest = axes[LOWEST, index], axes[HIGHEST, index]
+    lowest, highest = axes[index]["lowest"], axes[index]["highest"]
     if not _is_in_range(axes, index, position):
-        return density
-    partner, proposal, noise = int(axes[PARTNER, index]), work[0], work[1][:1]
+        return log_density
+    partner, proposal, noise = axes[index]["partner"], scratch.proposal, scratch.spare[:1]
     assign(proposal, position)
-    centre, scale = _conditional(function, table, axes, partner, proposal, out)
-    weight = density - _log_student(position[partner], centre, scale)
+    centre, scale = _conditional(target, axes, partner, proposal)
+    weight = log_density - _log_student(position[partner], centre, scale)
     other = lowest + math.floor(uniform(stream) * (highest - lowest))
     proposal[index] = other + (other >= position[index])
-    centre, scale = _conditional(function, table, axes, partner, proposal, out)
+    centre, scale = _conditional(target, axes, partner, proposal)
     fill_normal(stream, noise)
-    proposal[partner] = centre + scale * noise[0] * student_stretch(stream, np.int64(_FREEDOM))
-    proposed = evaluate(function, table, proposal, out)
+    proposal[partner] = centre + scale * noise[0] * student_stretch(stream, np.int64(_NU))
+    proposed = evaluate(target, proposal)
     if not accepts(stream, proposed - _log_student(proposal[partner], centre, scale) - weight):
-        return density
+        return log_density
     assign(position, proposal)
     return proposed

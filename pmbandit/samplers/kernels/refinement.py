@@ -6,14 +6,13 @@ tolerance. The step counts only if the way back would be cut the same, which kee
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.kernel import inner
-from pmbandit.samplers.kernels.integrator import assign, dot, leapfrog
-
-POSITION, MOMENTUM, FORCE = 0, 1, 2
-"""The rows of a point."""
+from pmbandit.samplers.kernels.integrator import MOMENTUM, assign, dot, leapfrog
+from pmbandit.samplers.kernels.target import Target
 
 TOO_STEEP = -1
 """Even the smallest parts were too long: a divergence."""
@@ -26,78 +25,85 @@ _TOLERANCE = 2.5
 """How far the energy may range within a step. A Gaussian's steps seldom reach it."""
 
 
+class Step(NamedTuple):
+    log_density: float
+    halvings: int
+    """How often the step was halved, or else one of the negative reasons why it does not count."""
+    evaluations: int
+
+
 @inner()
-def copy_point(target: np.ndarray, source: np.ndarray) -> None:
+def copy_point(copy: np.ndarray, source: np.ndarray) -> None:
     for part in range(3):
-        assign(target[part], source[part])
+        assign(copy[part], source[part])
 
 
 @inner(error_model="numpy")
 def _coarsest(
-    function: int,
-    table: np.ndarray,
-    root: np.ndarray,
-    step: float,
-    halvings: int,
+    target: Target,
+    covariance_root: np.ndarray,
+    step_size: float,
+    most_halvings: int,
     tolerance: float,
     start: np.ndarray,
-    start_density: float,
+    start_log_density: float,
     end: np.ndarray,
-    out: np.ndarray,
-) -> tuple[float, int, int]:
-    """Step `end`, a copy of `start`, in as few parts as keep the energy. See `refined_step`."""
-    position, momentum, force = end[POSITION], end[MOMENTUM], end[FORCE]
-    start_energy = 0.5 * dot(start[MOMENTUM], start[MOMENTUM]) - start_density
-    density, gradients, reached_before = start_density, 0, 0
-    for level in range(halvings + 1):
-        if level:
+) -> Step:
+    """Move `end`, a copy of `start`, by a step in as few parts as keep the energy."""
+    momentum = end[MOMENTUM]
+    start_energy = 0.5 * dot(start[MOMENTUM], start[MOMENTUM]) - start_log_density
+    log_density, evaluations, reached_before = start_log_density, 0, 0
+    for halvings in range(most_halvings + 1):
+        if halvings:
             copy_point(end, start)
-        parts, reached = 1 << level, 0
+        parts, reached = 1 << halvings, 0
         lowest = highest = start_energy
         while reached < parts:
-            density = leapfrog(function, table, root, step / parts, position, momentum, force, out)
-            gradients += 1
-            energy = 0.5 * dot(momentum, momentum) - density
+            log_density = leapfrog(target, covariance_root, step_size / parts, end)
+            evaluations += 1
+            energy = 0.5 * dot(momentum, momentum) - log_density
             lowest, highest = min(lowest, energy), max(highest, energy)
             if math.isnan(energy) or highest - lowest > tolerance:
                 break
             reached += 1
         if reached == parts:
-            return density, level, gradients
+            return Step(log_density, halvings, evaluations)
         if reached_before >= 2 and reached // 2 == reached_before:
-            return density, BLOCKED, gradients
+            return Step(log_density, BLOCKED, evaluations)
         reached_before = reached
-    return density, TOO_STEEP, gradients
+    return Step(log_density, TOO_STEEP, evaluations)
 
 
 @inner()
 def refined_step(
-    function: int,
-    table: np.ndarray,
-    root: np.ndarray,
-    step: float,
-    halvings: int,
+    target: Target,
+    covariance_root: np.ndarray,
+    step_size: float,
+    most_halvings: int,
     point: np.ndarray,
-    density: float,
+    log_density: float,
     spare: np.ndarray,
-    out: np.ndarray,
-) -> tuple[float, int, int]:
-    """Move `point` by a step that may be halved `halvings` times; with none, by a plain leapfrog.
-
-    Returns the new log density, the number of halvings or else why the step does not count, and
-    the number of gradients taken.
-    """
-    tolerance = _TOLERANCE if halvings else math.inf
+) -> Step:
+    """Move `point` by a step that may be halved. With no halvings, that is a plain leapfrog."""
+    tolerance = _TOLERANCE if most_halvings else math.inf
     copy_point(spare, point)
-    density, level, gradients = _coarsest(
-        function, table, root, step, halvings, tolerance, spare, density, point, out
+    forth = _coarsest(
+        target, covariance_root, step_size, most_halvings, tolerance, spare, log_density, point
     )
-    if level == TOO_STEEP and not math.isfinite(density):
-        level = BLOCKED
-    if level <= 0:
-        return density, level, gradients
+    if forth.halvings == TOO_STEEP and not math.isfinite(forth.log_density):
+        return Step(forth.log_density, BLOCKED, forth.evaluations)
+    if forth.halvings <= 0:
+        return forth
     copy_point(spare, point)
-    _, back, more = _coarsest(
-        function, table, root, -step, level - 1, tolerance, point, density, spare, out
+    back = _coarsest(
+        target,
+        covariance_root,
+        -step_size,
+        forth.halvings - 1,
+        tolerance,
+        point,
+        forth.log_density,
+        spare,
     )
-    return density, level if back == TOO_STEEP else ONE_WAY, gradients + more
+    halvings = forth.halvings if back.halvings == TOO_STEEP else ONE_WAY
+    return Step(forth.log_density, halvings, forth.evaluations + back.evaluations)

@@ -1,29 +1,81 @@
 """Whole transitions: a NUTS trajectory, and then whichever other moves are switched on."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.kernel import inner, kernel
-from pmbandit.samplers.kernels.integrator import assign, continuous_size, whiten_gradient
-from pmbandit.samplers.kernels.jumps import hop, jump, pick, weigh_components
-from pmbandit.samplers.kernels.levels import SWITCH_COST, redraw, switch
+from pmbandit.samplers.kernels.integrator import (
+    POSITION,
+    WHITENED_GRADIENT,
+    assign,
+    continuous_size,
+    whiten_gradient,
+)
+from pmbandit.samplers.kernels.jumps import Mixture, hop, jump, pick, weigh_components
+from pmbandit.samplers.kernels.levels import SWITCH_COST, gibbs_step, switch
 from pmbandit.samplers.kernels.necks import move_children
-from pmbandit.samplers.kernels.refinement import BLOCKED, FORCE, POSITION, TOO_STEEP
-from pmbandit.samplers.kernels.slices import CARRY, HIGHEST, LOWEST, PARTNER, SLIDE, slide
+from pmbandit.samplers.kernels.slices import Hierarchy, Scratch, slice_sample
 from pmbandit.samplers.kernels.streams import accepts, new_stream, uniform
-from pmbandit.samplers.kernels.target import GRADIENT, evaluate
-from pmbandit.samplers.kernels.trajectory import POINTS, transition
+from pmbandit.samplers.kernels.target import GRADIENT, Target, evaluate
+from pmbandit.samplers.kernels.trajectory import POINTS, STATE, Nuts, Transition, Tree, transition
 
-STATISTICS = ("lp", "energy", "tree_depth", "region", "acceptance", "work", "diverging", "blocked")
+STATISTICS = (
+    "lp",
+    "energy",
+    "tree_depth",
+    "region",
+    "acceptance",
+    "n_steps",
+    "diverging",
+    "blocked",
+)
 """The columns that follow the position in a trace. The last four are means over a row's stride."""
-LP, ENERGY, DEPTH, REGION, ACCEPTANCE, WORK, DIVERGING, IS_BLOCKED = range(-len(STATISTICS), 0)
+LP, ENERGY, DEPTH, REGION, ACCEPTANCE, EVALUATIONS, DIVERGING, IS_BLOCKED = range(
+    -len(STATISTICS), 0
+)
 
 MOST_LEVELS = 10_000
 """A discrete coordinate with a wider range gets no Gibbs step, only slice moves."""
-_MOST_HOPS = 64
+_HOPS_A_GAP, _MOST_HOPS = 4, 64
 _CHEAP_LEVELS = 64
 """Beyond this many levels, a Gibbs step opens each draw and is otherwise made only now and then."""
+
+
+class Kernel(NamedTuple):
+    """The moves of one transition, in their order. Each leaves the posterior as it is."""
+
+    nuts: Nuts
+    mixture: Mixture
+    """The regions. Without jumps, it has only the main region's metric."""
+    jump_count: int
+    gaps: np.ndarray
+    """The differences between peaks, to hop by. There may be none."""
+    axes: np.ndarray
+    """An `AXIS` for each coordinate, or none."""
+    hierarchy: Hierarchy
+
+
+class Schedule(NamedTuple):
+    stride: int
+    """The number of transitions between two rows of the trace."""
+    gain: float
+    """The log step size follows the excess acceptance rate by this much, and less as time goes."""
+    target_accept: float
+    seed: int
+
+
+class Run(NamedTuple):
+    """The statistics of many transitions."""
+
+    step_size: float
+    """The last one."""
+    acceptance_rate: float
+    evaluations: int
+    divergences: int
+    full_trees: int
+    """How many trajectories reached the greatest depth."""
 
 
 def new_trace(count: int, size: int) -> np.ndarray:
@@ -33,182 +85,173 @@ def new_trace(count: int, size: int) -> np.ndarray:
 
 @inner(error_model="numpy")
 def _along_axes(
-    function: int,
-    table: np.ndarray,
-    frames: int,
-    depth: int,
+    target: Target,
+    hierarchy: Hierarchy,
     axes: np.ndarray,
     continuous: int,
-    is_first: bool,
+    opens_draw: bool,
     stream: np.ndarray,
     position: np.ndarray,
-    density: float,
-    work: np.ndarray,
-    frame: np.ndarray,
-    out: np.ndarray,
+    log_density: float,
+    scratch: Scratch,
 ) -> tuple[float, int]:
     """Move one coordinate after another. Return the log density and the evaluations made."""
     evaluations = 0
-    for index in range(axes.shape[1]):
-        for kind in (SLIDE, CARRY):
-            if uniform(stream) < axes[kind, index]:
-                carried = depth * (kind == CARRY)
-                density, used = slide(
-                    function, table, frames, carried, axes, index, continuous, stream, position,
-                    density, work, frame, out,
-                )  # fmt: skip
+    for index in range(len(axes)):
+        axis = axes[index]
+        for chance, depth in (axis["slice_chance"], 0), (axis["carry_chance"], hierarchy.depth):
+            if uniform(stream) < chance:
+                carried = Hierarchy(hierarchy.function, depth)
+                log_density, used = slice_sample(
+                    target, carried, axes, index, continuous, stream, position, log_density, scratch
+                )
                 evaluations += used
-        others = int(min(axes[HIGHEST, index] - axes[LOWEST, index], MOST_LEVELS))
-        if 0 < others < MOST_LEVELS and (is_first or uniform(stream) * others < _CHEAP_LEVELS):
-            density = redraw(function, table, axes, index, stream, position, density, out)
+        others = int(min(axis["highest"] - axis["lowest"], MOST_LEVELS))
+        if 0 < others < MOST_LEVELS and (opens_draw or uniform(stream) * others < _CHEAP_LEVELS):
+            log_density = gibbs_step(target, axes, index, stream, position, log_density)
             evaluations += others
-        if axes[PARTNER, index] >= 0:
-            density = switch(function, table, axes, index, stream, position, density, work, out)
+        if axis["partner"] >= 0:
+            log_density = switch(target, axes, index, stream, position, log_density, scratch)
             evaluations += SWITCH_COST
-    return density, evaluations
+    return log_density, evaluations
 
 
 @inner(error_model="numpy")
 def _trajectory(
-    function: int,
-    table: np.ndarray,
-    mixture: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    roots: np.ndarray,
-    step: float,
-    halvings: int,
+    target: Target,
+    nuts: Nuts,
+    mixture: Mixture,
+    axes: np.ndarray,
     stream: np.ndarray,
-    density: float,
-    points: np.ndarray,
-    stretches: np.ndarray,
-    work: np.ndarray,
+    log_density: float,
+    tree: Tree,
+    start: np.ndarray,
     shares: np.ndarray,
-    out: np.ndarray,
-) -> tuple[float, float, float, int, int, int]:
-    """Make a `transition`. `density` is NaN if it, or the force at the position, is out of date.
+) -> tuple[float, Transition]:
+    """Make a NUTS transition, and return the log density where the chain then is.
 
-    With several regions it takes the metric of one, drawn by its share of the mixture at the start.
-    A Metropolis step corrects for the share at the end.
+    `log_density` is NaN if it, or the state's gradient, is out of date. With several regions the
+    trajectory takes the metric of one, drawn by its share of the mixture at the start. A Metropolis
+    step corrects for its share at the end.
     """
-    centres, inverses, terms, axes = mixture
-    position, region, share = points[0, POSITION], 0, 1.0
+    position, region, share = tree.points[STATE, POSITION], 0, 1.0
     if len(shares) > 1:
-        weigh_components(centres, inverses, terms, axes, position, shares)
+        weigh_components(mixture, axes, position, shares)
         region = pick(stream, shares)
         share = shares[region]
-        assign(work[0], position)
-    if math.isnan(density):
-        density = evaluate(function, table, position, out)
-        whiten_gradient(roots[region], out, points[0, FORCE])
-    if not continuous_size(roots[region]):
-        return density, -density, 1.0, 0, 0, 0
-    reached, energy, acceptance, evaluations, depth, verdict = transition(
-        function, table, roots[region], step, halvings, stream, density, points, stretches, out
-    )
+        assign(start, position)
+    covariance_root = mixture.covariance_roots[region]
+    if math.isnan(log_density):
+        log_density = evaluate(target, position)
+        whiten_gradient(covariance_root, target.output, tree.points[STATE, WHITENED_GRADIENT])
+    if not continuous_size(covariance_root):
+        return log_density, Transition(
+            log_density=log_density,
+            energy=-log_density,
+            acceptance_rate=1.0,
+            evaluations=0,
+            tree_depth=0,
+            is_diverging=False,
+            is_blocked=False,
+        )
+    result = transition(target, covariance_root, nuts, stream, log_density, tree)
     if len(shares) > 1:
-        weigh_components(centres, inverses, terms, axes, position, shares)
+        weigh_components(mixture, axes, position, shares)
         if not accepts(stream, math.log(shares[region] / share)):
-            assign(position, work[0])
-            reached = density
-    return reached, energy, acceptance, evaluations, depth, verdict
+            assign(position, start)
+            return log_density, result
+    return result.log_density, result
 
 
 @inner()
 def _likeliest_region(
-    mixture: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    position: np.ndarray,
-    shares: np.ndarray,
+    mixture: Mixture, axes: np.ndarray, position: np.ndarray, shares: np.ndarray
 ) -> int:
-    centres, inverses, terms, axes = mixture
     best = 0
     if len(shares) > 1:
-        weigh_components(centres, inverses, terms, axes, position, shares)
+        weigh_components(mixture, axes, position, shares)
         for region in range(len(shares)):
             best = region if shares[region] > shares[best] else best
     return best
 
 
 @kernel(error_model="numpy", nogil=True)
-def advance(
-    function: int,
-    table: np.ndarray,
-    frames: int,
-    centres: np.ndarray,
-    roots: np.ndarray,
-    inverses: np.ndarray,
-    terms: np.ndarray,
-    axes: np.ndarray,
-    gaps: np.ndarray,
-    jumps: int,
-    hierarchy_depth: int,
-    max_depth: int,
-    halvings: int,
-    step: float,
-    target_accept: float,
-    gain: float,
-    stride: int,
-    seed: int,
-    starts: np.ndarray,
-    trace: np.ndarray,
-) -> tuple[float, float, int, int, int]:
-    """Fill equal parts of `trace` from each of `starts`, with a row every `stride` transitions.
+def run_transitions(
+    target: Target, moves: Kernel, schedule: Schedule, starts: np.ndarray, trace: np.ndarray
+) -> Run:
+    """Fill equal parts of `trace` from each of `starts`, whose densities must be finite."""
+    nuts, mixture, axes, hierarchy = moves.nuts, moves.mixture, moves.axes, moves.hierarchy
+    size, continuous = starts.shape[1], continuous_size(mixture.covariance_roots[0])
+    stride, rows_a_chain = schedule.stride, len(trace) // len(starts)
+    hop_count = min(_HOPS_A_GAP * len(moves.gaps), _MOST_HOPS)
+    is_nuts_alone = moves.jump_count + hop_count + len(axes) == 0
 
-    Each start's density must be finite. After each transition the log step size moves by `gain`
-    times the acceptance rate's excess over its target; the gain falls as transitions go by. Returns
-    the last step size, the mean acceptance rate, and the numbers of evaluations, divergences and
-    trees of full depth.
-    """
-    size, continuous, length = starts.shape[1], continuous_size(roots[0]), len(trace) // len(starts)
-    points, stretches = np.zeros((POINTS, 3, size)), np.empty((max_depth + 2, 3, size))
-    out, frame = np.empty(GRADIENT + size), np.empty(GRADIENT + 2 * size)
-    work, shares = np.empty((2, size)), np.empty(max(len(centres), 2))
-    diagonal = np.empty((1, continuous + 1))
-    stream, position, own = new_stream(seed), points[0, POSITION], shares[:-1]
-    mixture, hops = (centres, inverses, terms, axes), min(4 * len(gaps), _MOST_HOPS)
-    is_plain, is_draw = jumps + hops + axes.shape[1] == 0, len(starts) == 1
-    density, accepted, all_evaluations, divergences, saturated = 0.0, 0.0, 0, 0, 0
+    tree = Tree(np.zeros((POINTS, 3, size)), np.empty((nuts.max_treedepth + 2, 3, size)))
+    scratch = Scratch(np.empty(size), np.empty(size), np.empty(GRADIENT + 2 * size))
+    shares, diagonal = np.empty(max(len(mixture.centres), 2)), np.empty((1, continuous + 1))
+    region_shares = shares[:-1]
+    stream, position = new_stream(schedule.seed), tree.points[STATE, POSITION]
+
+    log_density = accepted = 0.0
+    all_evaluations = divergences = full_trees = 0
     for number in range(len(trace)):
-        row, is_first = trace[number], number % length == 0
-        row[ACCEPTANCE] = row[WORK] = row[DIVERGING] = row[IS_BLOCKED] = 0.0
+        row, is_first = trace[number], number % rows_a_chain == 0
+        row[ACCEPTANCE] = row[EVALUATIONS] = row[DIVERGING] = row[IS_BLOCKED] = 0.0
         if is_first:
-            assign(position, starts[number // length])
+            assign(position, starts[number // rows_a_chain])
         for turn in range(stride):
-            known = density if is_plain and not is_first else math.nan
-            density, row[ENERGY], acceptance, evaluations, depth, verdict = _trajectory(
-                function, table, mixture, roots, step, halvings, stream, known, points, stretches,
-                work, own, out,
-            )  # fmt: skip
-            if jumps:
-                density = jump(
-                    function, table, centres, roots, inverses, terms, axes, jumps, stream, position,
-                    density, work, shares, out,
-                )  # fmt: skip
-            if hops:
-                density = hop(function, table, gaps, hops, stream, position, density, work[0], out)
-            if axes.shape[1]:
-                density, used = _along_axes(
-                    function, table, frames, hierarchy_depth, axes, continuous,
-                    is_first and is_draw, stream, position, density, work, frame, out,
-                )  # fmt: skip
-                evaluations += used
-            if hierarchy_depth:
-                density, used = move_children(
-                    function, table, frames, axes, stream, density, diagonal, points, stretches,
-                    frame, out,
-                )  # fmt: skip
-                evaluations += used
-            row[DEPTH], is_first = depth, False
-            row[ACCEPTANCE] += acceptance / stride
-            row[WORK] += (evaluations + jumps + hops) / stride
-            row[DIVERGING] += (verdict == TOO_STEEP) / stride
-            row[IS_BLOCKED] += (verdict == BLOCKED) / stride
-            all_evaluations += evaluations + jumps + hops
-            divergences += verdict == TOO_STEEP
-            saturated += depth == max_depth
-            if gain:
-                step *= math.exp(
-                    gain * (acceptance - target_accept) / (1 + (number * stride + turn) / 4)
+            known = log_density if is_nuts_alone and not is_first else math.nan
+            log_density, result = _trajectory(
+                target, nuts, mixture, axes, stream, known, tree, scratch.proposal, region_shares
+            )
+            evaluations = result.evaluations + moves.jump_count + hop_count
+            if moves.jump_count:
+                count = moves.jump_count
+                log_density = jump(
+                    target, mixture, axes, count, stream, position, log_density, scratch, shares
                 )
+            if hop_count:
+                log_density = hop(
+                    target, moves.gaps, hop_count, stream, position, log_density, scratch.proposal
+                )
+            if len(axes):
+                opens_draw = is_first and len(starts) == 1
+                log_density, used = _along_axes(
+                    target,
+                    hierarchy,
+                    axes,
+                    continuous,
+                    opens_draw,
+                    stream,
+                    position,
+                    log_density,
+                    scratch,
+                )
+                evaluations += used
+            if hierarchy.depth:
+                log_density, used = move_children(
+                    target, hierarchy, axes, stream, log_density, tree, scratch, diagonal
+                )
+                evaluations += used
+
+            is_first = False
+            row[ENERGY], row[DEPTH] = result.energy, result.tree_depth
+            row[ACCEPTANCE] += result.acceptance_rate / stride
+            row[EVALUATIONS] += evaluations / stride
+            row[DIVERGING] += result.is_diverging / stride
+            row[IS_BLOCKED] += result.is_blocked / stride
+            all_evaluations += evaluations
+            divergences += result.is_diverging
+            full_trees += result.tree_depth == nuts.max_treedepth
+            if schedule.gain:
+                excess, done = (
+                    result.acceptance_rate - schedule.target_accept,
+                    number * stride + turn,
+                )
+                step_size = nuts.step_size * math.exp(schedule.gain * excess / (1 + done / 4))
+                nuts = Nuts(step_size, nuts.max_treedepth, nuts.most_halvings)
         assign(row[:size], position)
-        row[LP], row[REGION] = density, _likeliest_region(mixture, position, own)
+        row[LP] = log_density
+        row[REGION] = _likeliest_region(mixture, axes, position, region_shares)
         accepted += row[ACCEPTANCE]
-    return step, accepted / len(trace), all_evaluations, divergences, saturated
+    return Run(nuts.step_size, accepted / len(trace), all_evaluations, divergences, full_trees)

@@ -1,7 +1,7 @@
 """Call a model's compiled density."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -13,9 +13,21 @@ from pmbandit.kernel import inner, kernel
 LOG_PRIOR, LOG_LIKELIHOOD, GRADIENT = 0, 1, 2
 """Where each result lies in a density's output."""
 
-WINDFALL = 50.0
+LARGEST_REAL_GAIN = 50.0
 """A far move that gains more nats than this is refused: at equilibrium only round-off does."""
 _LAST_DIGITS, _NOISE = 1e-13, 0.1
+"""A density is round-off if this relative change of position moves it by so many nats."""
+
+
+class Target(NamedTuple):
+    """A log density, as a kernel calls it."""
+
+    function: int
+    """The address of the model's compiled density."""
+    table: np.ndarray
+    """The addresses of the rows that it is conditioned on."""
+    output: np.ndarray
+    """The results of the latest evaluation."""
 
 
 @intrinsic
@@ -36,14 +48,15 @@ def call(typing_context: Any, function: Any, position: Any, table: Any, out: Any
 
 
 @inner()
-def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.ndarray) -> float:
-    """Fill `out` and return the log density, which is -inf wherever it is not finite.
+def evaluate(target: Target, position: np.ndarray) -> float:
+    """Fill `target.output` and return the log density, which is -inf wherever it is not finite.
 
     Where the value is finite and the gradient is not, as far out in a probit's tail, the
     gradient becomes 0. A Hamiltonian move is exact under any force, whereas rejecting the point
     would cut real mass from the posterior.
     """
-    is_done = call(function, position, table, out)
+    out = target.output
+    is_done = call(target.function, position, target.table, out)
     total = out[LOG_PRIOR] + out[LOG_LIKELIHOOD]
     if not is_done or not math.isfinite(total):
         out[LOG_PRIOR] = out[LOG_LIKELIHOOD] = total = -math.inf
@@ -54,25 +67,17 @@ def evaluate(function: int, table: np.ndarray, position: np.ndarray, out: np.nda
 
 
 @kernel(nogil=True)
-def evaluate_each(
-    function: int, table: np.ndarray, positions: np.ndarray, width: int
-) -> np.ndarray:
-    """Return the density's output, of length `width`, at each position."""
-    results = np.empty((len(positions), width))
-    for index in range(len(positions)):
-        evaluate(function, table, positions[index], results[index])
+def evaluate_each(target: Target, positions: np.ndarray) -> np.ndarray:
+    """Return the density's output at each position."""
+    results = np.empty((len(positions), len(target.output)))
+    for row in range(len(positions)):
+        evaluate(Target(target.function, target.table, results[row]), positions[row])
     return results
 
 
 @inner()
 def is_resolved(
-    function: int,
-    table: np.ndarray,
-    continuous: int,
-    position: np.ndarray,
-    density: float,
-    spare: np.ndarray,
-    out: np.ndarray,
+    target: Target, continuous: int, position: np.ndarray, log_density: float, spare: np.ndarray
 ) -> bool:
     """Say whether the density at a position outlasts a change in its last digits.
 
@@ -80,22 +85,17 @@ def is_resolved(
     """
     for nudge in range(1, 5):
         for index in range(len(position)):
-            change = _LAST_DIGITS * math.cos(nudge * (index + 1.0)) * (index < continuous)
+            change = _LAST_DIGITS * math.cos(nudge * (index + 1.0)) if index < continuous else 0.0
             spare[index] = position[index] * (1 + change)
-        if _NOISE < abs(evaluate(function, table, spare, out) - density) < math.inf:
+        if _NOISE < abs(evaluate(target, spare) - log_density) < math.inf:
             return False
     return True
 
 
 @kernel(nogil=True)
-def are_resolved(
-    function: int, table: np.ndarray, continuous: int, positions: np.ndarray
-) -> np.ndarray:
-    count, size = positions.shape
-    spare, out, verdicts = np.empty(size), np.empty(GRADIENT + size), np.empty(count, np.bool_)
-    for row in range(count):
-        density = evaluate(function, table, positions[row], out)
-        verdicts[row] = is_resolved(
-            function, table, continuous, positions[row], density, spare, out
-        )
+def are_resolved(target: Target, continuous: int, positions: np.ndarray) -> np.ndarray:
+    spare, verdicts = np.empty(positions.shape[1]), np.empty(len(positions), np.bool_)
+    for row in range(len(positions)):
+        log_density = evaluate(target, positions[row])
+        verdicts[row] = is_resolved(target, continuous, positions[row], log_density, spare)
     return verdicts

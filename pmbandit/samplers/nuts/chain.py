@@ -12,7 +12,7 @@ from pmbandit.rows.table import Table
 from pmbandit.samplers.checks import doubts
 from pmbandit.samplers.checks.appraisal import appraise
 from pmbandit.samplers.checks.proper import check_proper
-from pmbandit.samplers.checks.search import Survey, search
+from pmbandit.samplers.checks.search import SearchResult, search
 from pmbandit.samplers.checks.stranded import is_stranded
 from pmbandit.samplers.checks.thresholds import (
     DRIFT,
@@ -21,7 +21,7 @@ from pmbandit.samplers.checks.thresholds import (
     SHARP_SHOCK,
     SOME_PARAMETERS,
 )
-from pmbandit.samplers.checks.watch import Watch
+from pmbandit.samplers.checks.watch import ModeWatch
 from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.geometry.regions import Region
 from pmbandit.samplers.kernels import sweep
@@ -33,8 +33,7 @@ from pmbandit.samplers.nuts.tuning import Tuning, diverging
 from pmbandit.samplers.nuts.warmup import warm_up
 from pmbandit.samplers.population import allowed_positions
 from pmbandit.samplers.protocol import Draw, Draws
-from pmbandit.samplers.support import densities, resolved
-from pmbandit.tuples import packed
+from pmbandit.samplers.support import densities, resolved, target_of
 
 CHAINS = 4
 _DRAWS_BETWEEN_CHAINS = 10
@@ -42,40 +41,40 @@ _PAIRS = 8
 
 
 def warm_chain(
-    guess: Moves, table: Table, survey: Survey, own: np.ndarray, rng: np.random.Generator
+    guess: Moves, table: Table, survey: SearchResult, own: np.ndarray, rng: np.random.Generator
 ) -> "NutsChain":
     """Return a chain that has warmed up. The arguments are `warm_up`'s."""
     try:
-        moves, mixing, trace, work, doubt = warm_up(guess, table, survey, own, rng)
+        warm = warm_up(guess, table, survey, own, rng)
     except np.linalg.LinAlgError as error:
         raise SamplerError(doubts.COLLAPSE) from error
-    position = trace[-1, : len(moves.extent.centre)].copy()
-    check_proper(moves.model, table, position, metric.marginal_scales(moves.root))
+    moves, trace, doubt = warm.moves, warm.trace, warm.doubt
+    position = trace[-1, : len(moves.prior_range.centre)].copy()
+    check_proper(moves.model, table, position, metric.marginal_scales(moves.covariance_root))
     if is_stranded(guess, table, survey, position, trace[-1, sweep.LP], rng):
         doubt = doubts.STRANDED
-    tuning = Tuning.of(moves, mixing, trace, diverging(0.0, trace))
-    watch = Watch.after(moves.model, table, survey, moves.regions, work)
-    recent = RecentDraws([trace], 1, trace[-tuning.rows :])
+    tuning = Tuning.of(moves, warm.mixing, trace, diverging(0.0, trace))
+    watch = ModeWatch.after(moves.model, table, survey, moves.regions, warm.evaluations)
+    recent = RecentDraws((trace,), trace[-tuning.trace_length :])
     return NutsChain(tuning, watch, doubt, recent, table.weight())
 
 
 class NutsChain(NamedTuple):
     tuning: Tuning
-    watch: Watch
+    watch: ModeWatch
     doubt: str | None
-    """The last warm-up's, which stands until the next."""
+    """Why the last warm-up is in doubt, if it is. That stands until the next one."""
     recent: RecentDraws
-    rows: float
-    """Counted only where searches are due."""
-    pull: np.ndarray | None = None
-    """Of the rows since the last draw, as `shock` is."""
+    row_count: float
+    """How many rows the posterior has. It is kept up only for models that are searched."""
+    new_likelihood: np.ndarray | None = None
+    """The log likelihood of the rows added since the last draw, and its gradient, at two points."""
     shock: float = 0.0
-    drift: float = 0.0
-    """The sum of the shocks since the last fit."""
-    age: int = 0
-    """The number of draws since the last fit."""
-    work: int = 0
-    """Since the last search."""
+    """About the square of how many posterior sds those rows have moved the posterior."""
+    total_shock: float = 0.0
+    """The sum of the shocks since the metric was last fitted."""
+    draws_since_fit: int = 0
+    evaluations_since_search: int = 0
 
     @property
     def model(self) -> CompiledModel:
@@ -100,34 +99,37 @@ class NutsChain(NamedTuple):
         rng: np.random.Generator,
         hints: np.ndarray | None = None,
     ) -> "NutsChain":
-        """`hints` are further positions for a search to start from."""
-        tuning, watch, doubt, recent, rows, pull, _, drift, age, work = self
-        moves, places = tuning.moves, watch.places
-        pull = np.zeros((2, GRADIENT + places.shape[1])) if pull is None else pull.copy()
-        if len(places):
-            watch = Watch(places, watch.tallies.copy(), *watch[2:])
+        """Measure what the new rows do to the chain, and search again if they call for it.
+
+        `hints` are further positions for a search to start from.
+        """
+        model, watch = self.model, self.watch
+        if self.new_likelihood is None:
+            new_likelihood = np.zeros((2, GRADIENT + watch.places.shape[1]))
+        else:
+            new_likelihood = self.new_likelihood.copy()
+        if len(watch.places):
+            watch = watch._replace(tallies=watch.tallies.copy())
         shock, is_overtaken = take_rows(
-            moves.model.density.address,
-            change.addresses,
-            moves.model.no_rows.addresses,
-            recent.last,
-            moves.regions[0].root,
-            pull,
-            places,
+            target_of(model, change),
+            target_of(model, model.no_rows),
+            self.recent.last,
+            self.tuning.moves.covariance_root,
+            new_likelihood,
+            watch.places,
             watch.tallies,
         )
-        if LARGE_SHOCK < shock < math.inf and self.pull is None:
+        if LARGE_SHOCK < shock < math.inf and self.new_likelihood is None:
             shock = min(shock, self._second_look(change))
-        if watch.next_search < math.inf:
-            rows += change.weight()
-        chain = packed(
-            NutsChain, (tuning, watch, doubt, recent, rows, pull, shock, drift, age, work)
+        row_count = self.row_count + (change.weight() if watch.next_search < math.inf else 0.0)
+        chain = self._replace(
+            watch=watch, row_count=row_count, new_likelihood=new_likelihood, shock=shock
         )
-        if shock <= LARGE_SHOCK and rows < watch.next_search and not is_overtaken:
+        if shock <= LARGE_SHOCK and row_count < watch.next_search and not is_overtaken:
             return chain
-        surprise = rows if LARGE_SHOCK < shock < math.inf else watch.surprise
+        surprise = row_count if LARGE_SHOCK < shock < math.inf else watch.surprise
         chain = chain._searched(before, change, rng, hints)
-        return chain._replace(watch=chain.watch.following(surprise, rows))
+        return chain._replace(watch=chain.watch.following(surprise, row_count))
 
     def _second_look(self, change: Table) -> float:
         """Measure a shock at more points, if a search would be dear or could find no mode.
@@ -138,12 +140,21 @@ class NutsChain(NamedTuple):
         points = self.recent.rows(6 * _PAIRS)[::3]
         if len(points) < 2 * _PAIRS or not (model.is_log_concave or size > SOME_PARAMETERS):
             return math.inf
-        target = model.density.address, change.addresses, model.no_rows.addresses
-        root, unwatched = self.tuning.moves.root, (np.empty((0, size)), np.empty((3, 0)))
-        shocks = [
-            take_rows(*target, points[[n, n + _PAIRS]], root, pull, *unwatched)[0]
-            for n, pull in enumerate(np.zeros((_PAIRS, 2, GRADIENT + size)))
-        ]
+        with_rows, without_rows = target_of(model, change), target_of(model, model.no_rows)
+        no_places, no_tallies = np.empty((0, size)), np.empty((3, 0))
+        shocks = []
+        for first in range(_PAIRS):
+            pair, likelihood = points[[first, first + _PAIRS]], np.zeros((2, GRADIENT + size))
+            shock, _ = take_rows(
+                with_rows,
+                without_rows,
+                pair,
+                self.tuning.moves.covariance_root,
+                likelihood,
+                no_places,
+                no_tallies,
+            )
+            shocks.append(shock)
         return max(sum(shocks) / _PAIRS, SHARP_SHOCK)
 
     def warmed(
@@ -162,7 +173,7 @@ class NutsChain(NamedTuple):
     ) -> "NutsChain":
         """Search for modes, and warm up again unless the chain's own is still the only one."""
         moves, table, peaks = self.tuning.moves, before.joined(change), self.watch.peaks
-        model, size = moves.model, len(moves.extent.centre)
+        model, size = moves.model, len(moves.prior_range.centre)
         latest = self.recent.rows(fisher.points_needed(size))[:, :size]
         # As a rule the last position serves, and the rest need not be evaluated.
         for tried in (latest[-1:], latest):
@@ -176,70 +187,93 @@ class NutsChain(NamedTuple):
                 moves, before, change, np.concatenate([*known, latest]), rng
             )
         hits = np.concatenate([np.zeros(len(known[0])), peaks.hits])
-        survey = search(model, table, moves.extent, moves.root, np.concatenate(known), hits, rng)
+        survey = search(
+            model, table, moves.prior_range, moves.covariance_root, np.concatenate(known), hits, rng
+        )
         is_calm = self.shock <= LARGE_SHOCK and len(moves.regions) == 1 and self.doubt is None
         if is_calm and len(own) and self._is_alone(table, survey, latest, rng):
             region = moves.regions[0]._replace(starts=own)
-            watch = Watch.after(model, table, survey, [region], survey.work)
-            return self._replace(watch=watch, work=0)
+            watch = ModeWatch.after(model, table, survey, [region], survey.evaluations)
+            return self._replace(watch=watch, evaluations_since_search=0)
         return warm_chain(moves, table, survey, own, rng)
 
     def _is_alone(
-        self, table: Table, survey: Survey, latest: np.ndarray, rng: np.random.Generator
+        self, table: Table, survey: SearchResult, latest: np.ndarray, rng: np.random.Generator
     ) -> bool:
         """Say whether every peak that matters is the one that the chain is at."""
         if len(survey.peaks.hits) == 1:
             return True
-        heights, _ = densities(self.model, table, latest)
-        moves, is_allowed = self.tuning.moves, np.isfinite(heights)
-        ours = Region.around(latest[is_allowed], heights[is_allowed], moves.root)
+        log_densities, _ = densities(self.model, table, latest)
+        moves, is_allowed = self.tuning.moves, np.isfinite(log_densities)
+        ours = Region.around(latest[is_allowed], log_densities[is_allowed], moves.covariance_root)
         gaussian, skewed, unknown = appraise(
-            moves.model, table, moves.extent, survey.peaks, moves.root, rng, ours.log_mass
+            moves.model,
+            table,
+            moves.prior_range,
+            survey.peaks,
+            moves.covariance_root,
+            rng,
+            ours.log_mass,
         )
         regions = gaussian + skewed
         is_single = len(regions) == 1 and not len(unknown.hits)
         return is_single and survey.is_finished and regions[0].overlaps(ours)
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["NutsChain", Draw]:
-        tuning, watch, doubt, recent, rows, _, shock, drift, age, work = self
-        size, drift, is_shaken = watch.places.shape[1], drift + shock, shock > MILD_SHOCK
-        position = recent.last[-1:, :size]
-        if shock > SHARP_SHOCK or drift > MILD_SHOCK + DRIFT * size or age >= tuning.interval:
-            tuning, watch = self._retuned(table)
-            drift, age = 0.0, 0
-        moves, count = tuning.moves, tuning.rows * (1 + is_shaken)
-        if len(moves.regions) > 1 and watch.tallies[GAIN].any():
-            moves = moves.favouring(watch.tallies[GAIN, : len(moves.regions)])
-        trace = sweep.new_trace(count, size)
-        _, acceptance, used, divergences, saturated = moves.run(
-            table, position, trace, rng, tuning.stride
-        )
-        transitions = count * tuning.stride
+        """Refit the moves if that is due, and make as many transitions as forget the last draw."""
+        chain = self._refitted(table) if self._is_fit_due() else self
+        tuning, moves, tallies = chain.tuning, chain.tuning.moves, chain.watch.tallies
+        if len(moves.regions) > 1 and tallies[GAIN].any():
+            moves = moves.favouring(tallies[GAIN, : len(moves.regions)])
+        is_doubled, position = self.shock > MILD_SHOCK, self.position
+        trace = sweep.new_trace(tuning.trace_length * (2 if is_doubled else 1), position.shape[1])
+        run = moves.run(table, position, trace, rng, tuning.stride)
+        transitions = len(trace) * tuning.stride
         diagnostics = {
-            "lp": trace.item(count - 1, size),
-            "diverging": divergences > 0,
-            "acceptance_rate": acceptance,
-            "n_steps": used,
-            "step_size": moves.step,
-            "reached_max_treedepth": 2 * saturated > transitions,
+            "lp": trace.item(-1, sweep.LP),
+            "diverging": run.divergences > 0,
+            "acceptance_rate": run.acceptance_rate,
+            "n_steps": run.evaluations,
+            "step_size": moves.step_size,
+            "reached_max_treedepth": 2 * run.full_trees > transitions,
             "transitions": transitions,
-            "repairs": int(is_shaken),
+            "repairs": int(is_doubled),
         }
-        recent, age, work = recent.extended(trace), age + 1, work + used
-        chain = packed(NutsChain, (tuning, watch, doubt, recent, rows, None, 0.0, drift, age, work))
-        doubt = doubt or tuning.doubt
-        if divergences == transitions and not moves.model.hierarchy.depth:
+        doubt = self.doubt or tuning.doubt
+        if run.divergences == transitions and not moves.model.hierarchy.depth:
             doubt = doubt or doubts.DIVERGENCES
-        return chain, packed(Draw, (moves.model.constrain(trace[-1, :size]), diagnostics, doubt))
+        chain = chain._replace(
+            recent=self.recent.extended(trace),
+            new_likelihood=None,
+            shock=0.0,
+            total_shock=chain.total_shock + chain.shock,
+            draws_since_fit=chain.draws_since_fit + 1,
+            evaluations_since_search=self.evaluations_since_search + run.evaluations,
+        )
+        return chain, Draw(moves.model.constrain(chain.position[0]), diagnostics, doubt)
 
-    def _retuned(self, table: Table) -> tuple[Tuning, Watch]:
+    def _is_fit_due(self) -> bool:
+        size = self.watch.places.shape[1]
+        return (
+            self.shock > SHARP_SHOCK
+            or self.total_shock + self.shock > MILD_SHOCK + DRIFT * size
+            or self.draws_since_fit >= self.tuning.interval
+        )
+
+    def _refitted(self, table: Table) -> "NutsChain":
+        """Fit the moves to the recent draws, under the rows as they are now."""
         tuning, watch, count = self.tuning, self.watch, len(self.tuning.moves.regions)
         if count > 1:
             tuning = tuning._replace(moves=tuning.moves.favouring(watch.tallies[GAIN, :count]))
             watch = watch._replace(tallies=watch.tallies.copy())
             watch.tallies[GAIN] = 0.0
-        tuning = tuning.after(table, self.recent, self.age, self.drift)
-        return tuning, watch.noting(tuning.moves.root, self.rows, self.work)
+        tuning = tuning.after(table, self.recent, self.draws_since_fit, self.total_shock)
+        watch = watch.noting(
+            tuning.moves.covariance_root, self.row_count, self.evaluations_since_search
+        )
+        return self._replace(
+            tuning=tuning, watch=watch, shock=0.0, total_shock=0.0, draws_since_fit=0
+        )
 
     @interruptible("Sampling")
     def positions(
@@ -248,7 +282,7 @@ class NutsChain(NamedTuple):
         """Return the positions of `count` draws: independent, or else about half effective."""
         chain, _ = self.draw(table, rng)
         tuning, trace = chain.tuning, sweep.new_trace(count, self.position.shape[1])
-        spacing = tuning.rows * tuning.stride
+        spacing = tuning.trace_length * tuning.stride
         if is_rough:
             spacing = min(spacing, tuning.mixing.roughly_needed())
         tuning.moves.run(table, chain.position, trace, rng, spacing)
@@ -259,18 +293,18 @@ class NutsChain(NamedTuple):
         chain, size, doubt = self, self.position.shape[1], None
         traces = sweep.new_trace(CHAINS * draws, size).reshape(CHAINS, draws, -1)
         steps = np.empty((CHAINS, draws))
-        for trace, step in zip(traces, steps, strict=True):
+        for trace, step_size in zip(traces, steps, strict=True):
             for _ in range(_DRAWS_BETWEEN_CHAINS):
                 chain, draw = chain.draw(table, rng)
             # Pooled and thinned by the number of chains, these are as good as draws.
             tuning, doubt = chain.tuning, doubt or draw.doubt
-            stride = -(-tuning.rows * tuning.stride // CHAINS)
-            step[:] = tuning.moves.run(table, chain.position, trace, rng, stride)[0]
+            stride = -(-tuning.trace_length * tuning.stride // CHAINS)
+            step_size[:] = tuning.moves.run(table, chain.position, trace, rng, stride).step_size
         statistics = {
             "lp": traces[..., sweep.LP],
             "energy": traces[..., sweep.ENERGY],
             "acceptance_rate": traces[..., sweep.ACCEPTANCE],
-            "n_steps": traces[..., sweep.WORK].round().astype(int),
+            "n_steps": traces[..., sweep.EVALUATIONS].round().astype(int),
             "tree_depth": traces[..., sweep.DEPTH].astype(int),
             "diverging": traces[..., sweep.DIVERGING] > 0,
             "step_size": steps,

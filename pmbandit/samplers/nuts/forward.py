@@ -48,7 +48,7 @@ class ForwardChain(NamedTuple):
         thetas, positions = self.model.prior.exact(CHAINS * draws, rng)
         if len(thetas) < CHAINS * draws:
             return self.warmed(table, rng, None).sample(table, draws, rng)
-        heights = densities(self.model, table, positions)[0].reshape(CHAINS, draws)
+        log_densities = densities(self.model, table, positions)[0].reshape(CHAINS, draws)
         others = _NO_TRANSITION | {"energy": math.nan, "tree_depth": 0}
-        statistics = {name: np.full(heights.shape, value) for name, value in others.items()}
-        return Draws(thetas.reshape(CHAINS, draws, -1), {"lp": heights, **statistics})
+        statistics = {name: np.full(log_densities.shape, value) for name, value in others.items()}
+        return Draws(thetas.reshape(CHAINS, draws, -1), {"lp": log_densities, **statistics})

@@ -14,9 +14,9 @@ from pmbandit.progress import interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.checks.search import search
 from pmbandit.samplers.geometry import metric
-from pmbandit.samplers.geometry.extent import Extent
+from pmbandit.samplers.geometry.prior_range import PriorRange
 from pmbandit.samplers.geometry.regions import Region
-from pmbandit.samplers.kernels.sweep import advance
+from pmbandit.samplers.kernels.sweep import run_transitions
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.chain import NutsChain, warm_chain
 from pmbandit.samplers.nuts.forward import ForwardChain
@@ -70,9 +70,9 @@ def opened(
 
 def first_moves(settings: NUTS, model: CompiledModel, rng: np.random.Generator) -> Moves:
     """Return moves on the scale of the prior."""
-    extent = Extent.of(model, rng)
-    prior = Region(extent.centre, metric.diagonal(extent.scales), 0.0, extent.draws)
-    return Moves(model, extent, [prior], 1.0, settings.target_accept, settings.max_treedepth)
+    prior_range = PriorRange.of(model, rng)
+    prior = Region(prior_range.centre, metric.diagonal(prior_range.scales), 0.0, prior_range.draws)
+    return Moves(model, prior_range, [prior], 1.0, settings.target_accept, settings.max_treedepth)
 
 
 @interruptible("Warming up")
@@ -86,7 +86,11 @@ def warmed(
     """`hints` are further positions for the search to start from."""
     moves = first_moves(settings, model, rng)
     known = np.vstack([jittered(model, 2, 1.0, rng), *([] if hints is None else [hints])])
-    with nullcontext() if advance.signatures else compiling():  # Kernels compile at first use.
+    with (
+        nullcontext() if run_transitions.signatures else compiling()
+    ):  # Kernels compile at first use.
         known = allowed_positions(moves, model.no_rows, table, known, rng)
-        survey = search(model, table, moves.extent, moves.root, known, np.zeros(len(known)), rng)
+        survey = search(
+            model, table, moves.prior_range, moves.covariance_root, known, np.zeros(len(known)), rng
+        )
         return warm_chain(moves, table, survey, known[:0], rng)

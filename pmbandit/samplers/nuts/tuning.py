@@ -18,13 +18,13 @@ from pmbandit.samplers.checks.thresholds import (
     FEWEST_TRANSITIONS,
     MILD_SHOCK,
     MISFIT_FREE,
-    MOST_WORK,
+    MOST_EVALUATIONS,
     QUIET,
     SLOW,
     TAME,
 )
 from pmbandit.samplers.geometry import fisher, metric
-from pmbandit.samplers.kernels.sweep import ACCEPTANCE, DIVERGING, LP, REGION, WORK
+from pmbandit.samplers.kernels.sweep import ACCEPTANCE, DIVERGING, EVALUATIONS, LP, REGION
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.nuts.recent import KEPT_DRAWS, RecentDraws
 
@@ -37,7 +37,7 @@ _MISFIT_GAIN = 0.25
 _STEP_GAIN, _MOST_STEP_GAIN = 1 / 30, 1.5
 """The log step follows the excess acceptance rate by so much a transition seen, and at most."""
 _ROWS_A_LAG = 32
-_THRIFT = 10
+_FLAGGED_WORK_DIVISOR = 10
 """A draw that is flagged anyway gets only one part in this many of the most work."""
 
 
@@ -52,9 +52,9 @@ def diverging(share: float, trace: np.ndarray, stride: int = 1) -> float:
 class Tuning(NamedTuple):
     moves: Moves
     mixing: Mixing
-    rows: int
+    trace_length: int
     stride: int
-    """A draw is `rows` times `stride` transitions."""
+    """A draw is `trace_length` times `stride` transitions."""
     divergent_share: float
     doubt: str | None
     interval: int
@@ -70,10 +70,10 @@ class Tuning(NamedTuple):
         interval: int = _FIRST_INTERVAL,
     ) -> "Tuning":
         """Plan the draws, at the cost that `trace` shows."""
-        most = max(MOST_WORK * len(trace) / max(trace[:, WORK].sum(), 1.0), SLOW)
+        most = max(MOST_EVALUATIONS * len(trace) / max(trace[:, EVALUATIONS].sum(), 1.0), SLOW)
         count, doubt = min(mixing.with_margin(), most), None
         if mixing.needed() > most:
-            count, doubt = max(most / _THRIFT, FEWEST_TRANSITIONS), doubts.SLOW_MIXING
+            count, doubt = max(most / _FLAGGED_WORK_DIVISOR, FEWEST_TRANSITIONS), doubts.SLOW_MIXING
         elif divergent_share > DIVERGENT_SHARE and not moves.model.hierarchy.depth:
             doubt = doubts.DIVERGENCES
         stride = 2 ** max(int(math.log2(count / _ROWS_A_DRAW)), 0)
@@ -84,7 +84,7 @@ class Tuning(NamedTuple):
     def after(self, table: Table, recent: RecentDraws, age: int, drift: float) -> "Tuning":
         """Fit to the `age` draws since the last fit, over which the shocks added up to `drift`."""
         moves, mixing, interval = self.moves, self.mixing, self.interval
-        wanted = fisher.points_needed(len(moves.extent.centre))
+        wanted = fisher.points_needed(len(moves.prior_range.centre))
         trace = recent.of_draws(age) if age else recent.last[:0]
         points = (
             trace[:: len(trace) // wanted][-wanted:] if len(trace) > wanted else recent.rows(wanted)
@@ -95,30 +95,30 @@ class Tuning(NamedTuple):
             mixing = self._measured(mixing, moves, trace, drift)
         seen, count = len(trace) * self.stride, max(len(trace), 1)
         excess = trace[:, ACCEPTANCE].sum() / count - moves.target_accept
-        moves = moves.with_step(
-            moves.step * math.exp(excess * min(seen * _STEP_GAIN, _MOST_STEP_GAIN))
+        moves = moves.with_step_size(
+            moves.step_size * math.exp(excess * min(seen * _STEP_GAIN, _MOST_STEP_GAIN))
         )
         is_hard = moves.wants_slices(trace, mixing.needed())
         is_tame = len(moves.regions) == 1 and mixing.misfit < TAME
-        if is_hard != moves.is_thorough and (is_hard or is_tame):
-            moves = replace(moves, is_thorough=is_hard)
+        if is_hard != moves.uses_slices and (is_hard or is_tame):
+            moves = replace(moves, uses_slices=is_hard)
         if age >= interval:
             interval = min((2 if mixing.misfit > MISFIT_FREE else 4) * interval, KEPT_DRAWS)
         share = diverging(self.divergent_share, trace, self.stride)
         return Tuning.of(moves, mixing, points, share, interval)
 
     def _measured(self, mixing: Mixing, moves: Moves, trace: np.ndarray, drift: float) -> Mixing:
-        size, continuous = len(moves.extent.centre), len(moves.extent.scales)
+        size, continuous = len(moves.prior_range.centre), len(moves.prior_range.scales)
         series = trace[:, [LP, *range(size), REGION]]
         if drift:  # New rows shift the log density, and the distance from the centre stands in.
             whitened = metric.whiten(
-                moves.root, trace[:, :continuous] - moves.regions[0].centre[:continuous]
+                moves.covariance_root, trace[:, :continuous] - moves.regions[0].centre[:continuous]
             )
             series[:, 0] = np.vecdot(whitened, whitened)
         longest = (
-            min(4 * self.rows, max(len(trace) // _ROWS_A_LAG, self.rows // 2))
+            min(4 * self.trace_length, max(len(trace) // _ROWS_A_LAG, self.trace_length // 2))
             if drift < QUIET
-            else self.rows // 2
+            else self.trace_length // 2
         )
         lags = autocorrelations(series[None], continuous, self.stride, longest)
         return mixing.aged(math.exp(-drift / (MILD_SHOCK + size))).including(lags)

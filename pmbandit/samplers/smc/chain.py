@@ -114,19 +114,19 @@ class SmcChain(NamedTuple):
         return isinstance(earlier, ForwardChain) or chain.watch.peaks is not earlier.watch.peaks
 
     def draw(self, table: Table, rng: np.random.Generator) -> tuple["SmcChain", Draw]:
-        settings, chain, population, log_evidence, has_drawn = self
+        settings, chain, population = self.settings, self.chain, self.population
         # A chain's draw reads every row. A particle keeps a round's cost flat on a long history.
-        is_quick = not has_drawn and len(table) > _LONG_HISTORY
+        is_quick = not self.has_drawn and len(table) > _LONG_HISTORY
         if is_quick and isinstance(chain, NutsChain) and chain.is_simple:
             worth = population.effective_size / settings.particles if population else 0.0
-            if math.isnan(log_evidence) and worth < _TOPPED_UP:
+            if math.isnan(self.log_evidence) and worth < _TOPPED_UP:
                 chain, population = self._topped_up(chain, table, rng)
             if population and worth >= TRUSTED_PARTICLES:
                 particle = population.particles[population.weights.pick(rng.random())]
-                state = SmcChain(settings, chain, population, log_evidence)
+                state = self._replace(chain=chain, population=population, has_drawn=True)
                 return state, Draw(chain.model.constrain(particle), state._diagnostics())
         chain, draw = chain.draw(table, rng)
-        state = SmcChain(settings, chain, population, log_evidence)
+        state = self._replace(chain=chain, population=population, has_drawn=True)
         return state, draw._replace(diagnostics={**draw.diagnostics, **state._diagnostics()})
 
     def _topped_up(

@@ -29,6 +29,6 @@ def handed_over(chain: SamplerState) -> SamplerState:
     """Return SMC, as yet without particles, if `chain` is a NUTS chain in steady use."""
     if not isinstance(chain, NutsChain):
         return chain
-    if not (chain.shock and chain.recent.length >= _FEWEST_DRAWS and chain.is_simple):
+    if not (chain.shock and len(chain.recent.traces) >= _FEWEST_DRAWS and chain.is_simple):
         return chain
     return SmcChain(SMC(), chain, None, math.nan)

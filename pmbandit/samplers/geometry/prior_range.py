@@ -18,7 +18,7 @@ _MARGIN = 0.03
 _MOST_SWITCH_LEVELS = 8
 
 
-class Extent(NamedTuple):
+class PriorRange(NamedTuple):
     draws: np.ndarray
     centre: np.ndarray
     scales: np.ndarray
@@ -31,7 +31,7 @@ class Extent(NamedTuple):
     """For each discrete coordinate, the one continuous coordinate that it governs, or -1."""
 
     @classmethod
-    def of(cls, model: CompiledModel, rng: np.random.Generator) -> "Extent":
+    def of(cls, model: CompiledModel, rng: np.random.Generator) -> "PriorRange":
         start, continuous = model.parameters.start, model.parameters.position_layout.continuous_size
         no_partners = np.full(len(start) - continuous, -1)
         if model.is_log_concave:  # Nothing is searched for, and no wide move is made.
@@ -51,8 +51,8 @@ class Extent(NamedTuple):
     def some_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.draws[rng.permutation(len(self.draws))[:count]]
 
-    def seen_from(self, model: CompiledModel, table: Table, position: np.ndarray) -> "Extent":
-        """Return the extent with the levels at `position` in range, and with its partners there."""
+    def seen_from(self, model: CompiledModel, table: Table, position: np.ndarray) -> "PriorRange":
+        """Return the range with the levels at `position` inside it, and with its partners there."""
         values = position[len(self.scales) :]
         levels = np.array([np.minimum(self.levels[0], values), np.maximum(self.levels[1], values)])
         ranges = enumerate(levels.T, len(self.scales))
@@ -73,8 +73,8 @@ def _partner(
         return -1
     options = np.tile(position, (int(highest - lowest) + 1, 1))
     options[:, index] = np.arange(lowest, highest + 1)
-    heights, gradients = densities(model, table, options)
-    is_allowed = np.isfinite(heights)
+    log_densities, gradients = densities(model, table, options)
+    is_allowed = np.isfinite(log_densities)
     of_prior = densities(model, model.no_rows, options)[1][is_allowed]
     is_unread = np.isclose(gradients[is_allowed], of_prior, rtol=1e-12, atol=0)
     differs = (is_unread != is_unread[:1]) | (of_prior != of_prior[:1])
