@@ -17,7 +17,7 @@ from pmbandit.samplers.drift.discount import Discounted
 from pmbandit.samplers.drift.window import Window
 from pmbandit.samplers.lanes import side_by_side
 from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.pool import FEWEST_DRAWS, Pool
+from pmbandit.samplers.pool import FEWEST_DRAWS, Pool, Quality
 from pmbandit.samplers.population import Weights
 from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain, handed_over
@@ -147,39 +147,40 @@ class Posterior(NamedTuple):
         count: int,
         rng: np.random.Generator,
         round: float = 0,
+        *,
         effective_share: float = 0.5,
-        is_rough: bool = False,
+        quality: Quality = Quality.INDEPENDENT,
     ) -> tuple["Posterior", Pool]:
         """Return a pool of at least `count` draws, of which the given share are effective.
 
         It serves as many rounds as it has draws, so that its Monte Carlo error does not last.
         """
         size, pool = max(count, FEWEST_DRAWS), self.pool
-        if pool and pool.can_serve(size, round, is_rough=is_rough):
+        if pool and pool.can_serve(size, round, quality):
             pool = pool.following(self.rows, self._chain, rng)
         else:
             pool = None
         if pool is None or not pool.weights.effective_size >= effective_share * size:
-            pool = self._new_pool(size, round, rng, is_rough=is_rough)
+            pool = self.new_pool(size, rng, round, quality)
         if pool.doubt:
             warn(pool.doubt, SamplerWarning)
         return self._replace(pool=pool), pool
 
-    def _new_pool(
-        self, size: int, round: float, rng: np.random.Generator, *, is_rough: bool
-    ) -> Pool:
+    def new_pool(self, size: int, rng: np.random.Generator, round: float, quality: Quality) -> Pool:
+        """Return `size` new draws. The caller warns of any doubt about them."""
         require_cells("numbers", draws=size, parameters=self.model.layout.size)
         chain = self._chain
-        if chain and (chain.is_simple or is_rough):
-            return Pool.from_chain(chain, self.rows, size, round, rng, is_rough)
+        if chain and (chain.is_simple or quality == Quality.ROUGH):
+            return Pool.from_chain(chain, self.rows, size, round, rng, quality)
         draws = self.sample(size, rng)
         thetas = draws.theta.reshape(-1, self.model.layout.size)
         thinned = thetas[:: len(thetas) // size][:size].copy()
         return Pool(thinned, Weights.equal(size), self.rows, round, draws.doubt)
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return `count` new draws of flat θ."""
-        return self._replace(pool=None).pooled(count, rng)[1].thetas[:count]
+        """Return `count` new draws of flat θ, for a report."""
+        _, pool = self._replace(pool=None).pooled(count, rng, quality=Quality.CORRELATED)
+        return pool.thetas[:count]
 
     def allows(self, rows: np.ndarray) -> bool:
         """Say, without sampling, whether one θ is known to explain these rows and its own."""

@@ -74,11 +74,11 @@ def test_ctrl_c_ends_the_drawing_of_a_large_pool(monkeypatch, cores):
     bandit, positions, drawn = new_bandit(), NutsChain.positions, []
     is_abandoned, calls = threading.Event(), itertools.count()
 
-    def counted(chain, table, count, rng):
+    def counted(chain, table, count, rng, spacing):
         if not next(calls):
             press_ctrl_c()
         is_abandoned.wait(60)
-        drawn.append(len(result := positions(chain, table, count, rng)))
+        drawn.append(len(result := positions(chain, table, count, rng, spacing)))
         return result
 
     monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)

@@ -18,11 +18,11 @@ from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.contexts import cells_read, context_rows, recent_contexts
 from pmbandit.reports.summaries import Report
 from pmbandit.rules.safety.constraints import Constraints, quantity_bounded
-from pmbandit.samplers.pool import USES, Pool
+from pmbandit.samplers.pool import USES, Pool, Quality
 from pmbandit.state import State
 
 _EFFECTIVE_SHARE = 0.9
-"""The least share of a report's draws that are effective."""
+"""Weights may lower the effective number of a report's draws to this share."""
 
 
 class ReportDraws:
@@ -37,7 +37,9 @@ class ReportDraws:
         require_count("draws", count, 1, MOST_DRAWS)
         self._age += count / USES
         with_pool = posterior._replace(pool=self._pool)
-        _, self._pool = with_pool.pooled(count, self.rng, self._age, _EFFECTIVE_SHARE)
+        _, self._pool = with_pool.pooled(
+            count, self.rng, self._age, effective_share=_EFFECTIVE_SHARE, quality=Quality.CORRELATED
+        )
         return self._pool.thetas[self._pool.picks(count, self.rng)]
 
     @property

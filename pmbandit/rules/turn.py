@@ -17,7 +17,7 @@ from pmbandit.rules.safety.distinct import Taken
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.safety.screen import Screen
 from pmbandit.samplers.lanes import AT_ONCE
-from pmbandit.samplers.pool import Pool
+from pmbandit.samplers.pool import Pool, Quality
 from pmbandit.samplers.protocol import Draw
 
 
@@ -100,11 +100,9 @@ class Turn:
         self.draw, self.doubt = draw, self.doubt or draw.doubt
         return draw
 
-    def pool(self, draws: int, *, is_rough: bool = False) -> Pool:
+    def pool(self, draws: int, quality: Quality = Quality.INDEPENDENT) -> Pool:
         require_count("draws", draws, 1, MOST_DRAWS)
-        self.posterior, pool = self.posterior.pooled(
-            draws, self.rng, self.number, is_rough=is_rough
-        )
+        self.posterior, pool = self.posterior.pooled(draws, self.rng, self.number, quality=quality)
         self.doubt = self.doubt or pool.doubt
         return pool
 
@@ -113,7 +111,7 @@ class Turn:
 
     def forecast(self, problem: Problem, limits: Limits | None, draws: int) -> Forecast:
         """Return a forecast, which is kept because propensities run a rule many times."""
-        pool = self.pool(draws, is_rough=True)
+        pool = self.pool(draws, Quality.ROUGH)
         key = draws, id(pool.thetas), problem.actions
         if self._forecast is None or self._forecast[0] != key:
             log = self.log or Log(problem.model.schema)

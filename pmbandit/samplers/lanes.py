@@ -4,8 +4,8 @@ Copies of the chain draw side by side, each from a stream of its own. Their numb
 work alone, so the draws are the same on any number of cores.
 """
 
+import math
 from collections.abc import Callable
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -43,12 +43,15 @@ def side_by_side(
 
 @interruptible("Sampling")
 def positions_side_by_side(
-    chain: NutsChain, table: Table, count: int, rng: np.random.Generator
+    chain: NutsChain, table: Table, count: int, rng: np.random.Generator, spacing: int
 ) -> np.ndarray:
-    """Return the positions of `count` independent draws."""
+    """Return the positions of `count` draws, which are `spacing` transitions apart in each lane."""
     start, _, threads = _timed_draw(chain, table, rng, not chain.model.python_ops)
-    lanes = max(_LANES, -(-count // _MOST_POSITIONS))
-    lane = partial(start.positions, table, -(-count // lanes))
+    lanes = max(min(_LANES, count // _LENGTH), math.ceil(count / _MOST_POSITIONS))
+
+    def lane(stream: np.random.Generator) -> np.ndarray:
+        return start.positions(table, math.ceil(count / lanes), stream, spacing)
+
     return np.concatenate(_each(lane, lanes, rng, threads))[:count]
 
 

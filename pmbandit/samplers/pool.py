@@ -2,12 +2,10 @@
 
 Weights cannot show a region in which no draw lies. So draws are reweighted only while the checked
 chain knows of one region and has not searched again; otherwise new rows mean new draws.
-
-A *rough* pool is for a rule that needs only moments, and needs them at every round. Its draws need
-not be independent, and with several regions it lasts until the chain turns up where it has too few.
 """
 
 import math
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from pmbandit.samplers.checks.search import Peaks
 from pmbandit.samplers.kernels.target import LOG_LIKELIHOOD, evaluate_each
 from pmbandit.samplers.lanes import positions_side_by_side
 from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.nuts.tuning import Tuning
 from pmbandit.samplers.population import Weights
 from pmbandit.samplers.support import target_of
 
@@ -28,6 +27,20 @@ USES = 2
 """How often a pool's draws may be picked over by one run of a rule, or by reports."""
 _AUDITS, _HEAVIEST = 3, 8.0
 """So many fresh draws test a rough pool. None may deserve this many times the mean weight."""
+_CHEAP_SPACING = 8
+"""Reports' draws are independent if that takes no more transitions than this."""
+
+
+class Quality(IntEnum):
+    """What a pool's draws must be. A pool serves any use that asks for less than it has."""
+
+    ROUGH = 0
+    """For a rule that needs only moments, and needs them at every round. With several regions such
+    a pool lasts until the chain turns up where it has too few draws."""
+    CORRELATED = 1
+    """For reports. The draws are at least one autocorrelation time of the slowest series apart."""
+    INDEPENDENT = 2
+    """For guardrails, propensities and the draws that a batch shares."""
 
 
 class Pool(NamedTuple):
@@ -38,11 +51,12 @@ class Pool(NamedTuple):
     born: float
     """The round in which the draws were made."""
     doubt: str | None = None
+    quality: Quality = Quality.INDEPENDENT
     positions: np.ndarray | None = None
     search: Peaks | None = None
     """What the latest search had found when the draws were made. None bars reweighting."""
     first_rows: Any = None
-    """Of a rough pool alone, the rows that the draws were made for."""
+    """The rows that the draws were made for."""
     log_evidence: float = 0.0
     """Of the rows since then."""
 
@@ -54,16 +68,17 @@ class Pool(NamedTuple):
         size: int,
         round: float,
         rng: np.random.Generator,
-        is_rough: bool,
+        quality: Quality,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
         table, weights = rows.table, Weights.equal(size)
-        if not is_rough:
-            positions = positions_side_by_side(chain, table, size, rng)
+        spacing = _spacing(chain.tuning, quality)
+        if quality != Quality.ROUGH:
+            positions = positions_side_by_side(chain, table, size, rng, spacing)
         elif found := weighted_pairs(chain, table, size, rng):
             positions, weights = found
         else:
-            positions = chain.positions(table, size, rng, is_rough)
+            positions = chain.positions(table, size, rng, spacing)
         thetas = np.array([*map(chain.model.constrain, positions)])
         return cls(
             thetas=thetas,
@@ -71,19 +86,20 @@ class Pool(NamedTuple):
             rows=rows,
             born=round,
             doubt=draw.doubt,
+            quality=quality,
             positions=positions,
             search=chain.watch.peaks,
-            first_rows=rows if is_rough else None,
+            first_rows=rows,
         )
 
     @property
     def is_rough(self) -> bool:
-        return self.first_rows is not None
+        return self.quality == Quality.ROUGH
 
-    def can_serve(self, size: int, round: float, *, is_rough: bool) -> bool:
+    def can_serve(self, size: int, round: float, quality: Quality) -> bool:
         """Say whether it is large, young and exact enough, whatever its weights have become."""
         is_young = round < self.born + len(self.thetas)
-        return size <= len(self.thetas) and is_young and (is_rough or not self.is_rough)
+        return size <= len(self.thetas) and is_young and quality <= self.quality
 
     def following(
         self, rows: Any, chain: NutsChain | None, rng: np.random.Generator
@@ -115,6 +131,16 @@ class Pool(NamedTuple):
         if rng is None:
             return self.weights.pick(np.arange(0.5, count) / count)
         return self.weights.pick((rng.permutation(count) + rng.random(count)) / count)
+
+
+def _spacing(tuning: Tuning, quality: Quality) -> int:
+    """Return the number of transitions from one of a pool's draws to the next."""
+    independent, correlated = tuning.transitions_a_draw, tuning.mixing.roughly_needed()
+    if quality == Quality.ROUGH:
+        return min(independent, correlated)
+    if quality == Quality.CORRELATED:
+        return min(independent, max(correlated, _CHEAP_SPACING))
+    return independent
 
 
 def _log_likelihoods(chain: NutsChain, table: Table, positions: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The pool of draws, against closed forms."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
@@ -9,6 +10,7 @@ import pmbandit as pb
 from pmbandit.samplers.pool import Pool
 from pmbandit.samplers.population import Weights
 from tests.models import ONE_ARM, normal_mean, squared_mean
+from tests.samplers import hard
 from tests.statistics import assert_moments
 
 
@@ -160,3 +162,19 @@ def test_forecasts_keep_a_heavy_tail():
         pm.Normal("reward", x * pm.StudentT("w", nu=3), 1, observed=y)
     draws = forecasts(model, [1.0], {"x": [0.0], "y": [0.0]})
     assert (np.abs(draws) > stats.t(3).isf(0.02)).mean() == pytest.approx(0.04, abs=0.015)
+
+
+def test_a_batch_makes_no_more_draws_than_it_was_asked_to_share(renewals):
+    bandit = pb.Bandit(normal_mean(), ONE_ARM, {"y": [0]}, random_seed=1)
+    decisions = bandit.ask_batch(300, draws=10)
+    assert [len(pool.thetas) for pool in renewals] == [10]
+    assert len({float(decision.theta["mu"]) for decision in decisions}) == 10
+
+
+def test_a_report_on_a_funnel_has_400_effective_draws_of_each_reward(renewals):
+    actions = {name: hard.SCHOOLS[name] for name in ("arm", "error")}
+    bandit = pb.Bandit(hard.centred_schools(), actions, hard.SCHOOLS, random_seed=1)
+    bandit.rewards()
+    (pool,) = renewals
+    span = next(slot.span for slot in bandit._problems.model.layout.slots if slot.name == "effect")
+    assert min(az.ess(effect.reshape(8, -1)) for effect in pool.thetas[:, span].T) > 400

@@ -12,6 +12,7 @@ from multiprocessing import get_context
 
 import checks
 import comparisons
+import fits
 import numpy as np
 import pandas as pd
 import players
@@ -37,6 +38,7 @@ EVERYTHING = {
     ),
     "arms": partial(against_peer, "ten Beta arms / MABWiser", problems.beta_arms, players.mabwiser),
     "sample": comparisons.against_sampling,
+    **{build.__name__: partial(fits.against_nutpie, build) for build in fits.MODELS},
     "simulate": comparisons.simulation,
     "step": comparisons.step,
     "box": comparisons.box,

@@ -277,15 +277,12 @@ class NutsChain(NamedTuple):
 
     @interruptible("Sampling")
     def positions(
-        self, table: Table, count: int, rng: np.random.Generator, is_rough: bool = False
+        self, table: Table, count: int, rng: np.random.Generator, spacing: int | None = None
     ) -> np.ndarray:
-        """Return the positions of `count` draws: independent, or else about half effective."""
+        """Return `count` positions that are `spacing` transitions apart, or else independent."""
         chain, _ = self.draw(table, rng)
         tuning, trace = chain.tuning, sweep.new_trace(count, self.position.shape[1])
-        spacing = tuning.trace_length * tuning.stride
-        if is_rough:
-            spacing = min(spacing, tuning.mixing.roughly_needed())
-        tuning.moves.run(table, chain.position, trace, rng, spacing)
+        tuning.moves.run(table, chain.position, trace, rng, spacing or tuning.transitions_a_draw)
         return trace[:, : self.position.shape[1]].copy()
 
     @interruptible("Sampling")
@@ -298,7 +295,7 @@ class NutsChain(NamedTuple):
                 chain, draw = chain.draw(table, rng)
             # Pooled and thinned by the number of chains, these are as good as draws.
             tuning, doubt = chain.tuning, doubt or draw.doubt
-            stride = -(-tuning.trace_length * tuning.stride // CHAINS)
+            stride = math.ceil(tuning.transitions_a_draw / CHAINS)
             step_size[:] = tuning.moves.run(table, chain.position, trace, rng, stride).step_size
         statistics = {
             "lp": traces[..., sweep.LP],

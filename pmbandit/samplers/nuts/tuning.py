@@ -54,7 +54,7 @@ class Tuning(NamedTuple):
     mixing: Mixing
     trace_length: int
     stride: int
-    """A draw is `trace_length` times `stride` transitions."""
+    """A draw leaves `trace_length` rows in the trace, one for every `stride` transitions."""
     divergent_share: float
     doubt: str | None
     interval: int
@@ -80,6 +80,10 @@ class Tuning(NamedTuple):
         return cls(
             moves, mixing, int(count / stride + _ROUND_UP), stride, divergent_share, doubt, interval
         )
+
+    @property
+    def transitions_a_draw(self) -> int:
+        return self.trace_length * self.stride
 
     def after(self, table: Table, recent: RecentDraws, age: int, drift: float) -> "Tuning":
         """Fit to the `age` draws since the last fit, over which the shocks added up to `drift`."""
