@@ -20,7 +20,6 @@ import problems
 import pymc as pm
 import waits
 from comparisons import against_peer
-from released import against_release
 from timing import Size, measure
 
 EVERYTHING = {
@@ -45,9 +44,9 @@ EVERYTHING = {
     "recommend": comparisons.recommendation,
     "rules": comparisons.rules,
     "long-linear": partial(comparisons.long_run, "linear"),
-    "hierarchical": partial(against_release, "hierarchical", 2000),
-    "horseshoe": partial(against_release, "horseshoe", 1000),
-    "network": partial(against_release, "network", 300),
+    "hierarchical": partial(comparisons.hard_model, "hierarchical", 2000),
+    "horseshoe": partial(comparisons.hard_model, "horseshoe", 1000),
+    "network": partial(comparisons.hard_model, "network", 300),
     "mailing": waits.mailing,
     "two-cores": waits.two_cores,
     "changes": waits.changed_model,

@@ -90,6 +90,13 @@ def rules(size, rng):
             )
 
 
+def hard_model(name, rounds, size, rng):
+    """A run is long, so it is not repeated. The linear model shows the machine's speed."""
+    builds = getattr(problems, name), problems.linear
+    pair = [players.pmbandit(next(instances(build, size, rng)), rng) for build in builds]
+    yield f"a round, {name} / linear", seconds(pair[0], size.rounds(rounds)), seconds(pair[1], 1000)
+
+
 def long_run(name, size, rng):
     problem = next(instances(getattr(problems, name), size, rng))
     late, tenth = players.pmbandit(problem, rng), size.rounds(100)
