@@ -78,7 +78,7 @@ def test_a_discrete_variable_is_refused():
         lambda: pb.SMC(particles=2.5),
         lambda: pb.SMC(particles=10**12),
         lambda: pb.Refit(method="nuts"),
-        lambda: pb.Refit(step_size="slice"),
+        lambda: pb.Refit(step="slice"),
         lambda: pb.Bandit(models.linear(), sampler="hmc"),
         lambda: pb.Bandit(models.linear(), sampler=pb.NUTS),
     ],
