@@ -170,7 +170,7 @@ class Posterior(NamedTuple):
         """Return `size` new draws. The caller warns of any doubt about them."""
         require_cells("numbers", draws=size, parameters=self.model.layout.size)
         chain = self._chain
-        if chain and (chain.is_simple or quality == Quality.ROUGH):
+        if chain and (chain.is_simple or quality < Quality.INDEPENDENT):
             return Pool.from_chain(chain, self.rows, size, round, rng, quality)
         draws = self.sample(size, rng)
         thetas = draws.theta.reshape(-1, self.model.layout.size)

@@ -178,3 +178,13 @@ def test_a_report_on_a_funnel_has_400_effective_draws_of_each_reward(renewals):
     (pool,) = renewals
     span = next(slot.span for slot in bandit._problems.model.layout.slots if slot.name == "effect")
     assert min(az.ess(effect.reshape(8, -1)) for effect in pool.thetas[:, span].T) > 400
+
+
+def test_a_report_on_two_modes_has_400_effective_draws_of_the_side(renewals):
+    history = {"x": [0] * 20 + [0.2], "y": [4.0] * 20 + [5.0]}
+    bandit = pb.Bandit(squared_mean(), {"x": [0, 1]}, history, random_seed=1)
+    bandit.rewards()
+    (pool,) = renewals
+    is_negative, share = 1.0 * (pool.thetas[:, 0] < 0), exact_share_of_negative(bandit.history)
+    assert az.ess(is_negative.reshape(8, -1), method="mean") > 400
+    assert is_negative.mean() == pytest.approx(share, abs=3 * np.sqrt(share * (1 - share) / 400))
