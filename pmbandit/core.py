@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import ConstraintError, DataError, SamplerError, SamplerWarning, warn
+from pmbandit.errors import ConstraintError, DataError, SamplerError
 from pmbandit.log.clock import SKEW, behind, leap_in
 from pmbandit.log.counting import NEVER, Moment
 from pmbandit.log.events import Asked, Configured, Event, Observed, Redated, Reported
@@ -22,7 +22,6 @@ from pmbandit.resuming import UNFIT, checkpointed, warmed
 from pmbandit.rules.deciding import Selection, decide
 from pmbandit.rules.safety.distinct import Taken
 from pmbandit.rules.turn import Batch
-from pmbandit.samplers.pool import Quality
 from pmbandit.settings import Setup
 from pmbandit.state import State
 from pmbandit.stored_settings import Follower
@@ -145,10 +144,8 @@ class Core:
         batch = Batch(range(log.decisions, log.decisions + len(problems)), waiting, taken)
         if draws is not None:
             count = require_count("draws", draws, 1, MOST_DRAWS)
-            batch.shared = posterior.new_pool(count, rng, log.decisions, Quality.INDEPENDENT)
-            posterior = posterior._replace(pool=batch.shared)
-            if batch.shared.doubt:
-                warn(batch.shared.doubt, SamplerWarning)
+            without_pool = posterior._replace(pool=None)
+            posterior, batch.shared = without_pool.pooled(count, rng, log.decisions, fewest=count)
         for event in preamble:
             log.append(event)
 

@@ -148,26 +148,27 @@ class Posterior(NamedTuple):
         rng: np.random.Generator,
         round: float = 0,
         *,
+        fewest: int = FEWEST_DRAWS,
         effective_share: float = 0.5,
         quality: Quality = Quality.INDEPENDENT,
     ) -> tuple["Posterior", Pool]:
         """Return a pool of at least `count` draws, of which the given share are effective.
 
         It serves as many rounds as it has draws, so that its Monte Carlo error does not last.
+        However small `count` is, a new pool has the `fewest` draws or more.
         """
-        size, pool = max(count, FEWEST_DRAWS), self.pool
+        size, pool = max(count, fewest), self.pool
         if pool and pool.can_serve(size, round, quality):
             pool = pool.following(self.rows, self._chain, rng)
         else:
             pool = None
         if pool is None or not pool.weights.effective_size >= effective_share * size:
-            pool = self.new_pool(size, rng, round, quality)
+            pool = self._new_pool(size, rng, round, quality)
         if pool.doubt:
             warn(pool.doubt, SamplerWarning)
         return self._replace(pool=pool), pool
 
-    def new_pool(self, size: int, rng: np.random.Generator, round: float, quality: Quality) -> Pool:
-        """Return `size` new draws. The caller warns of any doubt about them."""
+    def _new_pool(self, size: int, rng: np.random.Generator, round: float, quality: Quality) -> Pool:
         require_cells("numbers", draws=size, parameters=self.model.layout.size)
         chain = self._chain
         if chain and (chain.is_simple or quality < Quality.INDEPENDENT):

@@ -284,6 +284,8 @@ def test_a_python_simulator_without_a_gradient_gives_right_draws():
 @slow
 def test_what_a_simulator_raises_is_not_lost():
     with pytest.warns(pb.SamplerWarning, match="raised ZeroDivisionError"):
-        pb.Bandit(simulated(ZeroDivisionError), [1.0], "model", random_seed=1)
+        bandit = pb.Bandit(simulated(ZeroDivisionError), [1.0], "model", random_seed=1)
+    with pytest.warns(pb.SamplerWarning, match="raised ZeroDivisionError"):
+        bandit.ask_batch(20, draws=10)
     with pytest.raises(KeyboardInterrupt), warnings.catch_warnings(action="ignore"):
         pb.Bandit(simulated(KeyboardInterrupt), [1.0], "model", random_seed=1)
