@@ -168,7 +168,9 @@ class Posterior(NamedTuple):
             warn(pool.doubt, SamplerWarning)
         return self._replace(pool=pool), pool
 
-    def _new_pool(self, size: int, rng: np.random.Generator, round: float, quality: Quality) -> Pool:
+    def _new_pool(
+        self, size: int, rng: np.random.Generator, round: float, quality: Quality
+    ) -> Pool:
         require_cells("numbers", draws=size, parameters=self.model.layout.size)
         chain = self._chain
         if chain and (chain.is_simple or quality < Quality.INDEPENDENT):

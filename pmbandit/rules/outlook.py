@@ -89,7 +89,7 @@ class Outlook:
 
     def draw(self) -> Objective:
         """Return f_θ for a fresh draw of θ, as a function of candidates' columns."""
-        return DrawnReward(self._problem, self._turn.next_theta())
+        return self._problem.objective(self._turn.next_theta())
 
     def maximize(self, f: Callable[[Mapping[str, Any]], np.ndarray]) -> Any:
         """Return the best allowed action by `f`, which scores a batch of candidates' columns."""

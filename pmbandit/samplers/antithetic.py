@@ -36,9 +36,8 @@ def weighted_pairs(
 
     positions = moves.regions[0].centre + metric.offsets(moves.covariance_root, whitened)
     _, gradients = densities(moves.model, table, positions)
-    covariance_root = fisher.refit(
-        moves.covariance_root, positions, gradients, _INERTIA
-    ).covariance_root
+    fit = fisher.refit(moves.covariance_root, positions, gradients, _INERTIA)
+    covariance_root = fit.covariance_root
     newton_step = metric.whitened_gradients(covariance_root, gradients.mean(axis=0, keepdims=True))
     positions = moves.regions[0].centre + metric.offsets(covariance_root, newton_step + whitened)
 

@@ -180,11 +180,8 @@ class Moves:
 
     def _mixture(self) -> Mixture:
         """Return a Student-t distribution for each region, and one as wide as the prior."""
-        prior_range, count, continuous = (
-            self.prior_range,
-            len(self.regions),
-            len(self.prior_range.scales),
-        )
+        prior_range, count = self.prior_range, len(self.regions)
+        continuous = len(prior_range.scales)
         centres = np.array([*(region.centre for region in self.regions), prior_range.centre])
         covariance_roots = np.array(
             [*(region.covariance_root for region in self.regions), np.diag(prior_range.scales)]

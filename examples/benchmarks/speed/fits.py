@@ -1,5 +1,6 @@
 """Five ordinary models that have no closed form, each beside nutpie on the same rows."""
 
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -72,9 +73,8 @@ def long_logistic(rng):
 
 def demand(rng):
     product, price = np.arange(2000) % 200, rng.uniform(1, 3, 2000)
-    log_mean = rng.normal(3, 0.5, 200)[product] + rng.normal(-1.5, 0.3, 200)[product] * np.log(
-        price
-    )
+    levels, slopes = rng.normal(3, 0.5, 200), rng.normal(-1.5, 0.3, 200)
+    log_mean = levels[product] + slopes[product] * np.log(price)
     with pm.Model() as model:
 
         def by_product(name, centre):
@@ -105,9 +105,9 @@ def against_nutpie(build, size, rng):
 
         bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
         bandit.ask(fit.context)
-        asks = seconds(lambda b=bandit: b.ask(fit.context), size.rounds(50))
+        asks = seconds(partial(bandit.ask, fit.context), size.rounds(50))
         yield f"ask, {name} / nutpie's effective draw", asks, [whole / effective]
-        summary = seconds(lambda b=bandit: b.summary(fit.context))
+        summary = seconds(partial(bandit.summary, fit.context))
         yield f"summary, {name} / nutpie's fit", summary, [whole]
 
 

@@ -1,8 +1,8 @@
 """Centred hierarchies: variables whose prior reads other variables, and where that puts them.
 
 A small scale squeezes its group into a funnel's neck. A sampler gets down it by moving a parent
-while each child keeps its place in its *frame*, the location and scale of its prior. Any frame that
-depends on the parents alone keeps that move exact; a good one makes it fast.
+while each child stays as many of its prior's scales from its prior's location. Any location and
+scale that depend on the parents alone keep that move exact, and good ones make it fast.
 """
 
 import math
@@ -50,8 +50,8 @@ class Hierarchy:
         values = [expressions.model.rvs_to_values[rv] for rv in parameters.variables]
         pieces = dict(zip(values, layout.split(position), strict=True))
         with native.compiling():
-            frames = [
-                self._frame(rv, slot.shape) if rv in self._children else (0.0, 1.0)
+            locations_and_scales = [
+                self._location_and_scale(rv, slot.shape) if rv in self._children else (0.0, 1.0)
                 for rv, slot in zip(parameters.variables, layout.slots, strict=True)
             ]
             locations, scales = (
@@ -61,7 +61,7 @@ class Hierarchy:
                         for part, slot in zip(parts, layout.slots, strict=True)
                     ]
                 )
-                for parts in zip(*frames, strict=True)
+                for parts in zip(*locations_and_scales, strict=True)
             )
             is_usable = (pt.abs(locations) < math.inf) & (scales > 0) & (scales < math.inf)
             both = pt.concatenate(
@@ -72,7 +72,7 @@ class Hierarchy:
             zero = pt.zeros((), dtype="float64")
             return native.CFunction([position], [zero, zero, *outputs], None)
 
-    def _frame(self, rv: Variable, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    def _location_and_scale(self, rv: Variable, shape: tuple[int, ...]) -> tuple[Any, Any]:
         """Return a child's location and scale, by its parents' value variables.
 
         The scale is the inverse of the density at the location, which is right up to a constant

@@ -38,10 +38,8 @@ def covariance_roots_at(
             break
         curvatures, is_allowed = _secants(model, table, peaks[left], covariance_roots[left] / 2)
         curvatures = curvatures @ covariance_roots[left].mT * 2
-        if (
-            is_allowed.all()
-            and np.abs(curvatures - np.eye(len(covariance_root))).max(initial=0.0) < _EXACT
-        ):
+        error = np.abs(curvatures - np.eye(len(covariance_root))).max(initial=0.0)
+        if is_allowed.all() and error < _EXACT:
             is_settled[left] = True
             break
         # A direction that leaves the support is taken to be ten times too wide.

@@ -76,13 +76,9 @@ def _change(*ratios: np.ndarray) -> float:
 
 
 def _misfit(whitened: np.ndarray, whitened_gradients: np.ndarray) -> float:
-    norms = (
-        np.sqrt(
-            np.vecdot(whitened.T, whitened.T)
-            * np.vecdot(whitened_gradients.T, whitened_gradients.T)
-        )
-        + _TINY
-    )
+    position_squares = np.vecdot(whitened.T, whitened.T)
+    gradient_squares = np.vecdot(whitened_gradients.T, whitened_gradients.T)
+    norms = np.sqrt(position_squares * gradient_squares) + _TINY
     return min(1 + float((np.vecdot(whitened.T, whitened_gradients.T) / norms).max()), 1.0)
 
 
@@ -114,11 +110,11 @@ def _solve(
     count, size = whitened.shape
     variances, axes = np.linalg.eigh(whitened_gradients.T @ whitened_gradients / count)
     sds = np.sqrt(np.maximum(variances, 0) + inertia)
-    covariance_root = axes * sds
+    gradient_root = axes * sds
     spread = whitened.T @ whitened / count
     spread.flat[:: size + 1] += inertia
-    middle, rotation = np.linalg.eigh(covariance_root.T @ spread @ covariance_root)
-    # Σ = half @ half.T, since root.T @ Σ @ root is the square root of the middle matrix.
+    middle, rotation = np.linalg.eigh(gradient_root.T @ spread @ gradient_root)
+    # Σ = half @ half.T, since gradient_root.T @ Σ @ gradient_root is the square root of `middle`.
     half = (axes / sds) @ (rotation * np.maximum(middle, inertia**2) ** 0.25)
     squares, directions = np.linalg.eigh(half @ half.T)
     # Round-off hides a rescaling beyond this; the next fit takes the rest.

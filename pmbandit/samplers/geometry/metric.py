@@ -42,11 +42,9 @@ def stretched(vectors: np.ndarray, directions: np.ndarray, stretches: np.ndarray
 
 
 def scaled(covariance_root: np.ndarray, factor: float) -> np.ndarray:
-    return (
-        covariance_root * factor
-        if is_dense(covariance_root)
-        else np.vstack([covariance_root[0] * factor, covariance_root[1:]])
-    )
+    if is_dense(covariance_root):
+        return covariance_root * factor
+    return np.vstack([covariance_root[0] * factor, covariance_root[1:]])
 
 
 def offsets(covariance_root: np.ndarray, whitened: np.ndarray) -> np.ndarray:

@@ -40,10 +40,8 @@ def explored(
     """
     size, usual, deepest = len(start), moves.usual_step_size, moves.max_treedepth
     if covariance_root is None:
-        scales, (gradient,) = (
-            moves.prior_range.scales,
-            densities(moves.model, table, start[None])[1],
-        )
+        scales = moves.prior_range.scales
+        _, (gradient,) = densities(moves.model, table, start[None])
         covariance_root = metric.diagonal(
             scales / np.sqrt(np.clip(np.abs(gradient) * scales, 1.0, 1e100))
         )
@@ -57,11 +55,8 @@ def explored(
         moves = replace(moves, regions=[region], max_treedepth=depth)
         trace = new_trace(min(_FIRST_ROWS + _MORE_ROWS * window, _MOST_ROWS), size)
         run = moves.run(table, region.starts, trace, rng, gain=_STEP_GAIN)
-        step_size, trace, evaluations = (
-            run.step_size,
-            trace[len(trace) // 4 :],
-            evaluations + run.evaluations,
-        )
+        step_size, trace = run.step_size, trace[len(trace) // 4 :]
+        evaluations += run.evaluations
         moves, fit = moves.refitted(table, trace, 1.0 if calm else _LOOSE_INERTIA)
         region = Region.around(trace[:, :size], trace[:, LP], fit.covariance_root)
         previous, level = level, trace[:, LP].mean()
@@ -74,20 +69,12 @@ def explored(
             break
         if fit.change > _UPHEAVAL and not metric.is_dense(fit.covariance_root):
             # A low-rank fit corrects the last one, and nothing of that is left to keep.
-            region, step_size = (
-                region._replace(
-                    covariance_root=metric.diagonal(metric.parts(fit.covariance_root)[0])
-                ),
-                usual,
-            )
+            scales, _, _ = metric.parts(fit.covariance_root)
+            region, step_size = region._replace(covariance_root=metric.diagonal(scales)), usual
         elif fit.change > _STEADY_CHANGE:
             step_size = min(step_size * fit.change, usual)
         elif step_size < _CRAWL * usual:
-            region, step_size = (
-                region._replace(
-                    covariance_root=metric.scaled(fit.covariance_root, step_size / usual)
-                ),
-                usual,
-            )
+            narrower = metric.scaled(fit.covariance_root, step_size / usual)
+            region, step_size = region._replace(covariance_root=narrower), usual
         moves = replace(moves, step_size=step_size)
     return region._replace(misfit=fit.misfit), evaluations

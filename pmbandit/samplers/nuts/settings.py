@@ -86,9 +86,8 @@ def warmed(
     """`hints` are further positions for the search to start from."""
     moves = first_moves(settings, model, rng)
     known = np.vstack([jittered(model, 2, 1.0, rng), *([] if hints is None else [hints])])
-    with (
-        nullcontext() if run_transitions.signatures else compiling()
-    ):  # Kernels compile at first use.
+    # The kernels compile at their first use.
+    with nullcontext() if run_transitions.signatures else compiling():
         known = allowed_positions(moves, model.no_rows, table, known, rng)
         survey = search(
             model, table, moves.prior_range, moves.covariance_root, known, np.zeros(len(known)), rng

@@ -244,10 +244,8 @@ def _regrouped(moves: Moves, table: Table, traces: np.ndarray) -> tuple[Moves, n
     """Give each chain's place a region to jump to. Restart those whose place has no mass."""
     size, continuous, places = len(moves.prior_range.centre), len(moves.prior_range.scales), []
     for trace in traces:
-        positions, covariance_root = (
-            trace[:, :size],
-            moves.regions[int(trace[-1, REGION])].covariance_root,
-        )
+        positions = trace[:, :size]
+        covariance_root = moves.regions[int(trace[-1, REGION])].covariance_root
         gradients = None if moves.has_walls else densities(moves.model, table, positions)[1]
         fit = fisher.refit(
             covariance_root, positions[:, :continuous], gradients, 0.1 * size / len(trace)
