@@ -37,6 +37,7 @@ WORLDS = {
     "B 50% better, flat": World(FLAT, (1, 1.5)),
     "B 50% better, flat, floor": World(FLAT, (1, 1.5), floor=0.1),
     "B 50% better, rising, floor": World(RISING, (1, 1.5), floor=0.1),
+    "B 50% better, rising, no floor": World(RISING, (1, 1.5)),
 }
 
 
