@@ -55,5 +55,7 @@ from .reports.verdict.judge import Verdict as Verdict
 from .rows.labels import labels as labels
 from .rules.safety.caution import Caution as Caution
 from .rules.safety.constraints import Constraint as Constraint
-from .samplers import NUTS as NUTS, SMC as SMC, Refit as Refit
+from .samplers.nuts import NUTS as NUTS
+from .samplers.refit import Refit as Refit
+from .samplers.smc import SMC as SMC
 from .step import thompson_step as thompson_step

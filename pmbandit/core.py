@@ -22,6 +22,7 @@ from pmbandit.resuming import UNFIT, checkpointed, warmed
 from pmbandit.rules.deciding import Selection, decide
 from pmbandit.rules.safety.distinct import Taken
 from pmbandit.rules.turn import Batch
+from pmbandit.samplers.pool import Quality
 from pmbandit.settings import Setup
 from pmbandit.state import State
 from pmbandit.stored_settings import Follower
@@ -145,7 +146,9 @@ class Core:
         if draws is not None:
             count = require_count("draws", draws, 1, MOST_DRAWS)
             without_pool = posterior._replace(pool=None)
-            posterior, batch.shared = without_pool.pooled(count, rng, log.decisions, fewest=count)
+            posterior, batch.shared = without_pool.pooled(
+                count, rng, log.decisions, fewest=count, quality=Quality.INDEPENDENT
+            )
         for event in preamble:
             log.append(event)
 

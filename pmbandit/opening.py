@@ -21,6 +21,7 @@ from pmbandit.optimizers import Optimizer
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problems
 from pmbandit.resuming import resumed
+from pmbandit.samplers.kernels.precompile import start_precompiling
 from pmbandit.settings import Setup
 from pmbandit.stored_settings import Follower, stored_option
 
@@ -29,6 +30,7 @@ def compiled_for(
     model: Any, given: Mapping[str, Any], database: Database | None
 ) -> tuple[CompiledModel, dict[str, Any]]:
     """Compile a model with the given reward or else the log's. Return the options with that."""
+    start_precompiling()
     reward = given.get("reward")
     if isinstance(model, CompiledModel):
         reward = model.given_reward

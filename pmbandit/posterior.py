@@ -1,7 +1,7 @@
 """Rows, and a sampler that is kept in step with them."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from pmbandit.model.graphs.python_ops import reporting
 from pmbandit.options import require_cells
 from pmbandit.rows.compression import GrowingRows, compressed
 from pmbandit.samplers.auto import Plan, plan_for
-from pmbandit.samplers.checks.impossible import impossible_row
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.diagnostics.impossible import impossible_row
 from pmbandit.samplers.drift.ages import Span, Stamps
 from pmbandit.samplers.drift.discount import Discounted
 from pmbandit.samplers.drift.window import Window
+from pmbandit.samplers.initial import candidates
 from pmbandit.samplers.lanes import side_by_side
-from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.pool import FEWEST_DRAWS, Pool, Quality
-from pmbandit.samplers.population import Weights
+from pmbandit.samplers.particles import Particles
+from pmbandit.samplers.pool import Pool, Quality, Rows
 from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
-from pmbandit.samplers.smc import SmcChain, handed_over
-from pmbandit.samplers.support import candidates, densities
+from pmbandit.samplers.settings import REUSE
+from pmbandit.samplers.smc import SMC, SmcChain
+from pmbandit.samplers.target import Target
 
 
 class Posterior(NamedTuple):
@@ -29,12 +31,14 @@ class Posterior(NamedTuple):
 
     model: CompiledModel
     plan: Plan
-    rows: GrowingRows | Window | Discounted
+    rows: Rows
     state: SamplerState | None = None
     pool: Pool | None = None
 
     @classmethod
-    def of(cls, model: CompiledModel, sampler: Any, span: Span | None = None) -> "Posterior":
+    def of(
+        cls, model: CompiledModel, sampler: Sampler | str, span: Span | None = None
+    ) -> "Posterior":
         """Return the posterior given no rows."""
         plan = plan_for(model, sampler)
         if model.python_ops:
@@ -70,7 +74,7 @@ class Posterior(NamedTuple):
         they were. A window and a half-life read `stamps`, and move on even if no row came.
         """
         model, known, state, sampler = self.model, self.rows, self.state, self.plan.sampler
-        after: GrowingRows | Window | Discounted | None
+        after: Rows | None
         if isinstance(known, GrowingRows):
             if not len(rows):
                 return self
@@ -91,6 +95,9 @@ class Posterior(NamedTuple):
                 state = sampler.start(model, table, rng)
             else:
                 state = state.condition(before, change, rng)
+                is_long = before.counts[0] + change.counts[0] >= self.plan.handover
+                if is_long and isinstance(state, Chain) and state.is_simple:
+                    state = SmcChain(SMC(), state, has_new_rows=True)
         except ImpossibleRows:
             raise impossible_row(model, sampler, before, rows, rng) from None
         except (ModelError, SamplerError):
@@ -107,7 +114,7 @@ class Posterior(NamedTuple):
             return
         if not model.parameters.per_row:
             table = compressed(model.schema, rows, potentials=True)
-            if np.isfinite(densities(model, table, next(candidates(model, rng)))[0]).any():
+            if Target(model, table).allows(next(candidates(model, rng))).any():
                 return
         self.of(model, self.plan.sampler).conditioned(rows, rng)
 
@@ -118,8 +125,6 @@ class Posterior(NamedTuple):
         """Return the next posterior, and a draw that is independent of those before it."""
         table = self.rows.table
         state = self.state or self.plan.sampler.start(self.model, table, rng)
-        if table.counts[0] >= self.plan.handover:
-            state = handed_over(state)
         state, draw = state.draw(table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
@@ -130,8 +135,7 @@ class Posterior(NamedTuple):
         if self.state is None or self._chain is None:
             after, draw = self.drawn(rng)
             return after, [draw]
-        may_thread = not self.model.python_ops
-        state, draws = side_by_side(self.state, self.rows.table, rng, may_thread=may_thread)
+        state, draws = side_by_side(self.state, self.model, self.rows.table, rng)
         for doubt in filter(None, (draw.doubt for draw in draws)):
             warn(doubt, SamplerWarning)
         return self._replace(state=state), draws
@@ -148,9 +152,9 @@ class Posterior(NamedTuple):
         rng: np.random.Generator,
         round: float = 0,
         *,
-        fewest: int = FEWEST_DRAWS,
+        fewest: int = REUSE.fewest_pooled,
         effective_share: float = 0.5,
-        quality: Quality = Quality.INDEPENDENT,
+        quality: Quality = Quality.CORRELATED,
     ) -> tuple["Posterior", Pool]:
         """Return a pool of at least `count` draws, of which the given share are effective.
 
@@ -162,39 +166,54 @@ class Posterior(NamedTuple):
             pool = pool.following(self.rows, self._chain, rng)
         else:
             pool = None
-        if pool is None or not pool.weights.effective_size >= effective_share * size:
-            pool = self._new_pool(size, rng, round, quality)
+        if pool is None or not pool.particles.effective_size >= effective_share * size:
+            require_cells("numbers", draws=size, parameters=self.model.layout.size)
+            pool = self._pool_from_particles(size, rng, round, quality)
+            if pool is None or pool.particles.effective_size < effective_share * size:
+                pool = self._new_pool(size, rng, round, quality)
         if pool.doubt:
             warn(pool.doubt, SamplerWarning)
         return self._replace(pool=pool), pool
 
+    def _pool_from_particles(
+        self, size: int, rng: np.random.Generator, round: float, quality: Quality
+    ) -> Pool | None:
+        """Resample SMC's particles, where they serve as draws: on a long history of one region."""
+        state, chain = self.state, self._chain
+        if not (isinstance(state, SmcChain) and state.particles and chain and chain.is_simple):
+            return None
+        is_long = len(self.rows.table) > REUSE.long_history
+        if not (is_long and state.particles.effective_size and quality <= Quality.CORRELATED):
+            return None
+        return Pool.of(state.particles.resampled(size, rng), chain, self.rows, round, quality)
+
     def _new_pool(
         self, size: int, rng: np.random.Generator, round: float, quality: Quality
     ) -> Pool:
-        require_cells("numbers", draws=size, parameters=self.model.layout.size)
-        chain = self._chain
-        if chain and (chain.is_simple or quality < Quality.INDEPENDENT):
+        if chain := self._chain:
             return Pool.from_chain(chain, self.rows, size, round, rng, quality)
         draws = self.sample(size, rng)
         thetas = draws.theta.reshape(-1, self.model.layout.size)
-        thinned = thetas[:: len(thetas) // size][:size].copy()
-        return Pool(thinned, Weights.equal(size), self.rows, round, draws.doubt)
+        thetas = thetas[:: len(thetas) // size][:size].copy()
+        # Without a chain they are never reweighted, so θ can stand in for their positions.
+        particles = Particles.equal(thetas)
+        return Pool(thetas, particles, self.rows, self.rows, round, quality, draws.doubt)
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` new draws of flat θ, for a report."""
-        _, pool = self._replace(pool=None).pooled(count, rng, quality=Quality.CORRELATED)
+        _, pool = self._replace(pool=None).pooled(count, rng)
         return pool.thetas[:count]
 
     def allows(self, rows: np.ndarray) -> bool:
         """Say, without sampling, whether one θ is known to explain these rows and its own."""
         chain = self._chain
         table = compressed(self.model.schema, rows, potentials=False)
-        return bool(chain and np.isfinite(densities(self.model, table, chain.position)[0]).all())
+        return bool(chain and Target(self.model, table).allows(chain.position).all())
 
     @property
-    def _chain(self) -> NutsChain | None:
+    def _chain(self) -> Chain | None:
         chain = self.state.chain if isinstance(self.state, SmcChain) else self.state
-        return chain if isinstance(chain, NutsChain) else None
+        return chain if isinstance(chain, Chain) else None
 
 
 class _Reporting(Posterior):

@@ -12,7 +12,6 @@ from time import monotonic
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba.core import event
 
 Item = TypeVar("Item")
 Work = TypeVar("Work", bound=Callable[..., Any])
@@ -34,16 +33,6 @@ def stop_if_abandoned() -> None:
     for stop in _stops.get():
         if stop.is_set():
             raise SystemExit
-
-
-class _BetweenPasses(event.Listener):
-    """Lets abandoned work end while Numba compiles for it."""
-
-    def on_start(self, event: event.Event) -> None:
-        stop_if_abandoned()
-
-    def on_end(self, event: event.Event) -> None:
-        pass
 
 
 def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -111,8 +100,7 @@ def _awaited(label: str, work: Callable[[], Item]) -> Item:
     def run() -> None:
         _stops.set((stop,))
         try:
-            with event.install_listener("numba:run_pass", _BetweenPasses()):
-                future.set_result(work())
+            future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
 

@@ -50,3 +50,15 @@ def pytest_collection_modifyitems(items):
 def ctrl_c_interrupts():
     """A shell starts background jobs with SIGINT ignored, and some tests raise it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def override(monkeypatch):
+    """Change fields of one of the sampler's settings, for the length of a test."""
+
+    def change(settings, **fields):
+        for name, value in fields.items():
+            assert name in vars(settings)
+            monkeypatch.setitem(vars(settings), name, value)
+
+    return change

@@ -1,4 +1,4 @@
-"""The cache of kernels, in a copy of the package that can be upgraded and damaged."""
+"""The cache of kernels, in a copy of the package that can be upgraded."""
 
 import os
 import shutil
@@ -30,10 +30,10 @@ def kernels(tmp_path):
     return folder
 
 
-def run(kernels, home="home"):
+def run(kernels):
     root = kernels.parents[2]
-    places = {"HOME": str(root / home), "XDG_CACHE_HOME": str(root / home), "NUMBA_CACHE_DIR": ""}
-    options = {"cwd": root, "env": os.environ | places, "capture_output": True, "text": True}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(root / "cache")}
+    options = {"cwd": root, "env": environment, "capture_output": True, "text": True}
     return subprocess.run([sys.executable, "-B", "-c", CALL], check=True, **options)
 
 
@@ -43,18 +43,22 @@ def test_a_change_to_a_called_kernel_takes_effect(kernels):
     assert run(kernels).stdout == "2 0\n"
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_truncated_file_is_rebuilt(kernels, suffix):
-    run(kernels)
-    for path in kernels.parents[1].rglob(f"*.{suffix}"):
-        os.truncate(path, 9)
-    assert run(kernels).stdout == "1 0\n"
+DECIDE = """
+import pmbandit as pb
+from pmbandit.samplers.kernels import calling, climb, density, nuts, sweep
+from tests import models
+
+pb.thompson_step(models.beta_arms(), range(3), {"arm": [0], "sold": [1]})
+kernels = climb.climb, density.evaluate_each, sweep.run_transitions
+print([len(kernel.stats.cache_misses) for kernel in kernels], end=" ")
+print(calling.compiled(nuts.nuts_move).cache_hits)
+"""
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Elsewhere the home folder is found otherwise.")
-def test_it_works_with_nowhere_to_write(kernels):
-    # A file in a folder's place bars root too.
-    (kernels.parents[1] / "__pycache__").touch(), (kernels.parents[2] / "barred").touch()
-    assert [run(kernels).stdout for _ in range(2)] == ["1 0\n", "1 1\n"]
-    barred = run(kernels, home="barred")
-    assert barred.stdout == "1 0\n" and "NUMBA_CACHE_DIR" in barred.stderr
+@pytest.mark.slow
+def test_precompiled_kernels_are_the_ones_that_a_decision_needs(tmp_path):
+    options = {"cwd": Path(__file__).parents[1], "check": True, "capture_output": True}
+    options["env"] = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "pmbandit.samplers.kernels.precompile"], **options)
+    result = subprocess.run([sys.executable, "-c", DECIDE], text=True, **options)
+    assert result.stdout == "[0, 0, 0] 1\n"

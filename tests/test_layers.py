@@ -63,7 +63,7 @@ def is_allowed(file, name):
             return part in ("__init__", "plots", "evaluation")
         return target == part or DEPTH[target] > DEPTH[part]
     if library in ("pymc", "pytensor"):
-        return part in ("model", "priors") or file == "samplers/refit.py"
+        return part in ("model", "priors") or file in ("samplers/refit.py", "kernel.py")
     if part == "theory":
         return library in {"numpy", "scipy", *sys.stdlib_module_names}
     return True

@@ -5,15 +5,14 @@ import signal
 import threading
 import time
 
-import numba
 import numpy as np
 import pytest
 
 import pmbandit as pb
 from pmbandit import progress
 from pmbandit.samplers import lanes
+from pmbandit.samplers.chain import Chain
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.nuts import NutsChain
 from tests import models
 
 HISTORY = models.counts(A=(3, 1), B=(1, 5))
@@ -59,8 +58,7 @@ def test_ctrl_c_during_a_kernel_leaves_the_bandit_as_it_was(monkeypatch, call):
             waits.append(is_abandoned.wait(1 if is_lane else 60) or is_lane)
         return run(*arguments, **options)
 
-    monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
-    monkeypatch.setattr(lanes, "_cores", lambda: 2)
+    monkeypatch.setattr(lanes, "_threads", lambda *_: 2)
     monkeypatch.setattr(Moves, "run", stuck)
     abandon(lambda: call(bandit), is_abandoned)
     assert all(waits)
@@ -71,7 +69,7 @@ def test_ctrl_c_during_a_kernel_leaves_the_bandit_as_it_was(monkeypatch, call):
 
 @pytest.mark.parametrize("cores", [1, 2])
 def test_ctrl_c_ends_the_drawing_of_a_large_pool(monkeypatch, cores):
-    bandit, positions, drawn = new_bandit(), NutsChain.positions, []
+    bandit, positions, drawn = new_bandit(), Chain.positions, []
     is_abandoned, calls = threading.Event(), itertools.count()
 
     def counted(chain, table, count, rng, spacing):
@@ -81,9 +79,8 @@ def test_ctrl_c_ends_the_drawing_of_a_large_pool(monkeypatch, cores):
         drawn.append(len(result := positions(chain, table, count, rng, spacing)))
         return result
 
-    monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
-    monkeypatch.setattr(lanes, "_cores", lambda: cores)
-    monkeypatch.setattr(NutsChain, "positions", counted)
+    monkeypatch.setattr(lanes, "_threads", lambda *_: cores)
+    monkeypatch.setattr(Chain, "positions", counted)
     abandon(lambda: bandit.ask_batch(10, draws=200_000), is_abandoned)
     assert next(calls) > 0
     assert drawn == []
@@ -106,20 +103,6 @@ def test_ctrl_c_during_a_finaliser_still_ends_the_work():
 
     abandon(lambda: work(np.random.default_rng(0)), is_abandoned)
     assert steps == ["collected"]
-
-
-def test_ctrl_c_ends_compiling_and_the_function_compiles_later():
-    is_abandoned, doubled = threading.Event(), numba.njit(lambda x: 2 * x)
-
-    @progress.interruptible("Warming up")
-    def work(rng):
-        press_ctrl_c()
-        is_abandoned.wait(60)
-        doubled(1)
-
-    abandon(lambda: work(np.random.default_rng(0)), is_abandoned)
-    assert not doubled.signatures
-    assert doubled(2) == 4
 
 
 def test_work_in_another_thread_draws_the_same():

@@ -135,20 +135,8 @@ class CompiledModel:
         return is_log_concave(self.expressions, self.parameters)
 
     @cached_property
-    def density(self) -> Any:
+    def density(self) -> native.CFunction:
         """The C function that gives the log prior, the log likelihood and the gradient."""
-        return self._c_function(with_gradient=True)
-
-    @property
-    def density_key(self) -> str | None:
-        return self.density.key
-
-    @cached_property
-    def density_value(self) -> Any:
-        """`density` without the gradient."""
-        return self._c_function(with_gradient=False)
-
-    def _c_function(self, *, with_gradient: bool) -> Any:
         if self.parameters.per_row:
             raise ModelError(
                 f"{next(iter(self.parameters.per_row)).name!r} has one value a row, so θ grows "
@@ -161,9 +149,12 @@ class CompiledModel:
                 self.parameters,
                 self.schema,
                 self.terms,
-                with_gradient=with_gradient,
             )
             return native.CFunction(*graph, self.schema)
+
+    @property
+    def density_key(self) -> str | None:
+        return self.density.key
 
     @cached_property
     def constrain(self) -> Callable[[np.ndarray], np.ndarray]:

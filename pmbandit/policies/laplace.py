@@ -15,7 +15,8 @@ from pmbandit.policies.rounds import RoundReader
 from pmbandit.policies.ruled import ModelPolicy
 from pmbandit.rows.compression import CompressedRows
 from pmbandit.rows.table import Table
-from pmbandit.samplers.support import densities, find_start
+from pmbandit.samplers.initial import find_start
+from pmbandit.samplers.target import Target
 
 _TOLERANCE = 1e-2
 """How near the mode is near enough, in posterior sds."""
@@ -61,7 +62,7 @@ class _LaplacePlayer:
         self._optimizer, self._scale = policy.optimizer or setting.optimizer, policy.scale
         self._rng, self._is_stale = rng, True
         self._rows.add(self._reader.history(setting.history))
-        self._mode = find_start(model, self._rows.table, rng)
+        self._mode = find_start(Target(model, self._rows.table), rng)
         self._factor = np.eye(len(self._mode))
 
     def choose(self, actions: ActionSet, context: Mapping[str, Any], /) -> Choice:
@@ -96,12 +97,12 @@ def fit_normal(
     """
 
     def evaluate(position: np.ndarray) -> tuple[float, np.ndarray]:
-        values, gradients = densities(model, table, position[None])
+        values, gradients = Target(model, table).with_gradients(position[None])
         return values[0], gradients[0]
 
     value, gradient = evaluate(position)
     if not np.isfinite(value):
-        position = find_start(model, table, rng)
+        position = find_start(Target(model, table), rng)
         value, gradient = evaluate(position)
     for refit in range(_REFITS):
         before = value
@@ -115,7 +116,7 @@ def fit_normal(
                 if moved_value > value + 0.25 * length * (slope @ slope):
                     position, value, gradient = moved, moved_value, moved_gradient
                     break
-        _, nearby = densities(model, table, position + _NUDGE * factor.T)
+        _, nearby = Target(model, table).with_gradients(position + _NUDGE * factor.T)
         curvature = (gradient - nearby) @ factor / _NUDGE
         if not np.isfinite(curvature).all():
             break

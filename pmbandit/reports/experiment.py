@@ -18,7 +18,8 @@ from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.contexts import cells_read, context_rows, recent_contexts
 from pmbandit.reports.summaries import Report
 from pmbandit.rules.safety.constraints import Constraints, quantity_bounded
-from pmbandit.samplers.pool import USES, Pool, Quality
+from pmbandit.samplers.pool import Pool
+from pmbandit.samplers.settings import REUSE
 from pmbandit.state import State
 
 _EFFECTIVE_SHARE = 0.9
@@ -35,10 +36,10 @@ class ReportDraws:
 
     def thetas(self, posterior: Posterior, count: int) -> np.ndarray:
         require_count("draws", count, 1, MOST_DRAWS)
-        self._age += count / USES
+        self._age += count / REUSE.pool_uses
         with_pool = posterior._replace(pool=self._pool)
         _, self._pool = with_pool.pooled(
-            count, self.rng, self._age, effective_share=_EFFECTIVE_SHARE, quality=Quality.CORRELATED
+            count, self.rng, self._age, effective_share=_EFFECTIVE_SHARE
         )
         return self._pool.thetas[self._pool.picks(count, self.rng)]
 

@@ -14,7 +14,7 @@ from pmbandit.problem import DrawnReward, Problem
 from pmbandit.rules.forecast import Forecast
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.turn import Turn
-from pmbandit.samplers.pool import USES
+from pmbandit.samplers.settings import REUSE
 
 _RANDOM_TRIES = 100
 """After so many random actions that are not allowed, an allowed one is searched for."""
@@ -68,7 +68,8 @@ class Outlook:
         self._problem.actions.require_table("outlook.rewards()")
         pool = self._turn.pool(draws)
         self._picked += draws
-        if self._picked > USES * len(pool.thetas):  # As by a rule that draws until it is satisfied.
+        if self._picked > REUSE.pool_uses * len(pool.thetas):
+            # A rule that draws until it is satisfied must not see the same draws for ever.
             self._turn.discard_pool()
             pool, self._picked = self._turn.pool(max(draws, len(pool.thetas))), draws
         return self._problem.picked_rewards(pool.thetas, pool.picks(draws, self._turn.rng))

@@ -100,7 +100,7 @@ class Turn:
         self.draw, self.doubt = draw, self.doubt or draw.doubt
         return draw
 
-    def pool(self, draws: int, quality: Quality = Quality.INDEPENDENT) -> Pool:
+    def pool(self, draws: int, quality: Quality = Quality.CORRELATED) -> Pool:
         require_count("draws", draws, 1, MOST_DRAWS)
         self.posterior, pool = self.posterior.pooled(draws, self.rng, self.number, quality=quality)
         self.doubt = self.doubt or pool.doubt

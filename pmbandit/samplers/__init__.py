@@ -1,7 +1,5 @@
-"""A compiled model and rows in; θ out."""
+"""A compiled model and rows in; θ out.
 
-from pmbandit.samplers.nuts import NUTS
-from pmbandit.samplers.refit import Refit
-from pmbandit.samplers.smc import SMC
-
-__all__ = ["NUTS", "SMC", "Refit"]
+`chain.py` has the loop: discover the modes, adapt until chains agree, draw, and monitor new rows.
+`docs/contributing.md` has its diagram, and `settings.py` its thresholds.
+"""

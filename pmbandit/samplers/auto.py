@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel
 from pmbandit.samplers.nuts import NUTS
 from pmbandit.samplers.protocol import Sampler
 from pmbandit.samplers.refit import Refit
-from pmbandit.samplers.smc import SMC, long_history
+from pmbandit.samplers.settings import REUSE
+from pmbandit.samplers.smc import SMC
 
 _BY_NAME: dict[str, Sampler] = {"nuts": NUTS(), "smc": SMC(), "refit": Refit()}
 
@@ -24,7 +24,7 @@ class Plan:
     """The number of distinct rows from which SMC is the cheaper."""
 
 
-def plan_for(model: CompiledModel, sampler: Any) -> Plan:
+def plan_for(model: CompiledModel, sampler: Sampler | str) -> Plan:
     if isinstance(sampler, str) and sampler == "auto":
         return _choose(model)
     settings = _BY_NAME.get(sampler) if isinstance(sampler, str) else sampler
@@ -47,3 +47,12 @@ def _choose(model: CompiledModel) -> Plan:
     else:
         reason = "the model is continuous, and independent starts check it for other modes"
     return Plan(NUTS(), reason, long_history(model))
+
+
+def long_history(model: CompiledModel) -> float:
+    """Return the number of distinct rows by which SMC is clearly the cheaper.
+
+    A NUTS draw reads every distinct row. SMC reads a new row once for each particle, and all rows
+    only to replace a particle, which it does ever more rarely.
+    """
+    return max(REUSE.handover_rows_a_parameter * model.layout.size, REUSE.fewest_handover_rows)

@@ -1,34 +1,28 @@
-"""Many draws that follow the posterior by reweighting, for as long as that can be trusted.
+"""The many draws behind reports, guardrails and rules: particles, and how long they may serve.
 
-Weights cannot show a region in which no draw lies. So draws are reweighted only while the checked
-chain knows of one region and has not searched again; otherwise new rows mean new draws.
+Weights cannot show a region in which no draw lies. So draws are reweighted only while the chain
+knows of one region and has not searched again. Otherwise new rows mean new draws.
 """
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pmbandit.rows.compression import GrowingRows
-from pmbandit.rows.table import Table
 from pmbandit.samplers.antithetic import weighted_pairs
-from pmbandit.samplers.checks.search import Peaks
-from pmbandit.samplers.kernels.target import LOG_LIKELIHOOD, evaluate_each
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.drift.discount import Discounted
+from pmbandit.samplers.drift.window import Window
 from pmbandit.samplers.lanes import positions_side_by_side
-from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.nuts.tuning import Tuning
-from pmbandit.samplers.population import Weights
-from pmbandit.samplers.support import target_of
+from pmbandit.samplers.modes.peaks import Peaks
+from pmbandit.samplers.particles import Particles
+from pmbandit.samplers.settings import REUSE
+from pmbandit.samplers.target import Target
+from pmbandit.samplers.tuning import Tuning
 
-FEWEST_DRAWS = 100
-"""A smaller pool could not tell when its weights had degenerated."""
-USES = 2
-"""How often a pool's draws may be picked over by one run of a rule, or by reports."""
-_AUDITS, _HEAVIEST = 3, 8.0
-"""So many fresh draws test a rough pool. None may deserve this many times the mean weight."""
-_CHEAP_SPACING = 8
-"""Reports' draws are independent if that takes no more transitions than this."""
+Rows = GrowingRows | Window | Discounted
 
 
 class Quality(IntEnum):
@@ -38,90 +32,86 @@ class Quality(IntEnum):
     """For a rule that needs only moments, and needs them at every round. With several regions such
     a pool lasts until the chain turns up where it has too few draws."""
     CORRELATED = 1
-    """For reports. The draws are at least one autocorrelation time of the slowest series apart."""
+    """For reports, guardrails and propensities. The draws are at least one autocorrelation time of
+    the slowest series apart, so that about half of them are effective at worst."""
     INDEPENDENT = 2
-    """For guardrails, propensities and the draws that a batch shares."""
+    """For the draws that a batch shares."""
 
 
 class Pool(NamedTuple):
     thetas: np.ndarray
-    weights: Weights
-    rows: Any
+    """The particles on the natural scale."""
+    particles: Particles
+    rows: Rows
     """The rows that the weights account for."""
+    first_rows: Rows
+    """The rows that the draws were made for."""
     born: float
     """The round in which the draws were made."""
-    doubt: str | None = None
-    quality: Quality = Quality.INDEPENDENT
-    positions: np.ndarray | None = None
-    search: Peaks | None = None
+    quality: Quality
+    doubt: str | None
+    peaks: Peaks | None = None
     """What the latest search had found when the draws were made. None bars reweighting."""
-    first_rows: Any = None
-    """The rows that the draws were made for."""
-    log_evidence: float = 0.0
-    """Of the rows since then."""
+
+    @classmethod
+    def of(
+        cls, particles: Particles, chain: Chain, rows: Rows, round: float, quality: Quality
+    ) -> "Pool":
+        thetas = np.array([*map(chain.model.constrain, particles.positions)])
+        particles, doubt = particles._replace(log_evidence=0.0), chain.doubt or chain.tuning.doubt
+        return cls(thetas, particles, rows, rows, round, quality, doubt, chain.peaks)
 
     @classmethod
     def from_chain(
         cls,
-        chain: NutsChain,
-        rows: Any,
+        chain: Chain,
+        rows: Rows,
         size: int,
         round: float,
         rng: np.random.Generator,
         quality: Quality,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
-        table, weights = rows.table, Weights.equal(size)
-        spacing = _spacing(chain.tuning, quality)
-        if quality != Quality.ROUGH:
-            positions = positions_side_by_side(chain, table, size, rng, spacing)
-        elif found := weighted_pairs(chain, table, size, rng):
-            positions, weights = found
-        else:
-            positions = chain.positions(table, size, rng, spacing)
-        thetas = np.array([*map(chain.model.constrain, positions)])
-        return cls(
-            thetas=thetas,
-            weights=weights,
-            rows=rows,
-            born=round,
-            doubt=draw.doubt,
-            quality=quality,
-            positions=positions,
-            search=chain.watch.peaks,
-            first_rows=rows,
-        )
-
-    @property
-    def is_rough(self) -> bool:
-        return self.quality == Quality.ROUGH
+        spacing, particles = _spacing(chain.tuning, quality), None
+        if quality == Quality.ROUGH:
+            particles = weighted_pairs(chain, rows.table, size, rng)
+        if particles is None:
+            positions = positions_side_by_side(chain, rows.table, size, rng, spacing)
+            particles = Particles.equal(positions)
+        return cls.of(particles, chain, rows, round, quality)._replace(doubt=draw.doubt)
 
     def can_serve(self, size: int, round: float, quality: Quality) -> bool:
         """Say whether it is large, young and exact enough, whatever its weights have become."""
         is_young = round < self.born + len(self.thetas)
         return size <= len(self.thetas) and is_young and quality <= self.quality
 
-    def following(
-        self, rows: Any, chain: NutsChain | None, rng: np.random.Generator
-    ) -> "Pool | None":
+    def following(self, rows: Rows, chain: Chain | None, rng: np.random.Generator) -> "Pool | None":
         """Return the pool for later rows and their chain, or None if it must be drawn anew."""
         if rows is self.rows:
             return self
-        is_steady = chain and chain.watch.peaks is self.search and isinstance(rows, GrowingRows)
-        if not (chain and is_steady and (chain.is_simple or self.is_rough)):
+        if chain is None or chain.peaks is not self.peaks:
             return None
-        found = _log_likelihoods(chain, rows.since(self.rows), self.positions)
-        weights, gain = self.weights.times(found)
-        pool = self._replace(weights=weights, rows=rows, log_evidence=self.log_evidence + gain)
-        return pool if chain.is_simple else pool._audited(chain, rng)
+        if not (chain.is_simple or self.quality == Quality.ROUGH):
+            return None
+        earlier, first = self.rows, self.first_rows
+        if not (
+            isinstance(rows, GrowingRows)
+            and isinstance(earlier, GrowingRows)
+            and isinstance(first, GrowingRows)
+        ):
+            return None
+        particles = self.particles.reweighted(Target(chain.model, rows.since(earlier)))
+        pool = self._replace(particles=particles, rows=rows)
+        if chain.is_simple:
+            return pool
+        return pool._audited(chain, Target(chain.model, rows.since(first)), rng)
 
-    def _audited(self, chain: NutsChain, rng: np.random.Generator) -> "Pool | None":
+    def _audited(self, chain: Chain, new_rows: Target, rng: np.random.Generator) -> "Pool | None":
         """A region that has gained mass shows in the weight that a draw from it would have."""
-        since, doubt = self.rows.since(self.first_rows), self.doubt
-        for _ in range(_AUDITS):
+        heaviest, doubt = self.particles.log_evidence + math.log(REUSE.heaviest_audit), self.doubt
+        for _ in range(REUSE.audits):
             chain, draw = chain.draw(self.rows.table, rng)
-            found = _log_likelihoods(chain, since, chain.position.copy())
-            if found.item() > self.log_evidence + math.log(_HEAVIEST):
+            if new_rows.log_likelihoods(chain.position).item() > heaviest:
                 return None
             doubt = doubt or draw.doubt
         return self._replace(doubt=doubt)
@@ -129,8 +119,8 @@ class Pool(NamedTuple):
     def picks(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
         """Resample by strata, in random order; or without `rng`, the same way each time."""
         if rng is None:
-            return self.weights.pick(np.arange(0.5, count) / count)
-        return self.weights.pick((rng.permutation(count) + rng.random(count)) / count)
+            return self.particles.pick(np.arange(0.5, count) / count)
+        return self.particles.pick((rng.permutation(count) + rng.random(count)) / count)
 
 
 def _spacing(tuning: Tuning, quality: Quality) -> int:
@@ -139,9 +129,5 @@ def _spacing(tuning: Tuning, quality: Quality) -> int:
     if quality == Quality.ROUGH:
         return min(independent, correlated)
     if quality == Quality.CORRELATED:
-        return min(independent, max(correlated, _CHEAP_SPACING))
+        return min(independent, max(correlated, REUSE.cheap_spacing))
     return independent
-
-
-def _log_likelihoods(chain: NutsChain, table: Table, positions: Any) -> np.ndarray:
-    return evaluate_each(target_of(chain.model, table), positions)[:, LOG_LIKELIHOOD]

@@ -9,10 +9,13 @@ from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
 
+CHAINS = 4
+"""How many chains `SamplerState.sample` runs, where it runs several."""
+
 
 class Draw(NamedTuple):
     theta: np.ndarray
-    """Flat, on the natural scale."""
+    """θ as one flat vector, on the natural scale."""
     diagnostics: Mapping[str, Any]
     doubt: str | None = None
     """Why the draw may be wrong, if there is a reason to think so."""
@@ -20,7 +23,7 @@ class Draw(NamedTuple):
 
 class Draws(NamedTuple):
     theta: np.ndarray
-    """Of shape (chain, draw, θ)."""
+    """Its shape is (chain, draw, θ)."""
     statistics: Mapping[str, np.ndarray]
     doubt: str | None = None
 

@@ -16,15 +16,15 @@ from pmbandit.model.graphs.basic import GRAPH_LOCK
 from pmbandit.model.rebuild import rebuilt_model
 from pmbandit.options import require_count, require_rate
 from pmbandit.rows.table import Table
-from pmbandit.samplers.checks import doubts
-from pmbandit.samplers.checks.mixing import Mixing, autocorrelations
-from pmbandit.samplers.checks.particles import DRAWS, agrees
-from pmbandit.samplers.checks.thresholds import DIVERGENT_SHARE
-from pmbandit.samplers.nuts.chain import CHAINS, NutsChain
-from pmbandit.samplers.nuts.forward import ForwardChain
-from pmbandit.samplers.nuts.settings import NUTS, opened
-from pmbandit.samplers.protocol import Draw, Draws
-from pmbandit.samplers.support import candidates, impossible, scattered
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.diagnostics import doubts
+from pmbandit.samplers.diagnostics.mixing import Mixing, autocorrelations
+from pmbandit.samplers.forward import ForwardChain
+from pmbandit.samplers.initial import candidates, impossible, scattered
+from pmbandit.samplers.nuts import NUTS, opened
+from pmbandit.samplers.particles import Particles
+from pmbandit.samplers.protocol import CHAINS, Draw, Draws
+from pmbandit.samplers.settings import INDEPENDENCE, REUSE
 
 _STATISTICS = ("lp", "diverging", "acceptance_rate", "n_steps", "step_size", "energy", "tree_depth")
 _RUNS_REMEMBERED = 5
@@ -80,7 +80,7 @@ class RefitChain(NamedTuple):
     """PyMC's samplers, held to a checked chain, since they miss modes without a sign."""
 
     settings: Refit
-    guide: ForwardChain | NutsChain
+    guide: ForwardChain | Chain
     divergent_share: float = 0.0
     """Over recent draws: to flag only the runs that diverged would leave the rest biased."""
 
@@ -105,17 +105,19 @@ class RefitChain(NamedTuple):
         return Draws(theta, statistics, draw.doubt or doubt or _doubt(theta, statistics))
 
     def _run(
-        self, guide: NutsChain, table: Table, draws: int, chains: int, rng: np.random.Generator
+        self, guide: Chain, table: Table, draws: int, chains: int, rng: np.random.Generator
     ) -> Draws:
         """Start MCMC at the guide's draws, or compare SMC's particles with them."""
         settings, model, is_smc = self.settings, guide.model, self.settings.method == "smc"
-        positions = guide.positions(table, DRAWS if is_smc else chains, rng)
+        positions = guide.positions(table, REUSE.compared_draws if is_smc else chains, rng)
         known = np.array([model.constrain(position) for position in positions])
         theta, statistics = _sampled(settings, model, table, draws, chains, known, rng)
         if not is_smc:
             return Draws(theta, statistics)
         pooled = theta.reshape(-1, theta.shape[-1])
-        is_right = agrees(pooled, np.full(len(pooled), 1 / len(pooled)), len(pooled) / 4, known)
+        # PyMC does not count its copies, so a quarter of its particles are taken to be effective.
+        particles = Particles.equal(pooled)._replace(duplication_variance=3 / len(pooled))
+        is_right = particles.agree_with(known)
         return Draws(theta[:, :draws], statistics, None if is_right else doubts.LOST_PARTICLES)
 
 
@@ -162,15 +164,17 @@ def _doubt(theta: np.ndarray, statistics: Mapping[str, np.ndarray]) -> str | Non
     """Compare several chains, if they are long enough to show anything."""
     if theta.shape[1] >= _DRAWS:
         # The first coordinate stands in for the log density, which not every step method reports.
-        series, half = theta[..., [0, *range(theta.shape[-1])]], theta.shape[1] // 2
-        mixing = Mixing(autocorrelations(series, 0, 1, half))
+        chains, length, size = theta.shape
+        series = theta[..., [0, *range(size)]].reshape(chains * length, -1)
+        lags = autocorrelations(series, np.arange(chains).repeat(length), 0, 1, length // 2)
+        mixing = Mixing(lags)
         if mixing.is_stuck():
             return doubts.DISAGREEMENT
     return _divergence(np.mean(statistics.get("diverging", 0.0)))
 
 
 def _divergence(share: float) -> str | None:
-    return doubts.PYMC_DIVERGED if share > DIVERGENT_SHARE else None
+    return doubts.PYMC_DIVERGED if share > INDEPENDENCE.divergent_share else None
 
 
 def _last(draws: Draws) -> Draw:

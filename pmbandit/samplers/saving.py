@@ -7,27 +7,27 @@ import numpy as np
 
 from pmbandit.model import CompiledModel
 from pmbandit.rows.table import Table
-from pmbandit.samplers.checks.mixing import Lag, Mixing
-from pmbandit.samplers.checks.search import Peaks
-from pmbandit.samplers.checks.watch import ModeWatch
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.diagnostics.mixing import Lag, Mixing
 from pmbandit.samplers.geometry.prior_range import PriorRange
-from pmbandit.samplers.geometry.regions import Region
+from pmbandit.samplers.modes.peaks import Peaks
+from pmbandit.samplers.modes.regions import Region
+from pmbandit.samplers.monitor import Monitor, Rivals, SearchSchedule
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.nuts import NutsChain
-from pmbandit.samplers.nuts.recent import RecentDraws
-from pmbandit.samplers.nuts.tuning import Tuning
-from pmbandit.samplers.population import Population, Weights
+from pmbandit.samplers.particles import Particles
 from pmbandit.samplers.protocol import Sampler, SamplerState
 from pmbandit.samplers.smc import SMC, SmcChain
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.target import Target
+from pmbandit.samplers.trace import RecentDraws
+from pmbandit.samplers.tuning import Tuning
 
 _VERSION = 1
 """Raise it when a field of a state changes its meaning but not its name."""
 _KINDS = {
     kind.__name__: kind
     for kind in (
-        *(NutsChain, Tuning, Moves, PriorRange, Region, Mixing, Lag, ModeWatch, Peaks, RecentDraws),
-        *(SmcChain, SMC, Population, Weights),
+        *(Chain, Tuning, Moves, PriorRange, Region, Mixing, Lag, Peaks, RecentDraws),
+        *(Monitor, Rivals, SearchSchedule, SmcChain, SMC, Particles),
     )
 }
 _PROBES = 3
@@ -36,13 +36,13 @@ _PROBES = 3
 def saved(state: SamplerState | None, settings: Sampler, table: Table) -> Any:
     """Return a state as JSON values and arrays, or None if it has no warm chain."""
     chain = state.chain if isinstance(state, SmcChain) else state
-    if not isinstance(chain, NutsChain):
+    if not isinstance(chain, Chain):
         return None
     probes = np.concatenate([chain.position, chain.tuning.moves.prior_range.draws[:_PROBES]])
     return {
         "target": _target(chain.model, settings),
         "probes": probes,
-        "heights": densities(chain.model, table, probes)[0],
+        "log_densities": Target(chain.model, table).log_densities(probes),
         "state": _plain(state),
     }
 
@@ -51,8 +51,8 @@ def restored(plain: Any, model: CompiledModel, settings: Sampler, table: Table) 
     """Undo `saved`, or return None if the model, the settings, the rows or this code differ."""
     if not plain or model.parameters.per_row or plain["target"] != _target(model, settings):
         return None
-    log_densities, _ = densities(model, table, plain["probes"])
-    if not np.allclose(log_densities, plain["heights"], rtol=1e-11, atol=1e-9):
+    log_densities = Target(model, table).log_densities(plain["probes"])
+    if not np.allclose(log_densities, plain["log_densities"], rtol=1e-11, atol=1e-9):
         return None
     state = _built(plain["state"], model)
     if isinstance(state, SmcChain) and state.settings == settings:

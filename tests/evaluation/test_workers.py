@@ -9,6 +9,7 @@ import xarray as xr
 from threadpoolctl import threadpool_info
 
 import pmbandit as pb
+from pmbandit.samplers.settings import WarmUp
 from tests.evaluation.helpers import FEATURES, UNIFORM, Spy, arms, run
 from tests.models import beta_arms, linear
 
@@ -61,8 +62,8 @@ def test_ctrl_c_keeps_the_finished_trials():
 
 
 def test_doubtful_draws_are_counted_and_warned_of_once(monkeypatch):
-    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.RUN_LENGTH", 0)
-    monkeypatch.setattr("pmbandit.samplers.checks.mixing.Mixing.needed", lambda self: 1e6)
+    monkeypatch.setattr("pmbandit.samplers.warmup.WARM_UP", WarmUp(run_length=0))
+    monkeypatch.setattr("pmbandit.samplers.diagnostics.mixing.Mixing.needed", lambda self: 1e6)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result = run(linear(), FEATURES, sampler=pb.NUTS(max_treedepth=1), trials=2, horizon=5)

@@ -173,9 +173,7 @@ def worst_dip(model):
 
     The chords are a random one, and one along the direction that the Hessian bends up most.
     """
-    graph = density_graph(
-        model.expressions, model.parameters, model.schema, model.terms, with_gradient=True
-    )
+    graph = density_graph(model.expressions, model.parameters, model.schema, model.terms)
     density, rng, dips = Interpreted(*graph), np.random.default_rng(0), []
     for _ in range(40):
         history = []

@@ -14,7 +14,7 @@ import pmbandit as pb
 from pmbandit.model import compile_model
 from pmbandit.model.graphs import constants
 from pmbandit.rows.compression import compressed
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.target import Target
 from tests.statistics import assert_moments
 
 
@@ -47,7 +47,9 @@ def assert_scipys_density(mean, sd, rate, arms, width):
         )
 
     rows, at = model.rows.read({"arm": arm, "y": y}, "rows"), rng.normal(size=width + 1) / 2
-    [height], [slope] = densities(model, compressed(model.schema, rows, potentials=True), at[None])
+    [height], [slope] = Target(
+        model, compressed(model.schema, rows, potentials=True)
+    ).with_gradients(at[None])
     assert height == pytest.approx(exact(at))
     steps = 1e-6 * np.eye(len(at))
     assert slope == pytest.approx([(exact(at + h) - exact(at - h)) / 2e-6 for h in steps], abs=1e-4)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from pmbandit.model import compile_model
 from pmbandit.rows.compression import CompressedRows, GrowingRows
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.target import Target
 from tests import models
 
 ROWS = st.lists(
@@ -28,7 +28,7 @@ def by_scipy(rows):
 
 
 def by_pmbandit(table):
-    return densities(compile_model(models.contextual()), table, POSITION[None])[0][0]
+    return Target(compile_model(models.contextual()), table).log_densities(POSITION[None])[0]
 
 
 def evidence_of(rows):

@@ -8,10 +8,8 @@ import pytest
 import scipy
 
 import pmbandit as pb
-from pmbandit.samplers.checks.thresholds import deepest_draw
-from pmbandit.samplers.kernels.sweep import LP
-from pmbandit.samplers.nuts import chain, settings
-from pmbandit.samplers.support import densities
+from pmbandit.samplers import chain, nuts
+from pmbandit.samplers.diagnostics.stranded import deepest_draw
 
 SDS = np.array([100.0, 1.0, 1.0, 1.0])
 REPLICAS = 60
@@ -66,26 +64,25 @@ def test_first_draws_are_right_and_unflagged(scale, offset):
 )
 def test_chains_that_agree_in_the_wrong_place_are_flagged(monkeypatch, shift, has_peak):
     """The planted faults: a warm-up that ends at a shifted intercept, and a search that did too."""
-    search, warm_up = settings.search, chain.warm_up
+    search, warm_up = nuts.search, chain.warm_up
 
-    def failed(model, table, *arguments):
-        survey = search(model, table, *arguments)
-        positions = survey.peaks.positions + np.array([shift, 0, 0, 0])
-        heights, _ = densities(model, table, positions)
-        found.append(survey)
-        stalled = survey.peaks._replace(
+    def failed(target, *arguments):
+        result = search(target, *arguments)
+        positions = result.peaks.positions + np.array([shift, 0, 0, 0])
+        heights = target.log_densities(positions)
+        found.append(result)
+        stalled = result.peaks._replace(
             positions=positions, log_densities=heights, is_smooth=np.array([False])
         )
-        return survey if has_peak else survey._replace(peaks=stalled)
+        return result if has_peak else result._replace(peaks=stalled)
 
-    def stuck(moves, table, survey, *arguments):
-        warm = warm_up(moves, table, found[0], *arguments)
-        warm.trace[:, 0] += shift
-        warm.trace[:, LP] = densities(moves.model, table, warm.trace[:, :4])[0]
+    def stuck(moves, target, result, *arguments):
+        warm = warm_up(moves, target, found[0], *arguments)
+        warm.trace.positions[:, 0] += shift
         return warm
 
     found = []
-    monkeypatch.setattr(settings, "search", failed)
+    monkeypatch.setattr(nuts, "search", failed)
     monkeypatch.setattr(chain, "warm_up", stuck)
     with pytest.warns(pb.SamplerWarning, match="far below the posterior's peak"):
         first_draw(history(1, 0.0), 0)

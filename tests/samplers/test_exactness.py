@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import pmbandit as pb
-from pmbandit.samplers.checks.mixing import Mixing
-from pmbandit.samplers.nuts import chain
+from pmbandit.samplers import chain, monitor
+from pmbandit.samplers.diagnostics.mixing import Mixing
 from tests import models
 from tests.models import ONE_ARM
 from tests.statistics import assert_independent, assert_moments, limit
@@ -96,7 +96,7 @@ def test_the_arm_just_played_among_many_is_drawn_right_without_a_warm_up_each(mo
 
 
 def test_a_sampler_blind_to_shocks_would_be_caught(monkeypatch):
-    monkeypatch.setattr(chain, "take_rows", lambda *arguments: (0.0, False))
+    monkeypatch.setattr(monitor, "_shift", lambda log_weights: 0.0)
     with pytest.raises(AssertionError):
         assert_normal(first_draws_after_a_shock("nuts", 50), 30, np.sqrt(0.5))
 

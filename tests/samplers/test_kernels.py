@@ -13,11 +13,11 @@ import pmbandit as pb
 from pmbandit.model import compile_model
 from pmbandit.rows.compression import GrowingRows
 from pmbandit.samplers.geometry import metric
-from pmbandit.samplers.geometry.regions import Region
-from pmbandit.samplers.kernels import sweep
-from pmbandit.samplers.kernels.streams import fill_normal, new_stream, student_stretch
+from pmbandit.samplers.kernels.streams import fill_normal, student_stretch
+from pmbandit.samplers.modes.regions import Region
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.nuts.settings import first_moves
+from pmbandit.samplers.nuts import prior_moves
+from pmbandit.samplers.target import Target
 from tests import models
 from tests.samplers import hard
 from tests.statistics import FALSE_ALARM, assert_moments, lag_one
@@ -27,18 +27,17 @@ SKEWED = np.array([[1.0, 0.5, 0], [0, 2, 0], [0.3, 0, 1]])
 
 
 def moves_of(model, roots, centres=None, **changes):
-    moves = first_moves(pb.NUTS(), compile_model(model), np.random.default_rng(0))
+    moves = prior_moves(pb.NUTS(), compile_model(model), np.random.default_rng(0))
     centres = np.zeros((len(roots), len(moves.prior_range.centre))) if centres is None else centres
     regions = [
         Region(centre, root, 0.0, centre[None]) for centre, root in zip(centres, roots, strict=True)
     ]
-    return replace(moves, regions=regions, **{"may_jump": False, **changes})
+    return replace(moves, regions=regions, **{"jumps_from_prior": False, **changes})
 
 
-def moved(moves, starts, transitions=1):
-    trace = sweep.new_trace(*starts.shape)
-    moves.run(moves.model.no_rows, starts, trace, np.random.default_rng(1), transitions)
-    return trace[:, : starts.shape[1]], trace
+def moved(moves, starts, transitions=1, table=None):
+    target = Target(moves.model, moves.model.no_rows if table is None else table)
+    return moves.run(target, starts, 1, np.random.default_rng(1), transitions).trace.positions[:, 0]
 
 
 def logistic_draws():
@@ -73,7 +72,7 @@ def assert_funnel(ends):
 
 
 def test_the_kernels_random_numbers():
-    draws, stream = np.empty(100_001), new_stream(1)
+    draws, stream = np.empty(100_001), np.ones(1, np.uint64)
     numba.njit(lambda stream, out: fill_normal(stream, out))(stream, draws)
     stretch = numba.njit(lambda stream, freedom: student_stretch(stream, freedom))
     assert stats.kstest(draws, "norm").pvalue > FALSE_ALARM
@@ -95,7 +94,7 @@ def test_the_kernels_random_numbers():
 def test_trajectories(step, depth, root):
     """Large steps make the weights and the halving matter, and small ones the rules that stop."""
     starts = logistic_draws()
-    ends, _ = moved(
+    ends = moved(
         moves_of(models.beta_arms(), [root], step_size=step, max_treedepth=depth), starts, 3
     )
     assert np.mean(ends != starts) > 0.7
@@ -107,16 +106,15 @@ def test_halved_steps_reach_a_neck_that_whole_ones_cannot_move_in():
     table = GrowingRows.empty(moves.model.schema).table  # With the potential.
     in_neck, shares = starts[:, 0] < -3, []
     for halvings in (8, 0):
-        trace = sweep.new_trace(COUNT, 3)
-        replace(moves, halvings=halvings).run(table, starts, trace, np.random.default_rng(1), 5)
-        assert_funnel(trace[:, :3])
-        shares.append(np.mean(trace[in_neck, 0] != starts[in_neck, 0]))
+        ends = moved(replace(moves, most_halvings=halvings), starts, 5, table)
+        assert_funnel(ends)
+        shares.append(np.mean(ends[in_neck, 0] != starts[in_neck, 0]))
     assert shares[0] > 0.8 > 0.1 > shares[1]
 
 
 def test_slices_that_carry_a_group():
     starts = funnel_draws()
-    ends, _ = moved(
+    ends = moved(
         moves_of(funnel(is_seen=True), [np.eye(3)], step_size=1e-6, max_treedepth=1), starts
     )
     assert abs(np.corrcoef(starts[:, 0], ends[:, 0])[0, 1]) < 0.3
@@ -125,7 +123,7 @@ def test_slices_that_carry_a_group():
 
 def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
     starts = funnel_draws()
-    ends, _ = moved(
+    ends = moved(
         moves_of(funnel(is_seen=True), [np.eye(3)], step_size=1e-6, max_treedepth=3), starts
     )
     before, after = ((group[:, 1] - 1) / np.exp(group[:, 0]) for group in (starts, ends))
@@ -136,9 +134,16 @@ def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
 
 def test_slices_on_a_wrong_scale():
     starts, changes = logistic_draws(), {"step_size": 1e-6, "max_treedepth": 1, "uses_slices": True}
-    ends, _ = moved(
+    ends = moved(
         moves_of(models.beta_arms(), [np.diag([0.01, 1, 100])], np.ones((1, 3)), **changes), starts
     )
+    assert np.abs(ends - starts).mean(axis=0).min() > 0.5
+    assert_logistic(ends)
+
+
+def test_shifts_by_arbitrary_differences():
+    starts, changes = logistic_draws(), {"step_size": 1e-6, "max_treedepth": 1}
+    ends = moved(moves_of(models.beta_arms(), [np.eye(3)], differences=SKEWED, **changes), starts)
     assert np.abs(ends - starts).mean(axis=0).min() > 0.5
     assert_logistic(ends)
 
@@ -148,7 +153,7 @@ def among_regions():
     moves = moves_of(
         models.beta_arms(), [SKEWED, 0.3 * np.eye(3), SKEWED.T * 2], centres, step_size=0.8
     )
-    return moved(moves, logistic_draws(), 3)[0]
+    return moved(moves, logistic_draws(), 3)
 
 
 def test_jumps_among_regions_with_a_metric_each(monkeypatch):
@@ -176,9 +181,9 @@ def test_moves_of_discrete_values():
     starts = np.column_stack([rng.normal(count / 10, np.where(on, 2, 0.1)), on, count])
     moves = moves_of(model, [np.eye(1), np.eye(1) / 5], np.array([[3.0, 1, 30], [2, 0, 25]]))
     prior_range = moves.prior_range._replace(
-        levels=np.array([[0.0, 25], [1, 40]]), partners=np.zeros(2)
+        levels=np.array([[0.0, 25], [1, 40]]), switched=np.zeros(2)
     )
-    w, on, count = moved(replace(moves, prior_range=prior_range), starts, 2)[0].T
+    w, on, count = moved(replace(moves, prior_range=prior_range), starts, 2).T
     assert np.mean(count != starts[:, 2]) > 0.7
     found = np.column_stack([(w - count / 10) / np.where(on, 2, 0.1), on, count])
     assert_moments(found, [0, 0.3, 30], np.sqrt([1, 0.21, 30]))

@@ -8,7 +8,8 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.samplers import lanes
-from pmbandit.samplers.nuts import NutsChain
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.settings import BUDGET
 from tests import models
 from tests.statistics import assert_independent, assert_moments
 
@@ -35,15 +36,15 @@ def assert_exact(draws):
 
 @pytest.mark.parametrize("sampler", ["nuts", "smc"])
 @pytest.mark.parametrize("draws", [drawn, pooled])
-def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, draws, sampler):
-    draw, threads, found = NutsChain.draw, set(), []
+def test_threads_give_the_same_draws_and_they_are_exact(monkeypatch, override, draws, sampler):
+    draw, threads, found = Chain.draw, set(), []
 
-    def watched(*arguments):
+    def watched(*arguments, **options):
         threads.add(threading.current_thread().name)
-        return draw(*arguments)
+        return draw(*arguments, **options)
 
-    monkeypatch.setattr(NutsChain, "draw", watched)
-    monkeypatch.setattr(lanes, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(Chain, "draw", watched)
+    override(BUDGET, threaded_work=0)
     for cores in (1, 3):
         monkeypatch.setattr(lanes, "_cores", lambda cores=cores: cores)
         found.append(draws(6000, sampler))

@@ -7,10 +7,11 @@ from hypothesis import given, settings, strategies as st
 
 from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.kernels.integrator import drift, whiten_gradient
+from pmbandit.samplers.settings import METRICS
 
 SEEDS = st.integers(0, 2**32)
 QUICK = settings(derandomize=True, deadline=None, max_examples=30)
-LARGE = metric.LARGEST_DENSE + 72
+LARGE = METRICS.largest_dense + 72
 
 
 def matrix(root, size):
@@ -42,7 +43,7 @@ def test_on_a_gaussian_the_metric_is_the_covariance_wherever_the_points_lie(size
     gradients = -np.linalg.solve(covariance, positions.T).T
     fit = fisher.refit(np.diag(rng.uniform(0.5, 2, size)), positions, gradients, 1e-12)
     np.testing.assert_allclose(fit.covariance_root.T @ fit.covariance_root, covariance, atol=1e-4)
-    assert fit.misfit < 1e-6
+    assert fit.non_gaussianity < 1e-6
 
 
 @QUICK

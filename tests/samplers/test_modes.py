@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 import pmbandit as pb
-from pmbandit.samplers.checks import search, starts, watch
-from pmbandit.samplers.kernels.slices import AXIS
-from pmbandit.samplers.moves import Moves
+from pmbandit.samplers import warmup
+from pmbandit.samplers.modes import starts
+from pmbandit.samplers.settings import BUDGET, MONITORING, PROPOSALS, SEARCH
 from tests.samplers import hard
 from tests.statistics import assert_independent, assert_moments, assert_shares
 from tests.zoo import ZOO
@@ -51,14 +51,14 @@ def test_so_does_thompson_step_over_seeds():
     )
 
 
-def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch):
-    monkeypatch.setattr(Moves, "_axes", lambda self: np.zeros(0, AXIS))
-    monkeypatch.setattr("pmbandit.samplers.moves._MOST_JUMPS", 0)
+def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch, override):
+    override(BUDGET, slices_a_transition=0, evaluations_a_draw=1000)
+    override(PROPOSALS, most_jumps=0)
     monkeypatch.setattr(
-        "pmbandit.samplers.nuts.warmup._regrouped",
-        lambda moves, table, traces: (moves, traces[:, -1, :1].copy()),
+        warmup,
+        "_with_regions_for_chains",
+        lambda moves, target, traces: (moves, traces.positions[:, -1]),
     )
-    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_EVALUATIONS", 1000)
     bandit = pb.Bandit(
         hard.circular(), [1.0], {"x": [1.0] * 10, "y": [2.5] * 10}, reward="f", random_seed=1
     )
@@ -84,20 +84,19 @@ def far_from_the_prior():
     return bandit.ask().theta["mu"][0] > 15
 
 
-def test_a_mode_is_watched_between_searches(monkeypatch):
+def test_a_mode_is_watched_between_searches(override):
     assert far_from_the_prior()
-    monkeypatch.setattr(watch, "LEAST_HEADROOM", np.inf)
-    monkeypatch.setattr(watch, "NARROWING", np.inf)
+    override(MONITORING, least_headroom=np.inf, narrowing=np.inf, follow_up_rows=np.inf)
     assert not far_from_the_prior()
 
 
-def test_that_mode_is_found_from_where_the_likelihood_points(monkeypatch):
+def test_that_mode_is_found_from_where_the_likelihood_points(monkeypatch, override):
     # Starts far beyond the prior's draws often reach it too.
     monkeypatch.setattr(
         starts, "overdispersed", lambda prior_range, count, rng: prior_range.draws[:0]
     )
     assert far_from_the_prior()
-    monkeypatch.setattr(search, "_LIKELIHOOD_STEPS", (0,))
+    override(SEARCH, likelihood_steps=(0,))
     assert not far_from_the_prior()
 
 
@@ -129,12 +128,10 @@ def split_arms(arms, split, seed, count):
 
 def test_one_arm_of_many_has_a_second_mode_with_a_small_basin(monkeypatch):
     def is_always_found():
-        return all(split_arms(8, 1, seed, 100)[0].any() for seed in range(16))
+        return all(split_arms(16, 1, seed, 100)[0].any() for seed in range(16))
 
     assert is_always_found()
-    monkeypatch.setattr(
-        starts, "beyond_valleys", lambda model, table, prior_range, peak, rng: peak[None]
-    )
+    monkeypatch.setattr(starts, "beyond_valleys", lambda target, prior_range, peak, rng: peak[None])
     assert not is_always_found()
 
 

@@ -7,7 +7,8 @@ import pymc as pm
 import pytest
 
 import pmbandit as pb
-from pmbandit.samplers.checks.mixing import Mixing
+from pmbandit.samplers.diagnostics.mixing import Mixing
+from pmbandit.samplers.settings import BUDGET
 from tests import models
 from tests.samplers import hard
 from tests.statistics import assert_independent, assert_moments
@@ -50,9 +51,9 @@ def test_a_funnel_that_spans_twenty_powers_of_ten():
     assert_independent(found)
 
 
-def test_draws_that_would_cost_too_much_are_flagged(monkeypatch):
+def test_draws_that_would_cost_too_much_are_flagged(monkeypatch, override):
     monkeypatch.setattr(Mixing, "needed", lambda self: 1e6)
-    monkeypatch.setattr("pmbandit.samplers.nuts.warmup.MOST_EVALUATIONS", 100)
+    override(BUDGET, evaluations_a_draw=100)
     bandit = pb.Bandit(models.beta_arms(), range(3), {"arm": [0], "sold": [1]}, random_seed=1)
     with pytest.warns(pb.SamplerWarning, match="too slowly.*Reparametrise"):
         bandit.ask()

@@ -7,9 +7,10 @@ import pytest
 from scipy import special, stats
 
 import pmbandit as pb
-from pmbandit.samplers.pool import Pool
-from pmbandit.samplers.population import Weights
-from tests.models import ONE_ARM, normal_mean, squared_mean
+from pmbandit.samplers.particles import Particles
+from pmbandit.samplers.pool import Pool, Quality
+from pmbandit.samplers.settings import REUSE
+from tests.models import ONE_ARM, LinearPosterior, linear, normal_mean, squared_mean
 from tests.samplers import hard
 from tests.statistics import assert_moments
 
@@ -38,7 +39,7 @@ def test_picks_follow_the_posterior_as_rows_arrive(options):
 
 
 def test_a_pool_that_is_not_reweighted_is_caught(monkeypatch):
-    monkeypatch.setattr(Weights, "times", lambda self, log_factors: (self, 0.0))
+    monkeypatch.setattr(Particles, "times", lambda self, log_factors: self)
     with pytest.raises(AssertionError):
         assert_moments(first_picks(), 0, 1)
 
@@ -107,8 +108,8 @@ def test_a_rough_pool_follows_several_modes_and_is_seldom_redrawn(renewals):
     assert len(renewals) < 8 * 4
 
 
-def test_a_rough_pool_that_is_not_audited_is_caught(monkeypatch):
-    monkeypatch.setattr("pmbandit.samplers.pool._AUDITS", 0)
+def test_a_rough_pool_that_is_not_audited_is_caught(override):
+    override(REUSE, audits=0)
     assert max(errors_of_forecasts()) > 0.15
 
 
@@ -118,7 +119,7 @@ def test_a_rough_pool_serves_nothing_but_forecasts(renewals):
         return 0
 
     pb.Bandit(normal_mean(), ONE_ARM, {"y": [0.0]}, rule=rule, random_seed=1).ask()
-    assert [pool.is_rough for pool in renewals] == [True, False]
+    assert [pool.quality for pool in renewals] == [Quality.ROUGH, Quality.CORRELATED]
 
 
 def forecasts(model, actions, history, runs=20):
@@ -152,7 +153,7 @@ def test_forecasts_of_a_nearly_gaussian_posterior_are_steadier_than_independent_
 
 
 def test_gaussian_draws_that_are_not_weighted_are_caught(monkeypatch):
-    monkeypatch.setattr(Weights, "times", lambda self, log_factors: (self, 0.0))
+    monkeypatch.setattr(Particles, "times", lambda self, log_factors: self)
     assert np.abs(errors_of_rates([25, 60]).mean(axis=1)).max() > 0.015
 
 
@@ -188,3 +189,17 @@ def test_a_report_on_two_modes_has_400_effective_draws_of_the_side(renewals):
     is_negative, share = 1.0 * (pool.thetas[:, 0] < 0), exact_share_of_negative(bandit.history)
     assert az.ess(is_negative.reshape(8, -1), method="mean") > 400
     assert is_negative.mean() == pytest.approx(share, abs=3 * np.sqrt(share * (1 - share) / 400))
+
+
+def test_on_a_long_history_the_pool_is_made_of_smcs_particles(renewals):
+    rng, exact = np.random.default_rng(0), LinearPosterior()
+    rows = {"x": rng.normal(size=(300, 10)), "y": rng.normal(size=300)}
+    for x, y in zip(rows["x"], rows["y"], strict=True):
+        exact.add(x, y)
+    posteriors = (
+        pb.Bandit(linear(), np.eye(10), rows, sampler="smc", random_seed=seed)._state.posterior
+        for seed in range(3)
+    )
+    thetas = np.concatenate([posterior.thetas(200, rng) for posterior in posteriors])
+    assert not renewals
+    assert_moments(exact.whiten(thetas), 0, 1)

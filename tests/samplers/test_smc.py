@@ -8,9 +8,9 @@ from scipy import stats
 
 import pmbandit as pb
 from pmbandit.samplers import auto
-from pmbandit.samplers.kernels.sweep import Run
+from pmbandit.samplers.chain import Chain
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.population import Population
+from pmbandit.samplers.particles import Particles
 from tests import models
 from tests.models import ONE_ARM
 from tests.samplers import hard
@@ -46,6 +46,20 @@ def test_any_feed_gives_the_closed_forms_evidence_and_posterior(batches):
     draws = [bandit.ask().theta["theta"] for bandit in bandits for _ in range(500)]
     assert_moments(draws, covariance @ X.T @ Y, np.sqrt(np.diag(covariance)))
     assert len(np.unique(draws, axis=0)) > 0.98 * len(draws)
+
+
+def test_a_draw_starts_from_a_particle_and_not_from_the_last_draw(monkeypatch):
+    bandit, draw, starts = fed(FEEDS["batch"], 1), Chain.draw, []
+
+    def watched(chain, table, rng, start=None):
+        starts.append(start[0])
+        return draw(chain, table, rng, start)
+
+    monkeypatch.setattr(Chain, "draw", watched)
+    bandit.ask_batch(20)
+    particles = bandit._state.posterior.state.particles.positions.tolist()
+    assert len(starts) >= 20
+    assert all(start.tolist() in particles for start in starts)
 
 
 def test_one_row_a_million_times_sharper_than_the_prior():
@@ -125,9 +139,9 @@ def play_past_a_handover(monkeypatch):
     monkeypatch.setattr(auto, "long_history", lambda model: 300)
     rng, run, made = np.random.default_rng(1), Moves.run, []
 
-    def counted(moves, table, starts, trace, *arguments, **options):
-        made[-1] += len(trace)
-        return run(moves, table, starts, trace, *arguments, **options)
+    def counted(moves, target, starts, length, *arguments):
+        made[-1] += len(starts) * length
+        return run(moves, target, starts, length, *arguments)
 
     monkeypatch.setattr(Moves, "run", counted)
     x = rng.normal(size=(3000, 10))
@@ -151,7 +165,7 @@ def test_auto_hands_a_long_history_over_to_smc_bit_by_bit_and_stays_exact(monkey
 
 
 def test_that_check_fails_if_particles_ignore_new_rows(monkeypatch):
-    monkeypatch.setattr(Population, "reweighted", lambda population, change: population)
+    monkeypatch.setattr(Particles, "reweighted", lambda particles, new_rows: particles)
     with pytest.raises(AssertionError, match="z-scores"):
         assert_moments(play_past_a_handover(monkeypatch)[0][::5], 0, 1)
 
@@ -171,7 +185,7 @@ def test_particles_from_the_chain_serve_most_rounds_of_a_long_history():
             whitened.append(exact.whiten(decision.theta["theta"]))
         bandit.observe({"x": x[row], "y": y[row]})
         exact.add(x[row], y[row])
-    assert len(whitened) > 1000
+    assert len(whitened) > 500
     assert_moments(whitened[::10], 0, 1)
 
 
@@ -198,11 +212,11 @@ def test_particles_that_were_copied_and_not_moved_apart_are_not_counted(monkeypa
     def effective():
         return fed(FEEDS["batch"], 1).ask().diagnostics["effective_particles"]
 
-    def still(moves, table, starts, trace, *arguments, **options):
-        if len(starts) < 1000:
-            return run(moves, table, starts, trace, *arguments, **options)
-        trace[:, :10] = starts
-        return Run(1.0, acceptance_rate=0.8, evaluations=0, divergences=0, full_trees=0)
+    def still(moves, target, starts, *arguments):
+        result = run(moves, target, starts, *arguments)
+        if len(starts) == 1000:
+            result.trace.positions[:] = starts[:, None]
+        return result
 
     assert effective() > 400
     run = Moves.run

@@ -44,8 +44,6 @@ def density_graph(
     parameters: Parameters,
     schema: Schema,
     terms: dict[Block, list[Term]],
-    *,
-    with_gradient: bool,
 ) -> tuple[list[Variable], list[Variable]]:
     """Return the inputs and outputs that `native.CFunction` takes."""
     inputs, parts = [parameters.position], []
@@ -63,6 +61,5 @@ def density_graph(
     )
     outputs = loosened(without_blas(guarded(outputs, inputs[1:], -np.inf)))
     outputs = with_fewer_calls(rewrite_pregrad(outputs))
-    if with_gradient:
-        outputs.append(gradient_of_rows(outputs[0] + outputs[1], parameters.position))
+    outputs.append(gradient_of_rows(outputs[0] + outputs[1], parameters.position))
     return inputs, [pt.cast(output, "float64") for output in outputs]

@@ -174,10 +174,10 @@ def wrapper(record, position, table, out):
     except Exception:
         return 0
     out[0], out[1] = results[0], results[1]
-    {gradient}
+    for index in range(len(results[2])):
+        out[2 + index] = results[2][index]
     return 1
 """
-_COPY_GRADIENT = "for index in range(len(results[2])): out[2 + index] = results[2][index]"
 
 
 class CFunction:
@@ -185,7 +185,7 @@ class CFunction:
 
     The record holds the address of the code, and then the sizes and addresses that the code reads.
     `inputs` are the position and then each array of a `Table`. `outputs` are the log prior, the
-    log likelihood and, optionally, the gradient of their sum; they are written to `out`.
+    log likelihood and the gradient of their sum; they are written to `out`.
     Without a schema the position is the only input, and the last output is twice as long.
     """
 
@@ -216,13 +216,12 @@ class CFunction:
                     place = f"at(table[{cell}]), (table[{offset}], {held(*shape)})"
                     arguments.append(f"carray({place}, np.float64)")
                 offset += 2 + len(shapes)
-            gradient = _COPY_GRADIENT if outputs[2:] else ""
-            source = _SOURCE.format(arguments=", ".join(arguments), gradient=gradient)
+            source = _SOURCE.format(arguments=", ".join(arguments))
             wrapper, is_cached = _around(graph, source)
             self._code = numba.cfunc(_SIGNATURE, cache=is_cached)(wrapper)
         self._record = np.array([self._code.address, *numbers[1:]], dtype=np.int64)
         self.address: int = self._record.ctypes.data
-        """Of the record, which `kernels.target.call` takes."""
+        """Of the record, which `kernels.density.call` takes."""
         self._key = graph.key and graph.key + source
 
     @cached_property

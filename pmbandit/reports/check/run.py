@@ -16,7 +16,7 @@ from pmbandit.reports.check.shape import shape_findings
 from pmbandit.reports.check.steadiness import Steadiness
 from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.experiment import Experiment
-from pmbandit.samplers import Refit
+from pmbandit.samplers.refit import Refit
 
 
 def checked(experiment: Experiment, effort: Effort) -> Check:

@@ -18,10 +18,10 @@ from pmbandit.model import CompiledModel
 from pmbandit.rows.compression import compressed
 from pmbandit.rows.merging import merged
 from pmbandit.rows.table import Table, empty_table
-from pmbandit.samplers.checks.impossible import impossible_row
+from pmbandit.samplers.chain import Chain
+from pmbandit.samplers.diagnostics.impossible import impossible_row
 from pmbandit.samplers.drift.ages import Ages, Span, Stamps
 from pmbandit.samplers.drift.timeline import Timeline
-from pmbandit.samplers.nuts import NutsChain
 from pmbandit.samplers.protocol import ImpossibleRows, Sampler, SamplerState
 from pmbandit.samplers.smc import SmcChain
 
@@ -116,7 +116,7 @@ class Window(NamedTuple):
                 chain = parent.chain.condition(parent.table, change, rng)
             else:
                 chain = parent.chain
-            if not is_whole and isinstance(chain, NutsChain | SmcChain):
+            if not is_whole and isinstance(chain, Chain | SmcChain):
                 chain, _ = chain.draw(table, rng)  # A chain moves and adapts only as it draws.
         except (ModelError, SamplerError):
             if is_whole and not self.model.prior.improper:

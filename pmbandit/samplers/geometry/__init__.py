@@ -1,1 +1,1 @@
-"""The shape of a posterior as the moves see it: its metric, its regions and the prior's range."""
+"""The shape of a posterior as the moves see it: its metric, and the range of its prior."""

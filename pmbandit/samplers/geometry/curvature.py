@@ -2,24 +2,18 @@
 
 import numpy as np
 
-from pmbandit.model import CompiledModel
-from pmbandit.rows.table import Table
 from pmbandit.samplers.geometry import metric
-from pmbandit.samplers.support import densities
+from pmbandit.samplers.settings import METRICS
+from pmbandit.samplers.target import Target
 
-LARGEST = 2500
-"""Beyond this many parameters no curvature is taken, since it costs their square in memory."""
-
-_MOST_PASSES = 10
-_MOST_RESCALING = 1e3
-_SETTLED = 1.5
-"""The passes end when one rescales no direction by more than this."""
 _EXACT = 1e-6
+"""A whitened curvature this near to the identity shows a Gaussian whose metric is right."""
 _NUDGE = 1e-3
+"""The step of a finite difference, in sds."""
 
 
 def covariance_roots_at(
-    model: CompiledModel, table: Table, peaks: np.ndarray, covariance_root: np.ndarray
+    target: Target, peaks: np.ndarray, covariance_root: np.ndarray
 ) -> list[np.ndarray | None]:
     """Return a metric for each peak, or None where the density does not curve down all round.
 
@@ -27,16 +21,14 @@ def covariance_roots_at(
     metric, so that scales many powers of ten apart, and kinks, come out right.
     """
     if not metric.is_dense(covariance_root):
-        return [
-            _low_rank(model, table, peak, metric.marginal_scales(covariance_root)) for peak in peaks
-        ]
+        return [_low_rank(target, peak, metric.marginal_scales(covariance_root)) for peak in peaks]
     covariance_roots = covariance_root[None].repeat(len(peaks), axis=0)
     is_settled = np.zeros(len(peaks), bool)
-    for number in range(_MOST_PASSES):
+    for number in range(METRICS.most_passes):
         left = np.flatnonzero(~is_settled)
         if not len(left):
             break
-        curvatures, is_allowed = _secants(model, table, peaks[left], covariance_roots[left] / 2)
+        curvatures, is_allowed = _secants(target, peaks[left], covariance_roots[left] / 2)
         curvatures = curvatures @ covariance_roots[left].mT * 2
         error = np.abs(curvatures - np.eye(len(covariance_root))).max(initial=0.0)
         if is_allowed.all() and error < _EXACT:
@@ -46,11 +38,17 @@ def covariance_roots_at(
         curvatures *= is_allowed[:, :, None] & is_allowed[:, None, :]
         curvatures += 100 * np.eye(len(covariance_root)) * ~is_allowed[:, None, :]
         strengths, axes = np.linalg.eigh(np.clip(curvatures + curvatures.mT, -1e100, 1e100) / 2)
-        floor = np.maximum(1e-12 * np.abs(strengths).max(axis=1, initial=0.0), _MOST_RESCALING**-2)
-        sds = np.maximum(np.maximum(np.abs(strengths), floor[:, None]) ** -0.5, 1 / _MOST_RESCALING)
-        is_settled[left] = ((strengths > 0) & (np.abs(np.log(sds)) < np.log(_SETTLED))).all(axis=1)
+        floor = np.maximum(
+            1e-12 * np.abs(strengths).max(axis=1, initial=0.0), METRICS.most_rescaling**-2
+        )
+        sds = np.maximum(
+            np.maximum(np.abs(strengths), floor[:, None]) ** -0.5, 1 / METRICS.most_rescaling
+        )
+        is_settled[left] = (
+            (strengths > 0) & (np.abs(np.log(sds)) < np.log(METRICS.settled_rescaling))
+        ).all(axis=1)
         # Full corrections would swing for ever where the curvature grows with the distance.
-        sds = sds if 2 * number < _MOST_PASSES else np.sqrt(sds)
+        sds = sds if 2 * number < METRICS.most_passes else np.sqrt(sds)
         covariance_roots[left] = (axes * sds[:, None, :]) @ axes.mT @ covariance_roots[left]
     return [
         found if is_good else None
@@ -59,7 +57,7 @@ def covariance_roots_at(
 
 
 def _secants(
-    model: CompiledModel, table: Table, peaks: np.ndarray, offsets: np.ndarray
+    target: Target, peaks: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return half the fall of the gradient across ± each offset, and if both ends are allowed."""
     count, directions, size = offsets.shape
@@ -67,17 +65,15 @@ def _secants(
     ends[:] = peaks[:, None]
     ends[0, ..., :size] -= offsets
     ends[1, ..., :size] += offsets
-    log_densities, gradients = densities(model, table, ends.reshape(-1, peaks.shape[1]))
+    log_densities, gradients = target.with_gradients(ends.reshape(-1, peaks.shape[1]))
     below, above = np.clip(gradients, -1e100, 1e100).reshape(2, count, directions, size)
     return (below - above) / 2, np.isfinite(log_densities).reshape(2, count, directions).all(axis=0)
 
 
-def _low_rank(
-    model: CompiledModel, table: Table, peak: np.ndarray, scales: np.ndarray
-) -> np.ndarray | None:
-    if len(scales) > LARGEST:
+def _low_rank(target: Target, peak: np.ndarray, scales: np.ndarray) -> np.ndarray | None:
+    if len(scales) > METRICS.largest_curvature:
         return None
-    (falls,), is_allowed = _secants(model, table, peak[None], np.diag(_NUDGE * scales)[None])
+    (falls,), is_allowed = _secants(target, peak[None], np.diag(_NUDGE * scales)[None])
     precision = falls / (_NUDGE * scales[:, None])
     if not (is_allowed.all() and (np.diag(precision) > 0).all()):
         return None
@@ -85,7 +81,7 @@ def _low_rank(
     strengths, axes = np.linalg.eigh((precision + precision.T) / 2 * scales * scales[:, None])
     logs = -0.5 * np.log(np.maximum(np.abs(strengths), 1e-14))
     # The scales take on the stretch that leaves the fewest directions to be kept.
-    ordered, width = np.sort(logs), 2 * np.log(metric.LEAST_STRETCH)
+    ordered, width = np.sort(logs), 2 * np.log(METRICS.least_stretch)
     covered = np.searchsorted(ordered, ordered + width) - np.arange(len(logs))
     lowest = int(np.argmax(covered))
     common = (ordered[lowest] + ordered[lowest + covered[lowest] - 1]) / 2

@@ -2,18 +2,22 @@
 
 A whitened vector z stands for the offset `z @ covariance_root`.
 
-Up to `LARGEST_DENSE` parameters a root is a square matrix. Beyond, it stretches z along a few
+Up to some number of parameters a root is a square matrix. Beyond, it stretches z along a few
 orthonormal directions and then scales each coordinate. Its first row holds the scales, and each
 further row a direction followed by its stretch.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-LARGEST_DENSE = 128
-"""A dense metric costs the square of this at every step, and the cube at every fit."""
-_MOST_DIRECTIONS = 512
-LEAST_STRETCH = 1.6
-"""A direction is kept if it is this many times wider or narrower than the scales make it."""
+from pmbandit.samplers.settings import METRICS
+
+
+class LowRank(NamedTuple):
+    scales: np.ndarray
+    directions: np.ndarray
+    stretches: np.ndarray
 
 
 def is_dense(covariance_root: np.ndarray) -> bool:
@@ -21,20 +25,20 @@ def is_dense(covariance_root: np.ndarray) -> bool:
 
 
 def diagonal(scales: np.ndarray) -> np.ndarray:
-    return np.diag(scales) if len(scales) <= LARGEST_DENSE else np.append(scales, 1.0)[None]
+    return np.diag(scales) if len(scales) <= METRICS.largest_dense else np.append(scales, 1.0)[None]
 
 
 def low_rank(scales: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     """Return the root that keeps those of `directions` whose stretch matters."""
     strengths = np.abs(np.log(stretches))
-    kept = np.argsort(-strengths)[: min(_MOST_DIRECTIONS, len(scales) - 1)]
-    kept = kept[strengths[kept] > np.log(LEAST_STRETCH)]
+    kept = np.argsort(-strengths)[: min(METRICS.most_directions, len(scales) - 1)]
+    kept = kept[strengths[kept] > np.log(METRICS.least_stretch)]
     return np.vstack([np.append(scales, 1.0), np.column_stack([directions[kept], stretches[kept]])])
 
 
-def parts(covariance_root: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a low-rank root's scales, directions and stretches."""
-    return covariance_root[0, :-1], covariance_root[1:, :-1], covariance_root[1:, -1]
+def parts(covariance_root: np.ndarray) -> LowRank:
+    """Take a low-rank root apart."""
+    return LowRank(covariance_root[0, :-1], covariance_root[1:, :-1], covariance_root[1:, -1])
 
 
 def stretched(vectors: np.ndarray, directions: np.ndarray, stretches: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Numba kernels, compiled once for all models and cached on disk.
 
-A kernel is handed a `Target`, which has the addresses of a model's C function and of a `Table`.
-It adapts nothing but the step size that it returns.
+A kernel is handed a `Density`, which has the addresses of a model's C function and of a `Table`.
+`sweep.py` makes transitions out of the moves that a `Kernel` lists. Each move is compiled by
+itself, when a posterior first needs it.
 
-Inner functions allocate nothing, and `_nrt=False` spares them the counting of references. Kernels
-that run every round fill an array that they are given, since returning one calls back into Python.
+Moves and inner functions allocate nothing, which spares them Numba's counting of references.
 
 A change to any file of this folder renews the cache of them all. A kernel elsewhere must call only
 those of its own file or of this folder.

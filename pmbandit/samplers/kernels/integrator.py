@@ -8,7 +8,7 @@ and gradients are 0 in the others.
 import numpy as np
 
 from pmbandit.kernel import inner
-from pmbandit.samplers.kernels.target import GRADIENT, Target, evaluate
+from pmbandit.samplers.kernels.density import GRADIENT, Density, evaluate
 
 POSITION, MOMENTUM, WHITENED_GRADIENT = 0, 1, 2
 """The rows of a point in phase space."""
@@ -25,9 +25,9 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @inner()
-def assign(target: np.ndarray, source: np.ndarray) -> None:
-    for index in range(len(target)):
-        target[index] = source[index]
+def assign(copy: np.ndarray, source: np.ndarray) -> None:
+    for index in range(len(copy)):
+        copy[index] = source[index]
 
 
 @inner()
@@ -83,15 +83,15 @@ def drift(
 
 @inner()
 def leapfrog(
-    target: Target, covariance_root: np.ndarray, step_size: float, point: np.ndarray
+    density: Density, covariance_root: np.ndarray, step_size: float, point: np.ndarray
 ) -> float:
     """Move a point by one step, in place, and return the new log density."""
     position, momentum, gradient = point[POSITION], point[MOMENTUM], point[WHITENED_GRADIENT]
     for index in range(len(momentum)):
         momentum[index] += 0.5 * step_size * gradient[index]
     drift(covariance_root, position, momentum, step_size)
-    log_density = evaluate(target, position)
-    whiten_gradient(covariance_root, target.output, gradient)
+    log_density = evaluate(density, position)
+    whiten_gradient(covariance_root, density.output, gradient)
     for index in range(len(momentum)):
         momentum[index] += 0.5 * step_size * gradient[index]
     return log_density

@@ -1,106 +1,42 @@
-"""Moves between modes: independence proposals from a mixture, and shifts by a gap between peaks."""
+"""Moves between modes: shifts by the difference between two peaks, and independence proposals."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from pmbandit.kernel import inner
+from pmbandit.samplers.kernels.density import evaluate, is_resolved
 from pmbandit.samplers.kernels.integrator import assign, drift
-from pmbandit.samplers.kernels.slices import Scratch
+from pmbandit.samplers.kernels.mixture import pick, weigh_components
+from pmbandit.samplers.kernels.settings import ROUND_OFF
+from pmbandit.samplers.kernels.state import Kernel, State
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
-from pmbandit.samplers.kernels.target import LARGEST_REAL_GAIN, Target, evaluate, is_resolved
-
-_FAR = 3.0
-"""A proposal that is stretched this far into a tail is checked for round-off."""
-
-COMPONENT = np.dtype(
-    [
-        ("weight", float),
-        ("log_peak", float),  # The log of the weight times the density at the centre.
-        ("nu", float),
-        ("spread", float),  # It multiplies the root of the covariance.
-        ("redraw_chance", float),  # The chance that a discrete value is not the centre's.
-    ]
-)
 
 
-class Mixture(NamedTuple):
-    """Student-t distributions: one for each region, and last, one as wide as the prior.
+def difference_move(state: State, kernel: Kernel, log_density: float) -> float:
+    """Make Metropolis steps that add or subtract the difference between two peaks.
 
-    A component's discrete values are those of its centre, except that each is drawn afresh from
-    its range with a small chance.
+    If each of k arms has two modes, k differences join all 2^k of the posterior's, which no
+    mixture could.
     """
-
-    centres: np.ndarray
-    covariance_roots: np.ndarray
-    inverse_covariance_roots: np.ndarray
-    components: np.ndarray
-    """Its dtype is `COMPONENT`."""
-
-
-@inner(error_model="numpy")
-def weigh_components(
-    mixture: Mixture, axes: np.ndarray, position: np.ndarray, shares: np.ndarray
-) -> float:
-    """Return the log density of the first `len(shares)` components, and set their shares of it."""
-    inverse_covariance_roots = mixture.inverse_covariance_roots
-    continuous, largest = inverse_covariance_roots.shape[1], -math.inf
-    for number in range(len(shares)):
-        centre, component, squares = mixture.centres[number], mixture.components[number], 0.0
-        for column in range(continuous):
-            total = 0.0
-            for index in range(continuous):
-                total += (position[index] - centre[index]) * inverse_covariance_roots[
-                    number, index, column
-                ]
-            squares += total * total
-        squares /= component["spread"] ** 2
-        value = -0.5 * (component["nu"] + continuous) * math.log1p(squares / component["nu"])
-        chance = component["redraw_chance"]
-        for index in range(continuous, len(position)):
-            lowest, highest = axes[index]["lowest"], axes[index]["highest"]
-            anew = chance * (lowest <= position[index] <= highest) / (highest - lowest + 1)
-            value += math.log(anew + (1 - chance) * (position[index] == centre[index]))
-        shares[number] = component["log_peak"] + value
-        largest = max(largest, shares[number])
-    total = 0.0
-    for number in range(len(shares)):
-        # Where no component reaches, they all share alike.
-        shares[number] = math.exp(shares[number] - largest) if largest > -math.inf else 1.0
-        total += shares[number]
-    for number in range(len(shares)):
-        shares[number] /= total
-    return largest + math.log(total)
+    position, proposal, stream = state.position, state.proposal, state.stream
+    for _ in range(kernel.difference_count):
+        difference = kernel.differences[int(uniform(stream) * len(kernel.differences))]
+        sign = 1 if uniform(stream) < 0.5 else -1
+        for index in range(len(position)):
+            proposal[index] = position[index] + sign * difference[index]
+        proposed = evaluate(state.density, proposal)
+        if accepts(stream, proposed - log_density):
+            assign(position, proposal)
+            log_density = proposed
+    return log_density
 
 
-@inner()
-def pick(stream: np.ndarray, shares: np.ndarray) -> int:
-    remaining = uniform(stream)
-    for index in range(len(shares) - 1):
-        remaining -= shares[index]
-        if remaining < 0:
-            return index
-    return len(shares) - 1
-
-
-@inner(error_model="numpy")
-def jump(
-    target: Target,
-    mixture: Mixture,
-    axes: np.ndarray,
-    count: int,
-    stream: np.ndarray,
-    position: np.ndarray,
-    log_density: float,
-    scratch: Scratch,
-    shares: np.ndarray,
-) -> float:
-    """Make `count` independence Metropolis steps, in place, and return the log density."""
-    continuous, widest = mixture.inverse_covariance_roots.shape[1], len(mixture.centres) - 1
-    proposal, noise = scratch.proposal, scratch.spare[:continuous]
+def jump_move(state: State, kernel: Kernel, log_density: float) -> float:
+    """Make independence Metropolis steps from the mixture, and note the region that they end in."""
+    position, proposal, stream = state.position, state.proposal, state.stream
+    mixture, axes, shares = kernel.mixture, kernel.axes, state.shares
+    continuous, widest = state.continuous_size, len(shares) - 1
+    noise = state.spare[:continuous]
     log_weight = log_density - weigh_components(mixture, axes, position, shares)
-    for _ in range(count):
+    for _ in range(kernel.jump_count):
         number = pick(stream, mixture.components["weight"])
         component = mixture.components[number]
         assign(proposal, mixture.centres[number])
@@ -111,40 +47,24 @@ def jump(
             if uniform(stream) < component["redraw_chance"]:
                 lowest, highest = axes[index]["lowest"], axes[index]["highest"]
                 proposal[index] = lowest + math.floor(uniform(stream) * (highest - lowest + 1))
-        proposed = evaluate(target, proposal)
+
+        proposed = evaluate(state.density, proposal)
         proposed_log_weight = proposed - weigh_components(mixture, axes, proposal, shares)
         log_ratio = proposed_log_weight - log_weight
         is_accepted = accepts(stream, log_ratio)
-        if is_accepted and (stretch > _FAR or number == widest):
-            is_accepted = log_ratio < LARGEST_REAL_GAIN and is_resolved(
-                target, continuous, proposal, proposed, scratch.spare
+        if is_accepted and (stretch > ROUND_OFF.far_jump or number == widest):
+            is_accepted = log_ratio < ROUND_OFF.largest_gain and is_resolved(
+                state.density, continuous, proposal, proposed, state.spare
             )
         if is_accepted:
             assign(position, proposal)
             log_density, log_weight = proposed, proposed_log_weight
-    return log_density
 
-
-@inner()
-def hop(
-    target: Target,
-    gaps: np.ndarray,
-    count: int,
-    stream: np.ndarray,
-    position: np.ndarray,
-    log_density: float,
-    proposal: np.ndarray,
-) -> float:
-    """Try `count` shifts of `position` by plus or minus a gap between two peaks, in place.
-
-    If each of k arms has two modes, k gaps join all 2^k of the posterior's, which no mixture could.
-    """
-    for _ in range(count):
-        gap, sign = gaps[int(uniform(stream) * len(gaps))], 1 if uniform(stream) < 0.5 else -1
-        for index in range(len(position)):
-            proposal[index] = position[index] + sign * gap[index]
-        proposed = evaluate(target, proposal)
-        if accepts(stream, proposed - log_density):
-            assign(position, proposal)
-            log_density = proposed
+    likeliest = 0
+    if widest > 1:
+        weigh_components(mixture, axes, position, shares[:widest])
+        for region in range(widest):
+            if shares[region] > shares[likeliest]:
+                likeliest = region
+    state.info[0]["region"] = likeliest
     return log_density

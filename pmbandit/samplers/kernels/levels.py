@@ -1,46 +1,42 @@
-"""Moves of one discrete coordinate."""
+"""Moves of the discrete coordinates."""
 
 import math
 
 import numpy as np
 
 from pmbandit.kernel import inner
+from pmbandit.samplers.kernels.density import GRADIENT, Density, evaluate
 from pmbandit.samplers.kernels.integrator import assign
-from pmbandit.samplers.kernels.slices import Scratch
+from pmbandit.samplers.kernels.settings import LEVELS
+from pmbandit.samplers.kernels.state import Kernel, State
 from pmbandit.samplers.kernels.streams import accepts, fill_normal, student_stretch, uniform
-from pmbandit.samplers.kernels.target import GRADIENT, Target, evaluate
-
-_NEWTON_STEPS = 3
-_NU = 4
-"""The degrees of freedom of the proposal for a switched coordinate."""
-
-SWITCH_COST = 4 * _NEWTON_STEPS + 1
-"""The number of evaluations that a `switch` makes."""
 
 
-@inner()
-def _is_in_range(axes: np.ndarray, index: int, position: np.ndarray) -> bool:
-    return axes[index]["lowest"] <= position[index] <= axes[index]["highest"]
+def level_move(state: State, kernel: Kernel, log_density: float) -> float:
+    """Move each discrete coordinate that is within its usual range. Slices cover the rest."""
+    for index in range(state.continuous_size, len(kernel.axes)):
+        axis = kernel.axes[index]
+        if not axis["lowest"] <= state.position[index] <= axis["highest"]:
+            continue
+        other_levels = axis["highest"] - axis["lowest"]
+        is_due = uniform(state.stream) * other_levels < LEVELS.levels_a_transition
+        if 0 < other_levels < LEVELS.most_levels and (is_due or state.info[0]["opens_draw"]):
+            log_density = _gibbs_step(state, kernel.axes, index, log_density)
+        if axis["switched"] >= 0:
+            log_density = _switch(state, kernel.axes, index, log_density)
+    return log_density
 
 
 @inner(error_model="numpy")
-def gibbs_step(
-    target: Target,
-    axes: np.ndarray,
-    index: int,
-    stream: np.ndarray,
-    position: np.ndarray,
-    log_density: float,
-) -> float:
-    """Make a Gibbs step over every level in the coordinate's range. Return the log density."""
-    if not _is_in_range(axes, index, position):
-        return log_density
+def _gibbs_step(state: State, axes: np.ndarray, index: int, log_density: float) -> float:
+    """Draw the coordinate from all the levels in its range, by the Gumbel-max trick."""
+    position, stream = state.position, state.stream
     current = chosen = position[index]
-    best = log_density - math.log(-math.log(uniform(stream)))  # The Gumbel-max trick.
+    best = log_density - math.log(-math.log(uniform(stream)))
     for level in range(int(axes[index]["lowest"]), int(axes[index]["highest"]) + 1):
         if level != current:
             position[index] = level
-            proposed = evaluate(target, position)
+            proposed = evaluate(state.density, position)
             score = proposed - math.log(-math.log(uniform(stream)))
             if score > best:
                 best, chosen, log_density = score, position[index], proposed
@@ -49,23 +45,47 @@ def gibbs_step(
 
 
 @inner(error_model="numpy")
+def _switch(state: State, axes: np.ndarray, index: int, log_density: float) -> float:
+    """Propose another level together with a value of the coefficient that it switches on or off.
+
+    A coefficient that is switched off roams its prior, and would seldom be where the rows want it.
+    """
+    position, proposal, stream = state.position, state.proposal, state.stream
+    lowest, highest = axes[index]["lowest"], axes[index]["highest"]
+    coefficient, noise = axes[index]["switched"], state.spare[:1]
+    assign(proposal, position)
+    centre, scale = _conditional(state.density, axes, coefficient, proposal)
+    log_weight = log_density - _log_student(position[coefficient], centre, scale)
+
+    other = lowest + math.floor(uniform(stream) * (highest - lowest))
+    proposal[index] = other + 1 if other >= position[index] else other
+    centre, scale = _conditional(state.density, axes, coefficient, proposal)
+    fill_normal(stream, noise)
+    proposal[coefficient] = centre + scale * noise[0] * student_stretch(stream, LEVELS.nu)
+    proposed = evaluate(state.density, proposal)
+    proposed_log_weight = proposed - _log_student(proposal[coefficient], centre, scale)
+    if not accepts(stream, proposed_log_weight - log_weight):
+        return log_density
+    assign(position, proposal)
+    return proposed
+
+
+@inner(error_model="numpy")
 def _conditional(
-    target: Target,
-    axes: np.ndarray,
-    index: int,
-    probe: np.ndarray,
+    density: Density, axes: np.ndarray, index: int, probe: np.ndarray
 ) -> tuple[float, float]:
     """Return about the mode and sd of a continuous coordinate, whatever its value in `probe`."""
-    centre, widest = axes[index]["prior_centre"], axes[index]["prior_scale"]
-    scale = 0.01 * widest
-    for _ in range(_NEWTON_STEPS):
+    centre, prior_scale = axes[index]["prior_centre"], axes[index]["prior_scale"]
+    scale, least_curvature = 0.01 * prior_scale, 0.25 / prior_scale**2
+    for _ in range(LEVELS.newton_steps):
         probe[index] = centre - scale
-        evaluate(target, probe)
-        below = target.output[GRADIENT + index]
+        evaluate(density, probe)
+        below = density.output[GRADIENT + index]
         probe[index] = centre + scale
-        evaluate(target, probe)
-        curvature = max((below - target.output[GRADIENT + index]) / (2 * scale), 0.25 / widest**2)
-        centre += 0.5 * (below + target.output[GRADIENT + index]) / curvature
+        evaluate(density, probe)
+        above = density.output[GRADIENT + index]
+        curvature = max((below - above) / (2 * scale), least_curvature)
+        centre += 0.5 * (below + above) / curvature
         scale = curvature**-0.5
     return centre, scale
 
@@ -73,37 +93,4 @@ def _conditional(
 @inner(error_model="numpy")
 def _log_student(value: float, centre: float, scale: float) -> float:
     squares = ((value - centre) / scale) ** 2
-    return -math.log(scale) - 0.5 * (_NU + 1) * math.log1p(squares / _NU)
-
-
-@inner(error_model="numpy")
-def switch(
-    target: Target,
-    axes: np.ndarray,
-    index: int,
-    stream: np.ndarray,
-    position: np.ndarray,
-    log_density: float,
-    scratch: Scratch,
-) -> float:
-    """Propose another level together with a value of the coordinate that it switches on or off.
-
-    A coefficient that is switched off roams its prior, and would seldom be where the rows want it.
-    """
-    lowest, highest = axes[index]["lowest"], axes[index]["highest"]
-    if not _is_in_range(axes, index, position):
-        return log_density
-    partner, proposal, noise = axes[index]["partner"], scratch.proposal, scratch.spare[:1]
-    assign(proposal, position)
-    centre, scale = _conditional(target, axes, partner, proposal)
-    weight = log_density - _log_student(position[partner], centre, scale)
-    other = lowest + math.floor(uniform(stream) * (highest - lowest))
-    proposal[index] = other + (other >= position[index])
-    centre, scale = _conditional(target, axes, partner, proposal)
-    fill_normal(stream, noise)
-    proposal[partner] = centre + scale * noise[0] * student_stretch(stream, np.int64(_NU))
-    proposed = evaluate(target, proposal)
-    if not accepts(stream, proposed - _log_student(proposal[partner], centre, scale) - weight):
-        return log_density
-    assign(position, proposal)
-    return proposed
+    return -math.log(scale) - 0.5 * (LEVELS.nu + 1) * math.log1p(squares / LEVELS.nu)

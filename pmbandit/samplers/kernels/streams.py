@@ -1,21 +1,15 @@
 """Random numbers inside kernels.
 
 Passing a NumPy Generator into Numba costs as much as several gradients, so each call takes one
-64-bit seed from it and expands that with SplitMix64 (Steele, Lea and Flood, 2014).
+64-bit seed from it and expands that with SplitMix64 (Steele, Lea and Flood, 2014). A stream is
+an array of one uint64, which holds the generator's state.
 """
 
 import math
 
 import numpy as np
 
-from pmbandit.kernel import inner, kernel
-
-
-@kernel()
-def new_stream(seed: int) -> np.ndarray:
-    stream = np.empty(1, np.uint64)
-    stream[0] = seed
-    return stream
+from pmbandit.kernel import inner
 
 
 @inner()

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.kernel import inner
+from pmbandit.samplers.kernels.density import Density
 from pmbandit.samplers.kernels.integrator import (
     MOMENTUM,
     POSITION,
@@ -21,16 +22,13 @@ from pmbandit.samplers.kernels.integrator import (
     dot,
 )
 from pmbandit.samplers.kernels.refinement import BLOCKED, TOO_STEEP, copy_point, refined_step
+from pmbandit.samplers.kernels.settings import TRAJECTORY
 from pmbandit.samplers.kernels.streams import fill_normal, uniform
-from pmbandit.samplers.kernels.target import Target
 
 POINTS = 5
-STATE, _CANDIDATE, _BACKWARD_END, _FORWARD_END, _SPARE = range(POINTS)
+CURRENT, _CANDIDATE, _BACKWARD_END, _FORWARD_END, _SPARE = range(POINTS)
 """The points in phase space that a transition works with."""
 
-_DIVERGENCE = 1000.0
-_DRIFT = 30.0
-"""Refined steps each keep the energy. If they lose this much in all, the gradient is wrong."""
 _FIRST, _LAST, _SUM = 0, 1, 2
 """The momenta that summarise a subtree."""
 
@@ -54,10 +52,10 @@ class Transition(NamedTuple):
     energy: float
     acceptance_rate: float
     """It counts only steps of full size as accepted."""
-    evaluations: int
     tree_depth: int
     is_diverging: bool
     is_blocked: bool
+    """Whether the trajectory ended at a hard bound."""
 
 
 @inner(fastmath={"reassoc", "contract"})
@@ -95,25 +93,27 @@ def _start_subtree(subtrees: np.ndarray, place: int, momentum: np.ndarray) -> No
 
 @inner(error_model="numpy")
 def transition(
-    target: Target,
+    density: Density,
     covariance_root: np.ndarray,
     nuts: Nuts,
     stream: np.ndarray,
     log_density: float,
     tree: Tree,
 ) -> Transition:
-    """Replace `tree.points[STATE]`, whose gradient must be up to date, by the next state."""
+    """Replace `tree.points[CURRENT]`, whose gradient must be up to date, by the next state."""
     points, subtrees = tree.points, tree.subtrees
-    state, candidate = points[STATE], points[_CANDIDATE]
+    state, candidate = points[CURRENT], points[_CANDIDATE]
     whole, newest = nuts.max_treedepth, nuts.max_treedepth + 1
     fill_normal(stream, state[MOMENTUM][: continuous_size(covariance_root)])
     copy_point(points[_BACKWARD_END], state)
     copy_point(points[_FORWARD_END], state)
     _start_subtree(subtrees, whole, state[MOMENTUM])
     energy = 0.5 * dot(state[MOMENTUM], state[MOMENTUM]) - log_density
-    largest_error = _DRIFT if nuts.most_halvings else _DIVERGENCE
+    largest_error = (
+        TRAJECTORY.largest_drift if nuts.most_halvings else TRAJECTORY.divergence_threshold
+    )
     total_weight, accepted = 1.0, 0.0
-    steps = evaluations = depth = halvings = 0
+    steps = depth = halvings = 0
     backward_log_density = forward_log_density = log_density
     # Length counts the small steps between a subtree's points, so it is the same from any of them.
     length, longest = 0, (1 << nuts.max_treedepth) - 1
@@ -127,7 +127,7 @@ def transition(
         subtree_weight, candidate_log_density, subtree_length = 0.0, log_density, 0
         for leaf in range(1 << depth):
             step = refined_step(
-                target,
+                density,
                 covariance_root,
                 step_size,
                 nuts.most_halvings,
@@ -137,7 +137,6 @@ def transition(
             )
             edge_log_density, halvings = step.log_density, step.halvings
             steps += 1
-            evaluations += step.evaluations
             error = 0.5 * dot(edge[MOMENTUM], edge[MOMENTUM]) - edge_log_density - energy
             if halvings >= 0 and not error < largest_error:
                 is_plain_divergence = math.isfinite(edge_log_density) and not nuts.most_halvings
@@ -189,7 +188,6 @@ def transition(
         log_density=log_density,
         energy=energy,
         acceptance_rate=accepted / steps,
-        evaluations=evaluations,
         tree_depth=depth,
         is_diverging=halvings == TOO_STEEP,
         is_blocked=halvings == BLOCKED,

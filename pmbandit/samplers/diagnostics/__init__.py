@@ -1,0 +1,1 @@
+"""Measure whether draws can be trusted, and say why when they cannot."""

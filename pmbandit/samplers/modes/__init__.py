@@ -1,0 +1,1 @@
+"""Discover where the posterior has mass: search for its peaks, and map them as regions."""
