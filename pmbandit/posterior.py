@@ -1,5 +1,6 @@
 """Rows, and a sampler that is kept in step with them."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -135,7 +136,7 @@ class Posterior(NamedTuple):
         if self.state is None or self._chain is None:
             after, draw = self.drawn(rng)
             return after, [draw]
-        state, draws = side_by_side(self.state, self.model, self.rows.table, rng)
+        state, draws = side_by_side(self.state, self._chain, self.rows.table, rng)
         for doubt in filter(None, (draw.doubt for draw in draws)):
             warn(doubt, SamplerWarning)
         return self._replace(state=state), draws
@@ -202,7 +203,12 @@ class Posterior(NamedTuple):
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` new draws of flat θ, for a report."""
         _, pool = self._replace(pool=None).pooled(count, rng)
-        return pool.thetas[:count]
+        return pool.thetas[pool.picks(count, rng)]
+
+    @property
+    def work_of_a_draw(self) -> float:
+        """About how many rows and parameters a draw reads in all, if a chain makes it, or inf."""
+        return self._chain.tuning.work_of_a_draw(self.rows.table) if self._chain else math.inf
 
     def allows(self, rows: np.ndarray) -> bool:
         """Say, without sampling, whether one θ is known to explain these rows and its own."""

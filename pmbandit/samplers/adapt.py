@@ -105,5 +105,5 @@ def refitted(
 
 def needs_slices(moves: Moves, trace: Trace, transitions: float) -> bool:
     """Say whether NUTS alone does badly, given a trace and the transitions that a draw needs."""
-    is_slow = transitions > ADAPTATION.slow_transitions
+    is_slow = transitions * moves.slice_chance > ADAPTATION.slow_transitions
     return moves.has_hard_bounds or is_slow or bool(trace.divergent_shares.any())

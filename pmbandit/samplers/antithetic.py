@@ -1,7 +1,8 @@
 """Importance sampling for a posterior that is nearly Gaussian, with far less noise than a chain's.
 
 The Gaussian's draws come in opposite pairs and have exactly its covariance. A rule that compares
-many means and sds feels their noise: it costs `Lookahead` several per cent more regret.
+many means and sds feels their noise: it costs `Lookahead` several per cent more regret. A draw
+also costs two evaluations, where a chain's costs dozens, which matters on a long history.
 """
 
 import math

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmbandit.model import CompiledModel
 from pmbandit.progress import Item, in_threads, interruptible
 from pmbandit.rows.table import Table
 from pmbandit.samplers.chain import Chain
@@ -23,9 +22,9 @@ _MOST_POSITIONS = 128
 
 
 def side_by_side(
-    state: SamplerState, model: CompiledModel, table: Table, rng: np.random.Generator
+    state: SamplerState, chain: Chain, table: Table, rng: np.random.Generator
 ) -> tuple[SamplerState, list[Draw]]:
-    """Return the next state, and one draw more than `AT_ONCE`."""
+    """Return the next state, and one draw more than `AT_ONCE`. `chain` is the state's own."""
     start, first = state.draw(table, rng)  # It takes up any new rows, once for all the lanes.
 
     def lane(stream: np.random.Generator) -> tuple[SamplerState, list[Draw]]:
@@ -35,7 +34,7 @@ def side_by_side(
             draws.append(draw)
         return own, draws
 
-    lanes = _each(lane, _LANES, rng, _threads(model, table, first))
+    lanes = _each(lane, _LANES, rng, _threads(chain, table))
     return lanes[-1][0], [first, *(draw for _, draws in lanes for draw in draws)]
 
 
@@ -44,19 +43,19 @@ def positions_side_by_side(
     chain: Chain, table: Table, count: int, rng: np.random.Generator, spacing: int
 ) -> np.ndarray:
     """Return the positions of `count` draws, which are `spacing` transitions apart in each lane."""
-    start, first = chain.draw(table, rng)
+    start, _ = chain.draw(table, rng)
     lanes = max(min(_LANES, count // _LENGTH), math.ceil(count / _MOST_POSITIONS))
 
     def lane(stream: np.random.Generator) -> np.ndarray:
         return start.positions(table, math.ceil(count / lanes), stream, spacing)
 
-    return np.concatenate(_each(lane, lanes, rng, _threads(chain.model, table, first)))[:count]
+    return np.concatenate(_each(lane, lanes, rng, _threads(chain, table)))[:count]
 
 
-def _threads(model: CompiledModel, table: Table, draw: Draw) -> int:
+def _threads(chain: Chain, table: Table) -> int:
     """Say how many threads such draws deserve. Quick ones would wait for the interpreter's lock."""
-    work = draw.diagnostics.get("n_steps", math.inf) * (len(table) + model.layout.size)
-    return _cores() if work > BUDGET.threaded_work and not model.python_ops else 1
+    is_slow = chain.tuning.work_of_a_draw(table) > BUDGET.threaded_work
+    return _cores() if is_slow and not chain.model.python_ops else 1
 
 
 def _each(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.rows.compression import GrowingRows
+from pmbandit.rows.table import Table
 from pmbandit.samplers.antithetic import weighted_pairs
 from pmbandit.samplers.chain import Chain
 from pmbandit.samplers.drift.discount import Discounted
@@ -18,7 +19,7 @@ from pmbandit.samplers.drift.window import Window
 from pmbandit.samplers.lanes import positions_side_by_side
 from pmbandit.samplers.modes.peaks import Peaks
 from pmbandit.samplers.particles import Particles
-from pmbandit.samplers.settings import REUSE
+from pmbandit.samplers.settings import BUDGET, REUSE
 from pmbandit.samplers.target import Target
 from pmbandit.samplers.tuning import Tuning
 
@@ -72,8 +73,9 @@ class Pool(NamedTuple):
         quality: Quality,
     ) -> "Pool":
         chain, draw = chain.draw(rows.table, rng)
-        spacing, particles = _spacing(chain.tuning, quality), None
-        if quality == Quality.ROUGH:
+        spacing, particles = _spacing(chain.tuning, rows.table, quality), None
+        is_long = len(rows.table) > REUSE.long_history
+        if quality == Quality.ROUGH or (quality == Quality.CORRELATED and is_long):
             particles = weighted_pairs(chain, rows.table, size, rng)
         if particles is None:
             positions = positions_side_by_side(chain, rows.table, size, rng, spacing)
@@ -123,11 +125,12 @@ class Pool(NamedTuple):
         return self.particles.pick((rng.permutation(count) + rng.random(count)) / count)
 
 
-def _spacing(tuning: Tuning, quality: Quality) -> int:
+def _spacing(tuning: Tuning, table: Table, quality: Quality) -> int:
     """Return the number of transitions from one of a pool's draws to the next."""
-    independent, correlated = tuning.transitions_a_draw, tuning.mixing.roughly_needed()
-    if quality == Quality.ROUGH:
-        return min(independent, correlated)
+    independent, spacing = tuning.transitions_a_draw, tuning.mixing.roughly_needed()
+    if quality == Quality.INDEPENDENT:
+        return independent
     if quality == Quality.CORRELATED:
-        return min(independent, max(correlated, REUSE.cheap_spacing))
-    return independent
+        affordable = independent * BUDGET.pooled_work / tuning.work_of_a_draw(table)
+        spacing = max(spacing, int(affordable))
+    return min(spacing, independent)

@@ -32,7 +32,9 @@ class Budget:
     spare_search_work: int = 300_000
     """Follow-up searches are made if one takes fewer evaluations times parameters than this."""
     threaded_work: int = 4000
-    """Draws share the cores if one takes more evaluations times rows and parameters than this."""
+    """Draws share the cores if one takes more than this, by `Tuning.work_of_a_draw`."""
+    pooled_work: int = 10_000
+    """A pool's draws are independent if one takes no more, and else may be closer together."""
 
     def starts(self, size: int) -> int:
         return min(max(self.search_coordinates // size, self.fewest_starts), self.most_starts)
@@ -179,7 +181,7 @@ class Adaptation:
     bound_share: float = 0.03
     """A posterior has hard bounds if they end more than this share of trajectories."""
     slow_transitions: int = 16
-    """Slice moves are added if NUTS alone would need more transitions than this for a draw."""
+    """Slice moves are added if a draw is so long that they would visit each coordinate so often."""
     tame_non_gaussianity: float = 0.3
     """They stop again once the posterior is one region, and is nearer to a Gaussian than this."""
 
@@ -363,14 +365,12 @@ class Reuse:
     """A smaller pool could not tell when its weights had degenerated."""
     pool_uses: int = 2
     """How often a pool's draws may be picked over by one run of a rule, or by reports."""
-    cheap_spacing: int = 8
-    """A pool's draws are independent anyway if that takes no more transitions than this."""
     audits: int = 3
     heaviest_audit: float = 8.0
     """So many fresh draws test a rough pool. None may deserve this many times the mean weight."""
     antithetic_draws_a_parameter: int = 8
     antithetic_share: float = 0.8
-    """A Gaussian's draws make a rough pool if there are so many, and this share is effective."""
+    """A Gaussian's draws can make a pool if there are so many, and this share is effective."""
 
 
 BUDGET = Budget()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.rows.table import Table
 from pmbandit.samplers.adapt import needs_slices, refitted
 from pmbandit.samplers.diagnostics import doubts
 from pmbandit.samplers.diagnostics.mixing import Mixing, autocorrelations
@@ -26,6 +27,7 @@ class Tuning(NamedTuple):
     states_a_draw: int
     thinning: int
     """A draw records `states_a_draw` states, one for every `thinning` transitions."""
+    evaluations_a_transition: float
     divergent_share: float
     """The share of recent trajectories that diverged."""
     doubt: str | None
@@ -35,6 +37,11 @@ class Tuning(NamedTuple):
     @property
     def transitions_a_draw(self) -> int:
         return self.states_a_draw * self.thinning
+
+    def work_of_a_draw(self, table: Table) -> float:
+        """Return a draw's evaluations times the rows and parameters that each one reads."""
+        evaluations = self.transitions_a_draw * self.evaluations_a_transition
+        return evaluations * (len(table) + self.moves.size)
 
     @classmethod
     def after_warm_up(cls, moves: Moves, mixing: Mixing, trace: Trace) -> "Tuning":
@@ -46,7 +53,7 @@ class Tuning(NamedTuple):
         cls, moves: Moves, mixing: Mixing, trace: Trace, divergent_share: float, interval: int
     ) -> "Tuning":
         """Choose the length of a draw, at the cost that `trace` shows, and note any doubt."""
-        cost = max(trace.evaluations.sum(), 1.0) / len(trace)
+        cost = max(float(trace.evaluations.mean()), 1.0)
         affordable = max(BUDGET.evaluations_a_draw / cost, ADAPTATION.slow_transitions)
         transitions, doubt = min(mixing.with_margin(), affordable), None
         if mixing.needed() > affordable:
@@ -57,7 +64,7 @@ class Tuning(NamedTuple):
             doubt = doubts.DIVERGENCES
         thinning = 2 ** max(int(math.log2(transitions / INDEPENDENCE.states_a_draw)), 0)
         states = int(transitions / thinning + 0.7)  # It rounds up all but a small remainder.
-        return cls(moves, mixing, states, thinning, divergent_share, doubt, interval)
+        return cls(moves, mixing, states, thinning, cost, divergent_share, doubt, interval)
 
     def refitted(self, target: Target, recent: RecentDraws, draws: int, drift: float) -> "Tuning":
         """Fit to the `draws` since the last fit, over which the squared shifts came to `drift`."""

@@ -18,6 +18,7 @@ import pandas as pd
 import players
 import problems
 import pymc as pm
+import scale
 import waits
 from comparisons import against_peer
 from timing import Size, measure
@@ -48,6 +49,9 @@ EVERYTHING = {
     "horseshoe": partial(comparisons.hard_model, "horseshoe", 1000),
     "network": partial(comparisons.hard_model, "network", 300),
     "mailing": waits.mailing,
+    "list": scale.long_list,
+    "reports": scale.reports,
+    "products": scale.stocked_products,
     "two-cores": waits.two_cores,
     "changes": waits.changed_model,
     "contexts": waits.slowest_call,

@@ -8,6 +8,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scale import write_report
 from scipy.special import expit
 from timing import seconds
 
@@ -94,7 +95,7 @@ def against_nutpie(build, size, rng):
     fit, name = build(rng), build.__name__.replace("_", " ")
     compiled = nutpie.compile_pymc_model(fit.original or fit.model)
     free = [variable.name for variable in (fit.original or fit.model).free_RVs]
-    pb.Bandit(fit.model, fit.actions, "model").summary(fit.context, draws=10)
+    write_report(pb.Bandit(fit.model, fit.actions, "model"), fit.context)
     for _ in range(size.repeats):
         began = perf_counter()
         seed = int(rng.integers(2**31))
@@ -109,6 +110,9 @@ def against_nutpie(build, size, rng):
         yield f"ask, {name} / nutpie's effective draw", asks, [whole / effective]
         summary = seconds(partial(bandit.summary, fit.context))
         yield f"summary, {name} / nutpie's fit", summary, [whole]
+        bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
+        report = seconds(partial(write_report, bandit, fit.context))
+        yield f"report, {name} / nutpie's fit", report, [whole]
 
 
 MODELS = pooled_arms, varying_slopes, grouped_counts, long_logistic, demand

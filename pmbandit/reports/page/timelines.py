@@ -15,7 +15,9 @@ from pmbandit.reports.page.charts import Chart, chart
 from pmbandit.reports.page.findings import Findings
 from pmbandit.samplers.drift.ages import Stamps
 
-_PERIODS, _MOMENTS, _DRAWS, _CONTEXTS = 24, 10, 300, 100
+_PERIODS, _DRAWS, _CONTEXTS = 24, 200, 100
+_FEWEST_MOMENTS, _MOST_MOMENTS, _WORK = 3, 10, 1e6
+"""The belief is shown at as many moments as this work pays for one draw each, within the limits."""
 _MOST_COLUMNS, _MOST_DOTS, _SLICE_POINTS = 4, 400, 41
 
 
@@ -56,9 +58,9 @@ def belief(found: Findings) -> Chart | None:
         actions=EncodedActions(found.contest.table.schema, table.take(places))
     )
     posterior, counts, beliefs = state.posterior.without_rows(), [], []
-    for start, end in pairwise(
-        np.unique(np.linspace(0, len(rows), _MOMENTS + 1).round().astype(int))
-    ):
+    moments = min(max(_WORK / state.posterior.work_of_a_draw, _FEWEST_MOMENTS), _MOST_MOMENTS)
+    ends = np.unique(np.linspace(0, len(rows), int(moments) + 1).round().astype(int))
+    for start, end in pairwise(ends):
         if end == len(rows):
             counts.append(end)
             beliefs.append(

@@ -12,6 +12,7 @@ from functools import cache
 from multiprocessing import parent_process
 from pathlib import Path
 
+import numba
 import numpy as np
 
 from pmbandit.kernel import cache_folder
@@ -46,23 +47,19 @@ def start_precompiling() -> None:
 
 
 def _compile_usual_kernels() -> None:
-    """Compile the kernels that most models need, roughly in the order in which they do."""
-    from numba import typeof
-
-    matrix, surface = np.empty((0, 1)), Surface(EXAMPLE_DENSITY, EXAMPLE_DENSITY, np.eye(1), True)
-    calls = {
-        evaluate_each: (EXAMPLE_DENSITY, matrix, matrix),
-        are_resolved: (EXAMPLE_DENSITY, 1, matrix),
-        climb: (surface, 1, np.empty(1)),
-        run_transitions: (
-            *(EXAMPLE_DENSITY, EXAMPLE_KERNEL, Schedule(1, 0.0, 0.8, 0)),
-            *(matrix, np.empty((0, 0, 0))),
-        ),
-    }
-    for kernel, arguments in calls.items():
-        kernel.compile(tuple(map(typeof, arguments)))
-    for move in (nuts_move, jump_move, slice_move):
-        compiled(move)
+    """Compile the kernels that most models need, beginning with the slowest."""
+    density, matrix = EXAMPLE_DENSITY, np.empty((0, 1))
+    schedule, trace = Schedule(1, 0.0, 0.8, 0), np.empty((0, 0, 0))
+    compiled(nuts_move)
+    for kernel, arguments in [
+        (climb, (Surface(density, density, matrix, True), 1, np.empty(1))),
+        (run_transitions, (density, EXAMPLE_KERNEL, schedule, matrix, trace)),
+        (evaluate_each, (density, matrix, matrix)),
+        (are_resolved, (density, 1, matrix)),
+    ]:
+        kernel.compile(tuple(map(numba.typeof, arguments)))
+    compiled(jump_move)
+    compiled(slice_move)
 
 
 if __name__ == "__main__":
