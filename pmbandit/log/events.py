@@ -17,7 +17,8 @@ class Asked(NamedTuple):
     rows: np.ndarray
     context: np.ndarray
     actions: Any
-    position: Any
+    """The `ActionSet` that was offered, or None in a simulation, which does not keep it."""
+    position: int | np.ndarray | None
     theta: np.ndarray | None
     """None if it is only in a store."""
     value: float
@@ -31,9 +32,6 @@ class Asked(NamedTuple):
     is_fallback: bool = False
     token: int = 0
     """Random bits of the call that made it, which tell it from another bandit's decision."""
-
-    # As the `Progress` of a decision of which nothing has been reported:
-    status, arrival, told, place, previous = "pending", None, None, -1, None  # type: ignore[misc]
 
 
 class Reported(NamedTuple):
@@ -86,7 +84,7 @@ Event = Asked | Reported | Observed | Configured | Redated
 
 
 class Progress(NamedTuple):
-    """Where one `Reported` event left its decision."""
+    """Where a decision stands: as one `Reported` event left it, or as it was made."""
 
     decision: int
     status: Status
@@ -99,7 +97,12 @@ class Progress(NamedTuple):
     A retraction leaves it.
     """
     place: int
-    previous: "Progress | Asked | None"
+    """The event's place among the log's updates, or -1."""
+    previous: "Progress | None"
+
+    @classmethod
+    def unreported(cls, decision: int, rows: np.ndarray) -> "Progress":
+        return cls(decision, "pending", rows, arrival=None, told=None, place=-1, previous=None)
 
 
 class Keyed(NamedTuple):

@@ -122,14 +122,16 @@ class Log:
         place = number - self.archive.decisions
         return self.asked[place] if place >= 0 else self.archive.asked(self.schema, number)
 
-    def progress(self, decision: int, updates: float = math.inf) -> Any:
+    def progress(self, decision: int, updates: float = math.inf) -> Progress:
         """Return a decision's latest `Progress`, or its latest among the first `updates`."""
-        found: Any = self.newest.get(decision)
+        found = self.newest.get(decision)
         while found and found.place >= updates:
             found = found.previous
-        if found or decision >= self.archive.decisions:
-            return found or self.asked[decision - self.archive.decisions]
-        return self.archive.progress(decision)
+        if found:
+            return found
+        if decision < self.archive.decisions:
+            return self.archive.progress(decision)
+        return Progress.unreported(decision, self.asked[decision - self.archive.decisions].rows)
 
     def keyed_at(self, key: str, updates: int) -> Keyed | None:
         """Return the rows that a key had after the first `updates`."""
@@ -291,7 +293,7 @@ class Log:
         rows = np.vstack([known.rows, event.rows]) if event.kind == "extend" else event.rows
         self.keyed[key] = known._replace(rows=rows, place=self.updates, previous=before)
 
-    def _undo(self, update: Any, updates: int) -> None:
+    def _undo(self, update: Progress | Event, updates: int) -> None:
         """Put an update's decision or key back as it was after the first `updates`."""
         if isinstance(update, Progress):
             if (earlier := self.progress(update.decision, updates)).place >= 0:
@@ -299,13 +301,15 @@ class Log:
             else:
                 self.newest.pop(update.decision, None)
         elif isinstance(update, Observed) and update.key is not None:
-            if earlier := self.keyed_at(update.key, updates):
-                self.keyed[update.key] = earlier
+            if keyed := self.keyed_at(update.key, updates):
+                self.keyed[update.key] = keyed
             else:
                 self.keyed.pop(update.key, None)
 
 
-def _standing(schema: Schema, event: Reported, told: Any) -> tuple[Status, Any]:
+def _standing(
+    schema: Schema, event: Reported, told: tuple[float, ...] | None
+) -> tuple[Status, tuple[float, ...]]:
     """Return the status that a "tell" gives its decision, and when each outcome came."""
     rows, time = event.rows, event.time
     is_whole = not math.isnan(rows.item(rows.argmax()))  # argmax stops at the first NaN.

@@ -1,6 +1,6 @@
 """What a `Redated` event does to the times of the events before it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,9 @@ class Correction(NamedTuple):
         """Return the right time of one batch of observed rows."""
         return self.event.time if self._is_wrong(time, arrival) else time
 
-    def _is_wrong(self, times: Any, arrivals: Any) -> Any:
+    def _is_wrong(self, times: np.ndarray | float, arrivals: np.ndarray | int) -> np.ndarray | bool:
         return _covers(self.event, times) & (arrivals < self.updates)
 
 
-def _covers(event: Redated, times: Any) -> Any:
-    return (event.start <= times) & (times <= event.end)
+def _covers(event: Redated, times: np.ndarray | float) -> np.ndarray:
+    return np.logical_and(event.start <= times, times <= event.end)

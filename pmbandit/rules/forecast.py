@@ -1,20 +1,22 @@
 """Draws of what each candidate pays and of what it would show, for rules that value learning."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pmbandit.actions import Choice, maximize
 from pmbandit.log.ledger import Log
-from pmbandit.optimizers.protocol import Optimizer
+from pmbandit.optimizers.protocol import Objective, Optimizer
 from pmbandit.optimizers.scores import Score
 from pmbandit.problem import Problem
-from pmbandit.rules.past import Arrivals, completed, contexts_seen
+from pmbandit.rules.past import Arrivals, Narrowing, completed, contexts_seen
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.signals import signals
+
+Entry = TypeVar("Entry")
 
 LARGEST_TABLE = 256
 """Up to here every action of a table is a candidate."""
@@ -35,14 +37,19 @@ class Memo:
     """What has been worked out from one pool. Each entry has its own seed, so it may be lost."""
 
     def __init__(self) -> None:
-        self._thetas: Any = None
-        self._entries: dict[Any, Any] = {}
+        self._thetas: np.ndarray | None = None
+        self._entries: dict[tuple[Hashable, ...], Any] = {}
         self._bytes = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
 
-    def get(self, thetas: np.ndarray, key: Any, make: Callable[[np.random.Generator], Any]) -> Any:
+    def get(
+        self,
+        thetas: np.ndarray,
+        key: tuple[Hashable, ...],
+        make: Callable[[np.random.Generator], Entry],
+    ) -> Entry:
         if thetas is not self._thetas or self._bytes > _MEMO_BYTES:
             self._thetas, self._entries, self._bytes = thetas, {}, 0
         if key not in self._entries:
@@ -143,7 +150,9 @@ class Forecast:
     def _searched(self, rng: np.random.Generator, limits: Limits | None = None) -> _Candidates:
         problem, thetas, actions = self._problem, self._thetas, self._problem.actions.set
         some = thetas[rng.permutation(len(thetas))[:_AVERAGED]]
-        objectives: list[Any] = [Score(lambda columns: problem.rewards(some, columns).mean(axis=0))]
+        objectives: list[Objective] = [
+            Score(lambda columns: problem.rewards(some, columns).mean(axis=0))
+        ]
         objectives += map(problem.objective, some[:_MAXIMIZERS])
         choices: list[Choice] = [
             limits.best(f, rng, self._optimizer)
@@ -182,18 +191,17 @@ class Forecast:
 
         return self._memo.get(thetas, ("signals", rows.tobytes()), make)[self._picks]
 
-    def _narrowing(self) -> tuple[np.ndarray, np.ndarray]:
-        """Directions among the draws, and the share of each one's sd that is about to go."""
+    def _narrowing(self) -> Narrowing:
         awaited = self._arrivals.awaited
         found = np.hstack([self._signals_of(row)[:, 0] * np.sqrt(n) for row, n in awaited])
         directions, sizes, _ = np.linalg.svd(found - found.mean(axis=0), full_matrices=False)
-        return directions, 1 - (1 + sizes**2 / len(found)) ** -0.5
+        return Narrowing(self._thetas, directions, 1 - (1 + sizes**2 / len(found)) ** -0.5)
 
     def _narrowed(self, values: np.ndarray) -> np.ndarray:
-        arrivals, count = self._arrivals, len(self._picks)
-        if not arrivals.awaited:
+        if not self._arrivals.awaited:
             return values
-        if arrivals.narrowing[0] is not self._thetas or arrivals.narrowing[1] != count:
-            arrivals.narrowing = self._thetas, count, self._narrowing()
-        (directions, shares), flat = arrivals.narrowing[2], values.reshape(len(values), -1)
-        return values - ((directions * shares) @ (directions.T @ flat)).reshape(values.shape)
+        known = self._arrivals.narrowing
+        if not known or known.thetas is not self._thetas or len(known.directions) != len(values):
+            known = self._arrivals.narrowing = self._narrowing()
+        along = known.directions.T @ values.reshape(len(values), -1)
+        return values - ((known.directions * known.shares) @ along).reshape(values.shape)

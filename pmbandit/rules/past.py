@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.log.events import WAIVED
+from pmbandit.log.events import WAIVED, Progress
 from pmbandit.log.ledger import Log
 from pmbandit.problem import Problem
 
@@ -37,6 +37,16 @@ def awaited_ids(log: Log, batch: range, first_waiting: int | None) -> range:
     return range(start, log.decisions - step + 1, step)
 
 
+class Narrowing(NamedTuple):
+    """What the awaited rows will do to some picks of a pool's `thetas`."""
+
+    thetas: np.ndarray
+    directions: np.ndarray
+    """Directions among the picked draws, as columns."""
+    shares: np.ndarray
+    """The share of each direction's sd that is about to go."""
+
+
 class Arrivals:
     """Which outcomes came, which never will, and which are awaited.
 
@@ -50,8 +60,7 @@ class Arrivals:
         """The chance of an outcome, for each action that has lacked one."""
         self.awaited: list[tuple[np.ndarray, float]] = []
         """Each distinct pending row, with the number of outcomes expected of it."""
-        self.narrowing: tuple[Any, int, Any] = None, 0, None
-        """A pool's draws, how many were picked, and what the awaited rows do to those."""
+        self.narrowing: Narrowing | None = None
         if log.answered == log.decisions and not has_deadline:
             return
 
@@ -74,7 +83,7 @@ class Arrivals:
         """Return each row's chance of getting an outcome."""
         return np.array([self.rates.get(key, 1.0) for key in self._keys(rows)])
 
-    def _learn_rates(self, past: Iterable[Any], has_deadline: bool) -> None:
+    def _learn_rates(self, past: Iterable[Progress], has_deadline: bool) -> None:
         arrived, lost = Counter[bytes](), Counter[bytes]()
         for each in past:
             is_lost = each.arrival is None and not _is_waived(each)
@@ -87,11 +96,11 @@ class Arrivals:
         return [row.tobytes() for row in rows[:, self._cells]]
 
 
-def _is_waived(progress: Any) -> bool:
-    return bool(progress.told) and progress.told[0] == WAIVED
+def _is_waived(progress: Progress) -> bool:
+    return progress.told is not None and progress.told[:1] == (WAIVED,)
 
 
-def _may_come(progress: Any, has_deadline: bool) -> bool:
+def _may_come(progress: Progress, has_deadline: bool) -> bool:
     """Under a deadline, even a told outcome counts only once it has passed."""
     return progress.status == "pending" or (has_deadline and progress.arrival is not None)
 

@@ -255,12 +255,13 @@ class Independence:
     fewest_transitions: int = 3
     gaussian_enough: float = 0.05
     margin_slope: float = 3.0
-    most_margin: float = 2.0
     """Away from a Gaussian a chain lingers in tails, and forgets more slowly than short lags show.
 
-    So the transitions are multiplied by 1 plus the slope times the non-Gaussianity beyond
-    `gaussian_enough`, and at most by this.
+    So the transitions are multiplied by 1 plus this times the non-Gaussianity beyond that much.
     """
+    most_margin: float = 2.0
+    full_margin_size: int = 8
+    """With more parameters than this, the worst one is seldom Gaussian, and that is the limit."""
     states_a_draw: int = 4
     """A draw records from this many states to twice as many, however many transitions it takes."""
     remembered_pairs: int = 4000

@@ -55,7 +55,7 @@ class Tuning(NamedTuple):
         """Choose the length of a draw, at the cost that `trace` shows, and note any doubt."""
         cost = max(float(trace.evaluations.mean()), 1.0)
         affordable = max(BUDGET.evaluations_a_draw / cost, ADAPTATION.slow_transitions)
-        transitions, doubt = min(mixing.with_margin(), affordable), None
+        transitions, doubt = min(mixing.with_margin(moves.size), affordable), None
         if mixing.needed() > affordable:
             share = INDEPENDENCE.flagged_work_share
             transitions = max(share * affordable, INDEPENDENCE.fewest_transitions)

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.samplers.adapt import needs_slices, refitted, run_window
+from pmbandit.samplers.adapt import needs_slices, run_window
 from pmbandit.samplers.diagnostics import doubts
 from pmbandit.samplers.diagnostics.mixing import Mixing, autocorrelations
 from pmbandit.samplers.diagnostics.proper import check_proper
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.modes.mapping import map_regions
 from pmbandit.samplers.modes.peaks import Peaks
+from pmbandit.samplers.modes.pilot import Start, run_pilot
 from pmbandit.samplers.modes.regions import Region, shares
 from pmbandit.samplers.modes.search import SearchResult
 from pmbandit.samplers.moves import Moves
-from pmbandit.samplers.settings import BUDGET, PILOTS, REGIONS, WARM_UP
+from pmbandit.samplers.settings import BUDGET, REGIONS, WARM_UP
 from pmbandit.samplers.target import Target
 from pmbandit.samplers.trace import Trace
 
@@ -129,31 +130,35 @@ def _until_agreed(
         mixing = Mixing(lags, window.fit.non_gaussianity)
 
         needed = mixing.needed()
+        has_mixture = BUDGET.can_jump(moves.size) and len(moves.regions) > 1
+        is_out_of_work = window.evaluations >= budget * len(starts)
+        # A small model's mixture gains regions as it runs, so it is held to the stricter length.
+        wanted = mixing.with_margin(moves.size) if has_mixture and not is_out_of_work else needed
         if moves.slice_chance and not moves.uses_slices and needs_slices(moves, trace, needed):
             moves = replace(moves, uses_slices=True)
-        elif WARM_UP.run_length * needed <= length:
+        elif WARM_UP.run_length * wanted <= length:
             return WarmedUp(moves, mixing, trace, evaluations, None)
-        if window.evaluations >= budget * len(starts):
+        if is_out_of_work:
             best_last = window.trace[np.argsort(window.trace.log_densities.mean(axis=1))]
             doubt = doubts.DISAGREEMENT if mixing.is_stuck() else doubts.SLOW_MIXING
             return WarmedUp(moves, mixing, best_last.end_to_end(), evaluations, doubt)
-        if may_add_regions and mixing.is_stuck() and length >= WARM_UP.most_states:
-            moves, starts = _with_regions_for_chains(moves, target, window.trace)
+        if may_add_regions and (has_mixture or mixing.is_stuck()) and length >= WARM_UP.most_states:
+            moves, starts = _with_regions_for_chains(moves, target, window.trace[:, -1], rng)
         length *= 2
 
 
 def _with_regions_for_chains(
-    moves: Moves, target: Target, traces: Trace
+    moves: Moves, target: Target, ends: Trace, rng: np.random.Generator
 ) -> tuple[Moves, np.ndarray]:
-    """Give each of several stuck chains a region to jump to, and return their next starts.
+    """Add a region where each chain ended, and return the chains' next starts.
 
-    A chain whose region has no mass starts again from the best one.
+    Chains linger where the mixture is too thin, so that is where they tend to end. One whose
+    region has no mass starts again from the best.
     """
     regions = []
-    for chain in range(len(traces)):
-        trace = traces[chain]
-        _, fit = refitted(moves, target, trace, PILOTS.loose_shrinkage)
-        regions.append(Region.around(trace.positions, trace.log_densities, fit.covariance_root))
+    for position, number in zip(ends.positions, ends.regions, strict=True):
+        start = Start(position, moves.regions[int(number)].covariance_root)
+        regions.append(run_pilot(moves, target, start, rng).region._replace(starts=position[None]))
     best = max(regions, key=lambda region: region.log_mass)
     least = best.log_mass - REGIONS.negligible(moves.size)
     regions = [region if region.log_mass > least else best for region in regions]

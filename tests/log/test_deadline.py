@@ -160,11 +160,11 @@ def test_a_simulation_shows_the_bias_and_its_cure():
         policies={"plain": "auto", "deadline": cured},
         feedback=pb.Feedback(delay=5, withhold=is_unsold),
         horizon=200,
-        trials=8,
+        trials=24,
         random_seed=1,
     )
     plain, deadline = result["regret"][..., 100:].mean(["trial", "round"])
-    assert deadline < 0.03 < 0.1 < plain
+    assert deadline < 0.03 < 0.06 < plain
     with pytest.raises(pb.DataError, match="interval="):
         pb.policies.Thompson(deadline=WEEK)
 

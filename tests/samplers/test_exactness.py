@@ -145,6 +145,6 @@ def test_asks_in_a_row_are_uncorrelated_on_skewed_posteriors(name):
 
 
 def test_two_transitions_a_draw_would_be_caught(monkeypatch):
-    monkeypatch.setattr(Mixing, "with_margin", lambda self: 2)
+    monkeypatch.setattr(Mixing, "with_margin", lambda self, size: 2)
     with pytest.raises(AssertionError):
         assert_independent(asks_in_a_row("nuts"))

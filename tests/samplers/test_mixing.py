@@ -35,7 +35,7 @@ def test_a_faint_slow_part_is_not_hidden_by_a_fast_one():
     series = rng.normal(size=(4, 8000, 3))
     series[..., 2:] += 0.5 * autoregression(0.99, (4, 8000, 1), rng)
     assert mixing_of(series).needed() > 80
-    assert mixing_of(series, longest=1).with_margin() == INDEPENDENCE.fewest_transitions
+    assert mixing_of(series, longest=1).with_margin(2) == INDEPENDENCE.fewest_transitions
 
 
 @pytest.mark.parametrize("fault", [None, "apart", "wider", "still"])

@@ -57,7 +57,7 @@ def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch, override):
     monkeypatch.setattr(
         warmup,
         "_with_regions_for_chains",
-        lambda moves, target, traces: (moves, traces.positions[:, -1]),
+        lambda moves, target, ends, rng: (moves, ends.positions),
     )
     bandit = pb.Bandit(
         hard.circular(), [1.0], {"x": [1.0] * 10, "y": [2.5] * 10}, reward="f", random_seed=1
@@ -128,7 +128,7 @@ def split_arms(arms, split, seed, count):
 
 def test_one_arm_of_many_has_a_second_mode_with_a_small_basin(monkeypatch):
     def is_always_found():
-        return all(split_arms(16, 1, seed, 100)[0].any() for seed in range(16))
+        return all(split_arms(16, 1, seed, 60)[0].any() for seed in range(40))
 
     assert is_always_found()
     monkeypatch.setattr(starts, "beyond_valleys", lambda target, prior_range, peak, rng: peak[None])

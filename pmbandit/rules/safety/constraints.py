@@ -1,7 +1,7 @@
 """Bounds on quantities of the model, and where they hold under given draws."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -110,7 +110,10 @@ def round_off(constraint: Constraint) -> float:
 
 
 def margins(
-    constraint: Constraint, problem: Problem, thetas: np.ndarray, candidates: Any
+    constraint: Constraint,
+    problem: Problem,
+    thetas: np.ndarray,
+    candidates: Mapping[str, Any] | None,
 ) -> np.ndarray:
     """Return by draw how far each candidate is within the bounds, or less than 0 if it is not."""
     quantity, name = quantity_bounded(problem.model, constraint), f"The constraint {constraint}"
@@ -125,7 +128,10 @@ def margins(
 
 
 def holding(
-    constraints: Sequence[Constraint], problem: Problem, thetas: np.ndarray, candidates: Any = None
+    constraints: Sequence[Constraint],
+    problem: Problem,
+    thetas: np.ndarray,
+    candidates: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """Say under which draws each candidate, or each action of the table, keeps them all."""
     return np.all([margins(each, problem, thetas, candidates) >= 0 for each in constraints], axis=0)

@@ -35,8 +35,9 @@ class Limits(NamedTuple):
         """
         total = np.zeros(len(next(iter(candidates.values()))))
         for constraint in self.constraints:
-            is_drawn = constraint.is_drawn and self.theta is not None
-            thetas: Any = self.theta[None] if is_drawn else self.thetas  # type: ignore[index]
+            thetas = self.thetas
+            if constraint.is_drawn and self.theta is not None:
+                thetas = self.theta[None]
             # Of n + 1 exchangeable draws, a new one is below the k-th with chance k / (n + 1).
             rank = max(int((1 - constraint.level) * (len(thetas) + 1) + 1e-9) - 1, 0)
             for part, found in self._margins(constraint, thetas, candidates):
@@ -60,7 +61,11 @@ class Limits(NamedTuple):
         return is_new and not self.shortfalls(rows).any()
 
     def nearest(
-        self, f: Objective, rng: np.random.Generator, optimizer: Any, effort: Effort = AUTO
+        self,
+        f: Objective,
+        rng: np.random.Generator,
+        optimizer: Optimizer | None,
+        effort: Effort = AUTO,
     ) -> Choice:
         """Return the best allowed action by `f`, or else the one that misses by least."""
         return maximize(_Guarded(f, self), self.problem.actions.set, rng, optimizer, effort)[0]

@@ -1,10 +1,11 @@
 """Which actions of a table a rule may choose among."""
 
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from pmbandit.actions import Finite
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.problem import Problem
 from pmbandit.rules.safety.constraints import holding
@@ -37,9 +38,9 @@ class Screen:
 
     @cached_property
     def _steady(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._masks(None)
+        return self._masks(np.empty((0, 0)))
 
-    def _masks(self, thetas: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _masks(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         masks = self._is_allowed[None]
         if self.drawn:
             masks = masks & holding(self.drawn, self._limits.problem, thetas)
@@ -70,5 +71,5 @@ def narrowed(problem: Problem, mask: np.ndarray) -> Problem:
 
 @lru_cache(maxsize=64)
 def _part(actions: EncodedActions, mask: bytes) -> EncodedActions:
-    table: Any = actions.set
+    table = cast(Finite, actions.set)
     return EncodedActions(actions.schema, table.take(np.frombuffer(mask, bool)))

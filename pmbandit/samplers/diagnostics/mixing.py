@@ -115,8 +115,10 @@ class Mixing:
         """Say whether much is left even at the longest lag."""
         return self.largest[max(self.lags)] > WARM_UP.stuck
 
-    def with_margin(self) -> float:
+    def with_margin(self, size: int) -> float:
         """Return the transitions of a draw, allowing for tails that short lags do not show."""
         excess = max(self.non_gaussianity - INDEPENDENCE.gaussian_enough, 0.0)
-        margin = min(1 + INDEPENDENCE.margin_slope * excess, INDEPENDENCE.most_margin)
+        margin = 1 + INDEPENDENCE.margin_slope * excess
+        if size > INDEPENDENCE.full_margin_size:
+            margin = min(margin, INDEPENDENCE.most_margin)
         return max(margin * self.needed(), INDEPENDENCE.fewest_transitions)

@@ -64,7 +64,8 @@ def _switch(state: State, axes: np.ndarray, index: int, log_density: float) -> f
     proposal[coefficient] = centre + scale * noise[0] * student_stretch(stream, LEVELS.nu)
     proposed = evaluate(state.density, proposal)
     proposed_log_weight = proposed - _log_student(proposal[coefficient], centre, scale)
-    if not accepts(stream, proposed_log_weight - log_weight):
+    # Barker's rule. By Metropolis's, an even choice would flip every time, and so be predictable.
+    if not accepts(stream, -math.log1p(math.exp(log_weight - proposed_log_weight))):
         return log_density
     assign(position, proposal)
     return proposed
