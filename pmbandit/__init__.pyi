@@ -1,4 +1,5 @@
 from . import (
+    approximate as approximate,
     optimizers as optimizers,
     plots as plots,
     policies as policies,
@@ -13,6 +14,7 @@ from .actions import (
     Paths as Paths,
     Polytope as Polytope,
     Product as Product,
+    Rankings as Rankings,
     Simplex as Simplex,
     TopK as TopK,
 )
@@ -37,6 +39,7 @@ from .evaluation.environments.instances import hard_environment as hard_environm
 from .evaluation.environments.labeled import LabeledTable as LabeledTable
 from .evaluation.environments.sources import per_trial as per_trial
 from .evaluation.fixed import evaluate as evaluate
+from .evaluation.past_rounds import regret as regret
 from .evaluation.plan import Plan as Plan, plan as plan
 from .evaluation.replay import replay as replay
 from .evaluation.simulation.feedback import Feedback as Feedback

@@ -36,11 +36,12 @@ from pmbandit.reports.check.findings import Check
 from pmbandit.reports.check.watch import ModelWatch, warn_of_faults
 from pmbandit.reports.comparison import compared
 from pmbandit.reports.contexts import segments_of
-from pmbandit.reports.decisions import decision_sheet, decision_table, recalled, regret_by_decision
+from pmbandit.reports.decisions import decision_sheet, decision_table, recalled
 from pmbandit.reports.experiment import Experiment, ReportDraws, sampled_posterior
 from pmbandit.reports.offpolicy.own import chances_of
 from pmbandit.reports.offpolicy.valuation import valued_on_own_log
 from pmbandit.reports.page.page import Page, page_of
+from pmbandit.reports.regret import regret_by_decision
 from pmbandit.reports.summaries import Recommendation
 from pmbandit.reports.verdict.judge import FEWEST_DRAWS, Judge, Verdict
 from pmbandit.rows.batches import read_contexts, read_outcomes
@@ -52,7 +53,7 @@ from pmbandit.rules.outlook import Outlook
 from pmbandit.rules.safety.caution import Caution
 from pmbandit.rules.safety.constraints import Constraint
 from pmbandit.rules.safety.distinct import Taken
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import Sampler, SamplerOption, Step
 from pmbandit.seeds import RandomSeed, Streams
 from pmbandit.settings import LEFT_OUT
 from pmbandit.state import State
@@ -138,7 +139,7 @@ class Bandit:
         *,
         reward: Any = LEFT_OUT,
         rule: Callable[[Outlook, np.random.Generator], Any] | None = LEFT_OUT,
-        sampler: str | Sampler = "auto",
+        sampler: SamplerOption = "auto",
         optimizer: Optimizer | None = None,
         storage: str | os.PathLike[str] | None = None,
         reconfigure: bool = False,
@@ -285,12 +286,13 @@ class Bandit:
         outcome
             The bare value where the model has one outcome column, else a mapping, which may also
             give columns that were not known at `ask`. Outcomes may come one at a time, each
-            once. An empty mapping closes a decision that has nothing more to reveal.
+            once. An empty mapping closes a decision that has nothing more to reveal. NaN means
+            "not seen", for a row of a slate or an entry of an array.
         at
             When the outcome came, if that was before now: a ``datetime``, or text in ISO 8601,
             with a time zone. A `Deadline` goes by it.
         """
-        self._record(lambda log, now: [calls.told(self._model, log, decision, outcome, at, now)])
+        self._record(lambda log, now: calls.told(self._model, log, decision, outcome, at, now))
 
     @current
     def tell_batch(self, decisions: Any, outcomes: Any, *, at: Any = None) -> None:
@@ -549,11 +551,12 @@ class Bandit:
         return sampled_posterior(self._summarized(), draws, var_names)
 
     @current
-    def regret(self, truth: Mapping[str, Any] | None = None, *, draws: int = 200) -> xr.DataArray:
+    def regret(self, truth: Any = None, *, draws: int = 200) -> xr.DataArray:
         """Give each decision's regret against the best action that it could have taken.
 
-        With `truth`, a value for every free variable, the dim is ``round``, the decision's id.
+        With `truth`, as `simulate` takes it, the dim is ``round``, the decision's id.
         Without it the result is a posterior of `draws` draws, with dims ``(draw, round)``.
+        Rows of a history are no decisions of this bandit: `pmbandit.regret` takes those.
         """
         experiment = self._summarized() if truth is None else self._experiment()
         return regret_by_decision(experiment, truth, draws)
@@ -664,7 +667,7 @@ class Bandit:
             self._core.draw_from(self._streams.decisions)
 
     @property
-    def sampler(self) -> Sampler:
+    def sampler(self) -> Sampler | Step:
         """The settings of the sampler in use."""
         return self._state.posterior.sampler[0]
 
@@ -763,7 +766,9 @@ class Bandit:
         for number, details in zip(ids, self._store.details(log, ids) if ids else (), strict=True):
             asked = log.decision(number)
             asked = asked._replace(context=self._state.counting.without_steps(asked.context))
-            found.append(spelt(recalled(log.schema, number, asked, details), asked.rows))
+            found.append(
+                spelt(recalled(self._model, log.schema, number, asked, details), asked.rows)
+            )
         return found
 
     def _start_streams(self, random_seed: RandomSeed) -> None:
@@ -795,7 +800,7 @@ class Bandit:
 
     def _experiment_at(self, now: float) -> Experiment:
         """Do the same without reading the store or the clock, as a decision in progress must."""
-        state, agent = self._state, self._agent
+        state, agent = self._state._replace(posterior=self._state.posterior.exact()), self._agent
         now = max(now, state.counted.now)
         return Experiment(
             self._problems, state, now, agent.constraints, agent.optimizer, self._report_draws

@@ -14,6 +14,7 @@ from pmbandit.log.events import Asked, Configured, Event, Observed, Redated, Rep
 from pmbandit.log.ledger import Log, Mark
 from pmbandit.log.stores.lines import short_token
 from pmbandit.log.stores.protocol import Store
+from pmbandit.model.results import describer_of
 from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
@@ -34,6 +35,7 @@ class Made(NamedTuple):
     first_id: int
     selections: list[Selection]
     token: int
+    is_approximate: bool
 
     def decisions(self, problems: Sequence[Problem], keys: Sequence[str]) -> list[Decision]:
         pairs = enumerate(zip(problems, self.selections, strict=True))
@@ -50,7 +52,9 @@ class Made(NamedTuple):
                 propensities=selection.chances,
                 key=keys[place] if keys else None,
                 fallback=selection.is_fallback,
+                approximate=self.is_approximate,
                 _token=self.token,
+                _describer=describer_of(problem.model),
             )
             for place, (problem, selection) in pairs
         ]
@@ -152,7 +156,7 @@ class Core:
         for event in preamble:
             log.append(event)
 
-        made = Made(log.decisions, [], short_token(token))
+        made = Made(log.decisions, [], short_token(token), posterior.is_approximate)
         events: list[Any] = []
         for problem in tracked(problems, "Decisions") if len(problems) > 1 else problems:
             posterior, selection = self._selected(posterior, problem, batch)
@@ -303,6 +307,7 @@ class Core:
             key,
             selection.is_fallback,
             token,
+            self.state.posterior.is_approximate,
         )
 
     def _check_defaults(self, posterior: Posterior, rows: np.ndarray) -> None:

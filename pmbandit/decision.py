@@ -1,10 +1,17 @@
 """What a round of Thompson sampling returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from dataclasses import InitVar, dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
+
+from pmbandit.errors import DataError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_LABELS = 8
 
 
 class ReadOnly(dict[str, Any]):
@@ -19,6 +26,15 @@ class ReadOnly(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ReadOnly, (dict(self),)
+
+
+class Describer(Protocol):
+    """What a decision may ask of the model that made it."""
+
+    labels: Mapping[str, Sequence[Any]]
+    """For each variable that has them, the labels of its first axis."""
+
+    def variables(self, decision: "Decision") -> "xr.Dataset": ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +64,8 @@ class Decision:
         The key that it was asked under, as text, or None.
     fallback
         Whether no action met the constraints, so that the bandit's fallback was taken.
+    approximate
+        Whether the draw came from a sampler that is a function, which nothing checks.
     """
 
     id: int
@@ -61,19 +79,46 @@ class Decision:
     propensities: np.ndarray | None = None
     key: str | None = None
     fallback: bool = False
+    approximate: bool = False
     _token: int = 0
     """As the log has it, to tell this from another bandit's decision with the same id."""
+    _describer: InitVar[Describer | None] = None
+
+    def __post_init__(self, _describer: Describer | None) -> None:
+        vars(self)["_describer"] = _describer
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_describer": None}  # It would bring the whole model along.
+
+    def variables(self) -> "xr.Dataset":
+        """Return θ and the Deterministics under it, with the model's dims and coords.
+
+        A Deterministic that has a value for each row is given at this action and context. One that
+        needs an outcome, or a column that comes only with it, is left out.
+        """
+        describer = vars(self)["_describer"]
+        if describer is None:
+            raise DataError(
+                "A copy of a Decision does not have its model. Call variables() on the original, "
+                "or on bandit.recall(decision.id)."
+            )
+        return describer.variables(self)
 
     def __repr__(self) -> str:
-        context = f", context={_show(self.context)}" if self.context else ""
+        describer = vars(self)["_describer"]
+        context = f", context={_show(self.context, {})}" if self.context else ""
+        theta = _show(self.theta, describer.labels if describer else {})
         return (
-            f"Decision(id={self.id}, action={_show(self.action)}{context}, "
-            f"value={self.value:.4g}, theta={_show(self.theta)})"
+            f"Decision(id={self.id}, action={_show(self.action, {})}{context}, "
+            f"value={self.value:.4g}, theta={theta}{', approximate=True' * self.approximate})"
         )
 
 
-def _show(values: Mapping[str, Any]) -> str:
-    def show(value: Any) -> str:
+def _show(values: Mapping[Any, Any], labels: Mapping[str, Sequence[Any]]) -> str:
+    def show(value: Any, own_labels: Sequence[Any]) -> str:
+        if own_labels and np.shape(value)[:1] == (len(own_labels),):
+            text = _show(dict(zip(own_labels[:_MOST_LABELS], value, strict=False)), {})
+            return text if len(own_labels) <= _MOST_LABELS else text[:-1] + ", ...}"
         text = np.array2string(
             np.asarray(value),
             separator=", ",
@@ -83,4 +128,5 @@ def _show(values: Mapping[str, Any]) -> str:
         )
         return " ".join(text.split())
 
-    return "{" + ", ".join(f"{name!r}: {show(value)}" for name, value in values.items()) + "}"
+    entries = (f"{name!r}: {show(value, labels.get(name, ()))}" for name, value in values.items())
+    return "{" + ", ".join(entries) + "}"

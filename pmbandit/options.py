@@ -1,5 +1,6 @@
 """Checks on the single numbers that functions take as options."""
 
+import inspect
 import math
 import re
 import sys
@@ -138,3 +139,12 @@ def require_rate(name: str, value: Any) -> float:
     if not isinstance(value, float | np.floating) or not 0 < value < 1:
         raise DataError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
     return float(value)
+
+
+def takes(function: Any, count: int) -> bool:
+    """Say whether something is a function that can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(function, type)

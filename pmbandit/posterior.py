@@ -17,11 +17,20 @@ from pmbandit.samplers.diagnostics.impossible import impossible_row
 from pmbandit.samplers.drift.ages import Span, Stamps
 from pmbandit.samplers.drift.discount import Discounted
 from pmbandit.samplers.drift.window import Window
+from pmbandit.samplers.functions import FunctionSampler, carried_on
 from pmbandit.samplers.initial import candidates
 from pmbandit.samplers.lanes import side_by_side
 from pmbandit.samplers.particles import Particles
 from pmbandit.samplers.pool import Pool, Quality, Rows
-from pmbandit.samplers.protocol import Draw, Draws, ImpossibleRows, Sampler, SamplerState
+from pmbandit.samplers.protocol import (
+    Draw,
+    Draws,
+    ImpossibleRows,
+    Sampler,
+    SamplerOption,
+    SamplerState,
+    Step,
+)
 from pmbandit.samplers.settings import REUSE
 from pmbandit.samplers.smc import SMC, SmcChain
 from pmbandit.samplers.target import Target
@@ -38,25 +47,41 @@ class Posterior(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: CompiledModel, sampler: Sampler | str, span: Span | None = None
+        cls, model: CompiledModel, sampler: SamplerOption, span: Span | None = None
     ) -> "Posterior":
         """Return the posterior given no rows."""
         plan = plan_for(model, sampler)
         if model.python_ops:
             speed = f"; {' and '.join(model.python_ops)} can only run at Python's speed"
             plan, cls = replace(plan, reason=plan.reason + speed), _Reporting
+        schema = model.schema
+        if isinstance(plan.sampler, FunctionSampler):  # It may weigh each row by itself.
+            schema = replace(schema, merges_rows=False)
         if span is None:
-            return cls(model, plan, GrowingRows.empty(model.schema))
-        kind = Discounted if span.is_half_life else Window
-        return cls(model, plan, kind.empty(model, plan.sampler, span))
+            return cls(model, plan, GrowingRows.empty(schema))
+        if span.is_half_life:
+            return cls(model, plan, Discounted.empty(model, schema, span))
+        return cls(model, plan, Window.empty(model, schema, plan.sampler, span))
+
+    @property
+    def is_approximate(self) -> bool:
+        return isinstance(self.plan.sampler, FunctionSampler)
+
+    def exact(self) -> "Posterior":
+        """Return the posterior for reports and checks, which never rest on an approximation."""
+        if not self.is_approximate:
+            return self
+        return self._replace(plan=plan_for(self.model, "auto"), state=None, pool=None)
 
     @property
     def span(self) -> Span | None:
         return None if isinstance(self.rows, GrowingRows) else self.rows.ages.span
 
     @property
-    def sampler(self) -> tuple[Sampler, str]:
-        """The settings in use, and the reason for them."""
+    def sampler(self) -> tuple[Sampler | Step, str]:
+        """The settings or the function in use, and the reason for them."""
+        if isinstance(self.plan.sampler, FunctionSampler):
+            return self.plan.sampler.step, self.plan.reason
         if isinstance(self.state, SmcChain) and self.state.settings is not self.plan.sampler:
             return self.state.settings, "it is cheaper than NUTS on a history this long"
         return self.plan.sampler, self.plan.reason
@@ -82,9 +107,9 @@ class Posterior(NamedTuple):
             before, change, after = known.table, known.change(rows, earlier), None
         elif isinstance(known, Window):
             after = known.slid(state, rows, earlier, stamps, rng)
-            return (
-                self if after is known else self._replace(rows=after, state=after.chain, pool=None)
-            )
+            if after is known:
+                return self
+            return self._replace(rows=after, state=carried_on(state, after.chain), pool=None)
         else:
             after, before, change = known.aged(rows, earlier, stamps)
             if after is known:
@@ -93,7 +118,7 @@ class Posterior(NamedTuple):
         try:
             if state is None:
                 table = before.joined(change) if after is None else after.table
-                state = sampler.start(model, table, rng)
+                state = carried_on(self.state, sampler.start(model, table, rng))
             else:
                 state = state.condition(before, change, rng)
                 is_long = before.counts[0] + change.counts[0] >= self.plan.handover

@@ -12,7 +12,7 @@ from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.problem import Problems
 from pmbandit.reports.check.watch import next_check
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 _checked_sizes = weakref.WeakKeyDictionary[CompiledModel, int]()
@@ -26,7 +26,7 @@ def thompson_step(
     *,
     context: Any = None,
     reward: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     optimizer: Optimizer | None = None,
     random_seed: RandomSeed = None,
 ) -> Decision:

@@ -21,13 +21,13 @@ LAYERS = [
     {"plots"},
     {"evaluation"},
     {"policies"},
-    {"step"},
+    {"step", "approximate"},
     {"bandit"},
     {"opening", "reports"},
     {"core"},
     {"resuming"},
     {"state", "locking", "stored_settings"},
-    {"settings"},
+    {"settings", "truth"},
     {"rules"},
     {"log"},
     {"posterior", "problem"},
@@ -63,7 +63,11 @@ def is_allowed(file, name):
             return part in ("__init__", "plots", "evaluation")
         return target == part or DEPTH[target] > DEPTH[part]
     if library in ("pymc", "pytensor"):
-        return part in ("model", "priors") or file in ("samplers/refit.py", "kernel.py")
+        return part in ("model", "priors") or file in (
+            "samplers/refit.py",
+            "approximate/variational.py",
+            "kernel.py",
+        )
     if part == "theory":
         return library in {"numpy", "scipy", *sys.stdlib_module_names}
     return True

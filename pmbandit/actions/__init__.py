@@ -9,6 +9,7 @@ from pmbandit.actions.paths import Paths
 from pmbandit.actions.plain import from_plain, to_plain
 from pmbandit.actions.polytope import Polytope
 from pmbandit.actions.product import Product
+from pmbandit.actions.rankings import Rankings
 from pmbandit.actions.simplex import Simplex
 from pmbandit.actions.slates import TopK
 
@@ -21,6 +22,7 @@ __all__ = [
     "Paths",
     "Polytope",
     "Product",
+    "Rankings",
     "Simplex",
     "TopK",
     "as_action_set",

@@ -9,9 +9,10 @@ from pmbandit.actions.base import ActionSet
 from pmbandit.actions.box import Box
 from pmbandit.actions.ellipsoid import Ellipsoid
 from pmbandit.actions.finite import Finite
-from pmbandit.actions.paths import Paths
+from pmbandit.actions.paths import Paths, WholePaths
 from pmbandit.actions.polytope import Polytope
 from pmbandit.actions.product import Product
+from pmbandit.actions.rankings import Rankings
 from pmbandit.actions.simplex import Simplex
 from pmbandit.actions.slates import TopK
 from pmbandit.actions.values import show
@@ -19,7 +20,18 @@ from pmbandit.errors import DataError
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Box, Ellipsoid, Finite, Paths, Polytope, Product, Simplex, TopK)
+    for kind in (
+        Box,
+        Ellipsoid,
+        Finite,
+        Paths,
+        Polytope,
+        Product,
+        Rankings,
+        Simplex,
+        TopK,
+        WholePaths,
+    )
 }
 
 

@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import SamplerWarning
-from pmbandit.evaluation.environments.kinds import draw_truth
-from pmbandit.evaluation.environments.sources import ContextTable
+from pmbandit.evaluation.environments.kinds import draw_truth, outcomes_of
+from pmbandit.evaluation.environments.sources import as_contexts, as_offers
+from pmbandit.evaluation.simulation.offers import Offers
 from pmbandit.evaluation.verdict import Calibration
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.optimizers import Optimizer
 from pmbandit.options import MOST_DRAWS, require_cells, require_count
+from pmbandit.policies import Observation
+from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
-from pmbandit.problem import Problem, Problems
 from pmbandit.progress import directly
 from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.deciding import decide
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 _LIKELIHOODS = ("log likelihood of the history", "log likelihood of the newest row")
@@ -40,7 +41,7 @@ def calibrate(
     contexts: Any = None,
     reward: Any = None,
     rule: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     optimizer: Optimizer | None = None,
     progressbar: bool = True,
     random_seed: RandomSeed = None,
@@ -54,22 +55,23 @@ def calibrate(
 
     Parameters
     ----------
-    model, actions, reward, rule, sampler, optimizer, random_seed
+    model, reward, rule, sampler, optimizer, random_seed
         As for `Bandit`. Rows that the model holds are not used.
+    actions, contexts
+        As for `simulate`. The contexts must have every column that is neither an action nor an
+        outcome.
     rounds
         The numbers of outcomes after which ranks are taken.
     trials
         The number of independent truths.
     draws
         How many draws the truth is ranked among. They are the ones that `ask` would make.
-    contexts
-        A table from which each round draws a row, with every column that is neither an action
-        nor an outcome.
     """
     from rich.progress import track
 
     compiled = compile_model(model, reward)
-    agent, encoded = Agent(rule, optimizer), Problems(compiled).actions(actions)
+    agent = Agent(rule, optimizer)
+    actions, contexts = as_offers(compiled, actions), as_contexts(compiled, contexts)
     stops = sorted(
         set(np.ravel(listed(rounds, "rounds") if np.iterable(rounds) else rounds).tolist())
     )
@@ -79,14 +81,14 @@ def calibrate(
     require_count("draws", draws, 3, MOST_DRAWS)
     names = [*_element_names(compiled), *_LIKELIHOODS]
     require_cells("ranks", _MOST_RANKS, rounds=len(stops), quantities=len(names), trials=trials)
-    table = None if contexts is None else ContextTable(contexts, compiled.schema)
 
     ranks = np.empty((2, len(stops), len(names), trials), dtype=np.int32)
     seeds, doubts = seed_sequence(random_seed).spawn(trials), 0
     for trial in track(range(trials), "Calibrating", disable=not progressbar, transient=True):
         rng, prior = np.random.default_rng(seeds[trial]), Posterior.of(compiled, sampler)
+        offers = Offers(compiled, actions, contexts, rng, rng)
         with warnings.catch_warnings(record=True, action="always", category=SamplerWarning) as seen:
-            for stop, values in enumerate(_play(agent, prior, encoded, table, stops, draws, rng)):
+            for stop, values in enumerate(_play(agent, prior, offers, stops, draws, rng)):
                 ranks[:, stop, :, trial] = _rank(0, values, rng), _rank(1, values, rng)
         doubts += sum(issubclass(warning.category, SamplerWarning) for warning in seen)
 
@@ -98,20 +100,18 @@ def calibrate(
 def _play(
     agent: Agent,
     posterior: Posterior,
-    actions: EncodedActions,
-    contexts: ContextTable | None,
+    offers: Offers,
     stops: Sequence[int],
     draws: int,
     rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """At each stop, yield the ranked quantities of the truth and then of each draw."""
-    model = posterior.model
+    model, reader = posterior.model, RoundReader(posterior.model)
     truth, _ = draw_truth(model, {}, rng)
     history = []  # Kept apart from the sampler's rows, which may be what is at fault.
     for number in range(1, stops[-1] + 1):
-        given = {} if contexts is None else contexts.row(int(rng.integers(contexts.length)))
-        context = {name: value for name, value in given.items() if name in model.schema.by_name}
-        problem = Problem.of(model, actions, context)
+        actions, context = offers.next_round()
+        problem = reader.problem(actions, context)
         posterior, selection = decide(agent, posterior, problem, number - 1, rng)
         rows = problem.rows(selection.choice)
         model.rows.check_indices(rows, "the contexts")
@@ -120,6 +120,10 @@ def _play(
             check_complete(model.schema, rows, "the contexts")
         posterior = posterior.conditioned(rows, rng)
         history.append(rows)
+        if offers.past is not None:
+            outcomes = outcomes_of(model, rows)
+            outcome = outcomes if actions.several else {n: v[0] for n, v in outcomes.items()}
+            offers.past.add(Observation(actions, *selection.choice, context, outcome))
         if number in stops:
             probed, thetas = posterior, np.tile(truth, (1 + draws, 1))
             for theta in thetas[1:]:  # The bandit itself goes on as if nobody had looked.

@@ -11,7 +11,7 @@ from pmbandit.model import compile_model
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problems
 from pmbandit.reports.offpolicy.valuation import valued
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 
@@ -26,7 +26,7 @@ def evaluate(
     payoff: Any = None,
     history: Any = None,
     reward: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     probability: float = 0.9,
     random_seed: RandomSeed = None,
 ) -> pd.DataFrame:

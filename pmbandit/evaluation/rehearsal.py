@@ -12,7 +12,7 @@ import pandas as pd
 from pmbandit.actions import Choice
 from pmbandit.bandit import Bandit
 from pmbandit.errors import ConstraintWarning, DataError, DataWarning, ModelWarning
-from pmbandit.evaluation.environments.kinds import draw_truth, with_outcomes
+from pmbandit.evaluation.environments.kinds import draw_truth, require_simulable
 from pmbandit.evaluation.environments.sources import ContextTable, for_trial
 from pmbandit.evaluation.simulation.arguments import read_history
 from pmbandit.model import CompiledModel
@@ -119,7 +119,8 @@ class _World:
         if len(hazards) > 1:
             raise DataError("A plan can time outcomes by the steps of only one deadline.")
         rows = hazards[0].at_each_step(rows) if hazards else rows
-        rows = with_outcomes(model, self.thetas[0], rows, self._rng)
+        require_simulable(model, rows)
+        rows = model.draw_outcomes(self.thetas[0], rows, self._rng)
         if hazards:
             rows, steps = hazards[0].first_outcomes(rows)
         frame = to_frame(model.schema, rows)

@@ -18,7 +18,7 @@ from pmbandit.options import require_rate
 from pmbandit.policies import Observation, Player, Policy, Setting
 from pmbandit.problem import Problems
 from pmbandit.reports.offpolicy.valuation import FEWEST_EVENTS, FEWEST_ROWS, events_among
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 _FALSE_ALARM = 1e-3
@@ -31,10 +31,10 @@ def replay(
     *,
     propensity: str | float = "propensity",
     payoff: Any = None,
-    policies: Mapping[str, Policy | Sampler | str] | None = None,
+    policies: Mapping[str, Policy | SamplerOption] | None = None,
     history: Any = None,
     reward: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     optimizer: Optimizer | None = None,
     probability: float = 0.9,
     random_seed: RandomSeed = None,
@@ -83,7 +83,7 @@ def replay(
     coins = np.random.default_rng(coin_seed).random(len(rounds.payoffs))
     tried = np.flatnonzero(coins * rounds.propensities < least).tolist()
     setting = Setting(
-        model=compiled,
+        _compiled=compiled,
         history=read_history(compiled, history),
         horizon=math.ceil(least * len(coins)),
         optimizer=optimizer,

@@ -8,7 +8,7 @@ from pmbandit.model import compile_model
 from pmbandit.options import require_cells, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problems
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 from pmbandit.theory import PriorDraws
 
@@ -22,7 +22,7 @@ def tabulate_prior(
     draws: int = 100,
     context: Any = None,
     reward: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     random_seed: RandomSeed = None,
 ) -> PriorDraws:
     """Draw θ from a model's prior, and tabulate f_θ over a finite action set.

@@ -23,6 +23,7 @@ def line_types(width: int, outcomes: int) -> tuple[np.dtype, np.dtype]:
     own += [("value", "f8"), ("propensity", "f8"), ("position", "i4"), ("set", "i4")]
     own += [("token", "u4"), ("status", "i1")]
     own += [("is_doubtful", "?"), ("is_fallback", "?"), ("is_redated", "?")]
+    own += [("is_approximate", "?")]
     return np.dtype(common + own, align=True), np.dtype([*common, ("is_history", "?")], align=True)
 
 
@@ -61,6 +62,7 @@ class Archive(NamedTuple):
             float(first["time"]),
             is_fallback=bool(first["is_fallback"]),
             token=int(first["token"]),
+            is_approximate=bool(first["is_approximate"]),
         )
 
     def progress(self, decision: int) -> Progress:
@@ -104,7 +106,8 @@ def new_lines(kind: np.dtype, ids: Sequence[int], asked: Sequence[Asked]) -> np.
         return lines
     fields = dict(zip(Asked._fields, zip(*asked, strict=True), strict=True))
     lines["id"] = np.repeat(ids, sizes)
-    for name in ("time", "value", "propensity", "token", "is_doubtful", "is_fallback"):
+    flags = "is_doubtful", "is_fallback", "is_approximate"
+    for name in ("time", "value", "propensity", "token", *flags):
         lines[name] = np.array(fields[name], kind[name]).repeat(sizes)
     lines["rows"] = lines["suggested"] = np.concatenate(fields["rows"])
     lines["arrival"], lines["told"] = NONE, math.inf

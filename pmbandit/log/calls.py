@@ -14,7 +14,7 @@ from pmbandit.log.events import Observed, Reported
 from pmbandit.log.ledger import Log
 from pmbandit.model import CompiledModel
 from pmbandit.rows.keys import key_text, local_text
-from pmbandit.rows.outcomes import with_outcome
+from pmbandit.rows.outcomes import has_unseen_rows, with_outcome
 from pmbandit.rows.times import read_time
 
 _CELLS = 100_000
@@ -45,7 +45,7 @@ def decision_id(log: Log, decision: Any) -> int:
 
 def told(
     model: CompiledModel, log: Log, decision: Any, outcome: Any, at: Any, now: float
-) -> Reported:
+) -> list[Reported]:
     number = decision_id(log, decision)
     progress, several = log.progress(number), log.decision(number).actions.several
     if progress.status in ("told", "closed"):
@@ -55,15 +55,22 @@ def told(
         )
     rows = with_outcome(log.schema, progress.rows, outcome, several=several)
     if rows is progress.rows:
-        return Reported("close", number, now)
+        return [Reported("close", number, now)]
     own = rows if log.schema is model.schema else rows[~log.is_foreign(model.schema, rows)]
     model.rows.check_indices(own, "this decision")
     times = None
     if at is not None and not math.isnan(time := read_time(at)):
         require_timely(log.lines([number]), np.full(len(rows), time), now)
-        is_new = (np.isnan(progress.rows) & ~np.isnan(rows))[:, log.schema.outcome_starts]
+        is_new = log.schema.by_outcome(np.isnan(progress.rows) & ~np.isnan(rows))
         times = np.where(is_new, time, math.nan)
-    return Reported("tell", number, now, rows, times)
+    return with_closing(log, Reported("tell", number, now, rows, times))
+
+
+def with_closing(log: Log, tell: Reported) -> list[Reported]:
+    """Close a decision of which some rows were not seen, so that no deadline fills them in."""
+    if has_unseen_rows(log.schema, tell.rows):
+        return [tell, Reported("close", tell.decision, tell.time)]
+    return [tell]
 
 
 def require_timely(lines: np.ndarray, times: np.ndarray, now: float) -> None:
@@ -89,12 +96,14 @@ def told_in_turn(
     start, events = log.mark(), []
     for position, (decision, outcome, at) in enumerate(entries):
         try:
-            events.append(told(model, log, decision, outcome, at, now))
+            own = told(model, log, decision, outcome, at, now)
         except DataError as error:
             raise DataError(
                 f"Entry {position} of the batch was refused, so none was kept. {error}"
             ) from None
-        log.append(events[-1])
+        for event in own:
+            log.append(event)
+        events += own
     log.roll_back(start)
     return events
 

@@ -128,7 +128,9 @@ class Counting:
         if len(old_lines):
             was = self._unstepped(log, old_lines, before.now)
             earlier[: len(was)] = np.where(self._has_outcome(was)[:, None], was, math.nan)
-        if (~np.isnan(earlier) & (earlier != rows)).any():
+        schema, is_added = self.model.schema, np.isnan(earlier) & ~np.isnan(rows)
+        has_grown = schema.has_outcomes(earlier) & schema.by_outcome(is_added)  # As arrays can.
+        if (~np.isnan(earlier) & (earlier != rows)).any() or has_grown.any():
             return None
         parts = [self._decided(lines, rows, earlier)]
         for hazard in self.hazards:
@@ -215,9 +217,9 @@ class Counting:
         if not self._has_outcome(rows[np.isnan(rows).any(axis=1)]).any():
             return names
         for block in blocks * len(blocks):  # One block may read another's outcome.
-            is_told = ~np.isnan(rows[:, [column.start for column in block.outcomes]]).all(axis=1)
+            is_told = np.any([column.is_in(rows) for column in block.outcomes], axis=0)
             for column in block.columns:
-                is_lacking = is_told & np.isnan(rows[:, column.span]).any(axis=1)
+                is_lacking = is_told & block.is_lacking(column, rows)
                 if is_lacking.any():
                     names.append(column.name)
                     is_told &= ~is_lacking
@@ -239,7 +241,7 @@ class Counting:
         return rows
 
     def _has_outcome(self, rows: np.ndarray) -> np.ndarray:
-        return ~np.isnan(rows[:, self.model.schema.outcome_starts]).all(axis=1)
+        return self.model.schema.has_outcomes(rows).any(axis=1)
 
     def _moment(self, log: Log, now: float, ids: np.ndarray, times: np.ndarray) -> Moment:
         moment = Moment(log.decisions, log.updates, now, redatings=log.redatings)
@@ -270,11 +272,10 @@ class Counting:
         return rows
 
     def _decided(self, lines: np.ndarray, rows: np.ndarray, earlier: np.ndarray | None) -> _Part:
-        starts = self.model.schema.outcome_starts
-        is_new = ~np.isnan(rows[:, starts])
+        is_new = self.model.schema.has_outcomes(rows)
         ranks = self._first_counted(lines, is_new) if self.waits else lines["arrival"]
         if earlier is not None:
-            is_new &= np.isnan(earlier[:, starts])
+            is_new &= ~self.model.schema.has_outcomes(earlier)
         return _Part(rows, lines["time"], _names(lines), ranks, is_new.any(axis=1))
 
     def _stepped(

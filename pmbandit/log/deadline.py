@@ -140,7 +140,7 @@ class Wait(NamedTuple):
         """Change the rows of some lines into what counts of this outcome at its deadline."""
         cells = rows[:, self.column.span]
         cells[self.is_late(lines)] = math.nan
-        cells[np.isnan(cells[:, 0]) & (lines["status"] != CLOSED)] = self.default
+        cells[np.isnan(cells).all(axis=1) & (lines["status"] != CLOSED)] = self.default
         cells[(lines["time"] + self.seconds > now) | (lines["id"] < self.first)] = math.nan
 
 
@@ -177,7 +177,7 @@ def statuses(lines: np.ndarray, waits: Sequence[Wait], now: float) -> np.ndarray
     names, is_open = np.array(STATUSES)[lines["status"]], lines["status"] < STATUSES.index("told")
     is_late = np.zeros(len(lines), dtype=bool)
     for wait in waits:
-        is_late |= wait.is_late(lines) & ~np.isnan(lines["rows"][:, wait.column.start])
+        is_late |= wait.is_late(lines) & wait.column.is_in(lines["rows"])
     if waits:
         names[is_open & (lines["time"] + max(wait.seconds for wait in waits) <= now)] = "expired"
     names[is_late] = "late"

@@ -32,6 +32,8 @@ class Asked(NamedTuple):
     is_fallback: bool = False
     token: int = 0
     """Random bits of the call that made it, which tell it from another bandit's decision."""
+    is_approximate: bool = False
+    """Whether its draw came from a sampler that is a function."""
 
 
 class Reported(NamedTuple):

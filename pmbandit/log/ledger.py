@@ -315,7 +315,7 @@ def _standing(
     is_whole = not math.isnan(rows.item(rows.argmax()))  # argmax stops at the first NaN.
     if told is None and event.times is None and is_whole:
         return "told", (time,) * (len(rows) * len(schema.outcomes))
-    is_known = ~np.isnan(rows[:, schema.outcome_starts])
+    is_known = schema.has_outcomes(rows)
     has_any = is_known.any(axis=0).tolist()
     pairs = zip(told or [math.inf] * is_known.size, is_known.ravel().tolist(), strict=True)
     told = tuple(min(first, time) if has_come else first for first, has_come in pairs)

@@ -43,7 +43,7 @@ def told_by_sheet(
     times = _times(schema, sheet, cells, places, lines, now)
     # Of a value that is told again, the earliest time stands.
     is_retimed = (times != lines["told"]) if correct else (times < lines["told"])
-    times[~(is_new[:, schema.outcome_starts] | is_retimed)] = math.nan
+    times[~(schema.by_outcome(is_new) | is_retimed)] = math.nan
 
     rows, events = np.where(is_new, given, held), []
     is_news = is_new.any(axis=1) | ~np.isnan(times).all(axis=1)
@@ -92,7 +92,7 @@ def _times(
     now: float,
 ) -> np.ndarray:
     """Return by line and outcome the earliest time that the sheet gives, or NaN."""
-    given = np.where(np.isnan(cells[:, schema.outcome_starts]), math.nan, sheet.times[:, None])
+    given = np.where(schema.has_outcomes(cells), sheet.times[:, None], math.nan)
     require_timely(lines[places], np.fmin.reduce(given, axis=1), now)  # A row has one time.
     times = np.full(lines["told"].shape, math.nan)
     np.fmin.at(times, places, given)

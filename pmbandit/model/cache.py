@@ -13,7 +13,7 @@ from pmbandit.errors import ModelError
 from pmbandit.model.adopt.dims import lowered
 from pmbandit.model.adopt.formula import is_formula_model, pymc_form
 from pmbandit.model.adopt.numbers import readings_of
-from pmbandit.model.compiled import CompiledModel
+from pmbandit.model.compiled import CARRIED_REWARD, CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
 from pmbandit.model.meaning.means import named_reward
@@ -40,6 +40,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
             "`with pm.Model() as model:`, or a bambi.Model."
         )
     readings = readings_of(model)
+    reward = vars(model).get(CARRIED_REWARD) if reward is None else reward
     model, reward = lowered(model, reward)
     variable = named_reward(model, reward)
     known = (

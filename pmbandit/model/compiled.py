@@ -35,6 +35,9 @@ from pmbandit.model.meaning.roles import Roles, find_roles
 from pmbandit.rows.schema import Schema
 from pmbandit.rows.table import empty_table
 
+CARRIED_REWARD = "_pmbandit_reward"
+"""The attribute of a `pm.Model` that holds a reward to use when none is given."""
+
 
 class CompiledModel:
     """What the engine knows of a user's model. It holds no rows and no sampler state.
@@ -68,7 +71,8 @@ class CompiledModel:
         latent, columns = self.parameters.per_row, list(self.roles.columns.values())
         # The likelihood goes first, or its faults would be blamed on the reward.
         probe.check_rows(probe.with_levels(columns, [*densities.values()]), densities)
-        expression = self._per_row_expression(default_reward(model) if reward is None else reward)
+        self.reward_variable = default_reward(model) if reward is None else reward
+        expression = self._per_row_expression(self.reward_variable)
         outputs = [*densities.values(), expression]
         columns = probe.with_levels(columns, outputs)
         atoms.check_densities(expressions, probe, columns)
@@ -89,6 +93,15 @@ class CompiledModel:
         self.prior = PriorDraws(expressions, self.parameters)
         self.python_ops = python_ops([*densities.values(), self.parameters.log_prior])
         self.no_rows = empty_table(self.schema, potentials=False)
+
+    @cached_property
+    def with_its_reward(self) -> Any:
+        """The user's `pm.Model` or, if a reward was given, a copy for which that is the default."""
+        if self.given_reward is None:
+            return self.given_model
+        copy = snapshot(self.given_model)
+        vars(copy)[CARRIED_REWARD] = self.given_reward
+        return copy
 
     def quantity(self, variable: Variable) -> Reward:
         """Compile another per-row expression of the model, under the reward's rules."""

@@ -1,16 +1,19 @@
 """Present draws of θ as `pm.sample` would."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmbandit.decision import Decision
 from pmbandit.errors import DataError, near_match
 from pmbandit.model.compiled import CompiledModel
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.basic import Interpreted, reads
+from pmbandit.rows.reader import partial_rows
 
 _MOST_BYTES = 2 * 1024**3
 
@@ -58,6 +61,45 @@ def inference_data(
         "constant_data": _dataset(model, constant, {}, rows_dims),
     }
     return compat.inference_data({name: group for name, group in groups.items() if len(group)})
+
+
+class ModelDescriber:
+    """Gives a `Decision` its labels and its Deterministics."""
+
+    def __init__(self, model: CompiledModel) -> None:
+        self._model = model
+        self.labels: Mapping[str, Sequence[Any]] = {
+            slot.name: slot.axes[0].labels for slot in model.layout.slots if slot.axes
+        }
+
+    def variables(self, decision: Decision) -> xr.Dataset:
+        model, schema = self._model, self._model.schema
+        name, value = next(iter(decision.action.items()))
+        is_several = np.ndim(value) > len(schema.by_name[name].shape)
+        count = len(value) if is_several else 1
+        given = {name: v if is_several else [v] for name, v in decision.action.items()}
+        given |= {name: [value] * count for name, value in decision.context.items()}
+        rows = partial_rows(schema, given, "the decision")
+
+        theta = model.layout.pack(decision.theta, "the decision's θ")[None, None]
+        names = [variable.name for variable in model.source.deterministics]
+        arrays = model.layout.unpack(theta)
+        arrays |= _deterministics(model, names, theta, schema.split(rows))
+        dataset = _dataset(model, {name: array[0, 0] for name, array in arrays.items()}, {})
+        columns = set(model.expressions.inputs.values())
+        for variable in model.source.deterministics:
+            if variable.name in dataset and variable.ndim and not is_several:
+                array = dataset[variable.name]
+                is_per_row = columns & reads(model.expressions.given_theta([variable]))
+                if is_per_row and len(array) == 1:
+                    dataset[variable.name] = array.squeeze(array.dims[0], drop=True)
+        used = {dim for array in dataset.data_vars.values() for dim in array.dims}
+        return dataset.drop_vars([dim for dim in dataset.coords if dim not in used])
+
+
+@lru_cache(maxsize=64)
+def describer_of(model: CompiledModel) -> ModelDescriber:
+    return ModelDescriber(model)
 
 
 def _deterministics(

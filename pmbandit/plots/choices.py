@@ -9,7 +9,7 @@ from pmbandit.plots.choices_data import heat_of, read_choices
 
 
 def plot_actions(
-    result: xr.Dataset | Bandit, *, ax: Axes | None = None, column: str | None = None
+    result: xr.Dataset | xr.DataArray | Bandit, *, ax: Axes | None = None, column: str | None = None
 ) -> Axes:
     """Plot the actions chosen against the round, and return the axes.
 
@@ -19,7 +19,8 @@ def plot_actions(
     Parameters
     ----------
     result
-        A `Bandit`, or what `simulate` returns for one policy, as in ``result.sel(policy="a")``.
+        A `Bandit`, what `regret` returns, or what `simulate` returns for one policy, as in
+        ``result.sel(policy="a")``.
     ax
         The axes to draw on. The default is a new figure.
     column

@@ -56,9 +56,13 @@ def read_choices(result: Any, column: str | None) -> Choices:
         name = _pick(shapes, column)
         chosen = table[name].dropna()
         return Choices(_title(name), chosen.index.to_numpy(), np.array(chosen.tolist()), 1)
+    if isinstance(result, xr.DataArray):  # `pb.regret` keeps the actions among its coords.
+        result = result.isel(draw=0, drop=True, missing_dims="ignore").to_dataset(name="regret")
+        result = result.reset_coords()
     if not isinstance(result, xr.Dataset) or "round" not in result.dims:
         raise DataError(
-            f"Expected a Bandit or what simulate() returns, but got {type(result).__name__}."
+            "Expected a Bandit, or what simulate() or pb.regret() returns, but got "
+            f"{type(result).__name__}."
         )
     if result.sizes.get("policy", 1) > 1:
         names = result["policy"].values.tolist()
@@ -110,8 +114,11 @@ def _level_edges(values: np.ndarray) -> np.ndarray:
 
 def _pick(shapes: dict[str, tuple[int, ...]], column: str | None) -> str:
     names = [name.removeprefix(_PREFIX) for name in shapes if name.startswith(_PREFIX)]
-    if not names:
-        raise DataError("The result holds no actions. Include 'actions' in simulate's record=.")
+    if not names and "index" not in shapes:
+        raise DataError(
+            "The result holds no actions. Include 'actions' in simulate's record=. For a choice of "
+            "several rows, or a bandit's own regret, plot the Bandit."
+        )
     if column is not None:
         if column not in names:
             raise DataError(

@@ -34,7 +34,7 @@ def plot_regret(
     Parameters
     ----------
     result
-        What `simulate` or `Bandit.regret` returns, or a selection of its policies and trials.
+        What `simulate`, `regret` or `Bandit.regret` returns, or a selection of its trials.
     ax
         The axes to draw on. The default is a new figure.
     cumulative

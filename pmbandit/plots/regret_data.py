@@ -35,7 +35,7 @@ def read_regret(result: Any, simple: bool = False) -> xr.DataArray:
     dims = set(regret.dims) if isinstance(regret, xr.DataArray) else set()
     if "round" not in dims or not any(dims <= form for form in forms):
         raise DataError(
-            "Expected what simulate() or Bandit.regret() returns: regret with the dim 'round', and "
+            "Expected what simulate() or pb.regret() returns: regret with the dim 'round', and "
             f"at most 'policy' and 'trial', or 'draw'. Got {type(result).__name__}"
             + (f" with dims {sorted(map(str, dims))}." if dims else ".")
         )

@@ -14,7 +14,7 @@ from pmbandit.errors import DataError
 from pmbandit.plots.belief import draw_belief, draw_function
 from pmbandit.plots.canvas import axes_or_new
 from pmbandit.plots.rounds_data import Story, play
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
 STEPS = ("belief", "draw", "choice", "update")
@@ -29,7 +29,7 @@ def plot_round(
     context: Any = None,
     reward: Any = None,
     rule: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     truth: Mapping[str, Any] | None = None,
     respond: Callable[[Decision], Any] | None = None,
     outcome: str | None = None,
@@ -93,7 +93,7 @@ def animate_rounds(
     context: Any = None,
     reward: Any = None,
     rule: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     truth: Mapping[str, Any] | None = None,
     respond: Callable[[Decision], Any] | None = None,
     outcome: str | None = None,

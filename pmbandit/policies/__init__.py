@@ -2,7 +2,6 @@
 
 from pmbandit.policies.glm import GLMUCB
 from pmbandit.policies.independent import IndependentThompson, IndependentUCB
-from pmbandit.policies.laplace import Laplace
 from pmbandit.policies.linear import (
     GaussianUCB,
     LinearGaussianUCB,
@@ -11,7 +10,7 @@ from pmbandit.policies.linear import (
     TunedUCB,
 )
 from pmbandit.policies.protocol import Observation, Player, Policy, Setting
-from pmbandit.policies.ruled import BayesUCB, Greedy, Thompson, WithRule
+from pmbandit.policies.ruled import BayesUCB, Greedy, Laplace, Thompson, WithRule
 from pmbandit.policies.uniform import Uniform
 from pmbandit.policies.zooming import Zooming
 

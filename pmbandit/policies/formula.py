@@ -44,8 +44,8 @@ class _FormulaPlayer:
 
     def __init__(self, policy: FormulaPolicy, setting: Setting, rng: np.random.Generator) -> None:
         self._policy, self._setting, self._rng = policy, setting, rng
-        self._reader = RoundReader(setting.model)
-        self._payoffs = Payoffs(policy.payoff, setting.model)
+        self._reader = RoundReader(setting._compiled)
+        self._payoffs = Payoffs(policy.payoff, setting._compiled)
         self._function: OfColumns | None = getattr(policy, "features", None)
         self._inputs: Sequence[Column] = ()
         self._round = 0

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from pmbandit.actions import ActionSet
+from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.rules.safety.constraints import Constraint
 
@@ -18,7 +19,8 @@ class Setting:
     Attributes
     ----------
     model
-        The model given to `simulate`, with its reward, in a form that `Bandit` accepts.
+        The ``pm.Model`` given to `simulate`. If a reward was given too, it is a copy with the same
+        variables, whose default reward is that one.
     history
         The rows given to `simulate`, as a mapping of columns; empty if there are none.
     horizon
@@ -27,17 +29,22 @@ class Setting:
         The optimiser given to `simulate`, or None.
     truth
         The trial's θ, for oracles and for bounds that assume a known norm. It is empty unless the
-        environment is a model. A policy that reads it is not a fair competitor.
+        environment is a model at one θ. A policy that reads it is not a fair competitor.
     constraints
         Those given to `simulate`.
     """
 
-    model: Any
+    _compiled: CompiledModel
     history: Mapping[str, Any]
     horizon: int
     optimizer: Optimizer | None
     truth: Mapping[str, Any]
     constraints: tuple[Constraint, ...] = ()
+
+    @property
+    def model(self) -> Any:
+        """The ``pm.Model``."""
+        return self._compiled.with_its_reward
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"A Setting has no {name!r}. Wrap a rule in pb.policies.WithRule.")

@@ -1,19 +1,19 @@
 """Policies that put a rule to a PyMC posterior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
-from pmbandit import rules
+from pmbandit import approximate, rules
 from pmbandit.actions import ActionSet, Choice, maximize
 from pmbandit.core import Core
 from pmbandit.errors import DataError
 from pmbandit.log import calls
 from pmbandit.log.deadline import Deadline
-from pmbandit.log.events import Asked, Event, Observed, Reported
+from pmbandit.log.events import Asked, Event, Reported
 from pmbandit.log.ledger import Log, Mark
 from pmbandit.log.stores.memory import MemoryStore
 from pmbandit.model import CompiledModel, compile_model
@@ -28,7 +28,7 @@ from pmbandit.rules.safety.caution import Caution
 from pmbandit.rules.safety.constraints import Constraint
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.samplers.pool import Pool
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.settings import Settings, Setup
 
 _ADVICE_DRAWS = 400
@@ -51,14 +51,14 @@ class ModelPolicy:
             vars(self).update(model=compile_model(self.model, self.reward), reward=None)
 
     def _model_in(self, setting: Setting) -> CompiledModel:
-        return setting.model if self.model is None else self.model
+        return setting._compiled if self.model is None else self.model
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RulePolicy(ModelPolicy):
     """Decides as a `Bandit` with the same options does."""
 
-    sampler: str | Sampler = "auto"
+    sampler: SamplerOption = "auto"
     deadline: Deadline | Sequence[Deadline] | None = None
     window: int | str | timedelta | None = None
     half_life: float | str | timedelta | None = None
@@ -77,7 +77,7 @@ class RulePolicy(ModelPolicy):
         model, settings = self._model_in(setting), self._settings(setting.constraints)
         optimizer = self.optimizer or setting.optimizer
         setup = Setup.of(settings, model, None, optimizer, setting.horizon)
-        prior = Posterior.of(model, self.sampler, settings.span)
+        prior = Posterior.of(model, self._sampler(), settings.span)
         core = Core(Log(model.schema), _Forgetful(model), setup, prior, rng)
         return AgentPlayer(core, setting, self.seconds())
 
@@ -109,6 +109,9 @@ class RulePolicy(ModelPolicy):
     def _rule(self) -> Any:
         return rules.Thompson()
 
+    def _sampler(self) -> SamplerOption:
+        return self.sampler
+
 
 @dataclass(frozen=True, eq=False)
 class WithRule(RulePolicy):
@@ -138,6 +141,21 @@ class WithRule(RulePolicy):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Thompson(RulePolicy):
     """`rules.Thompson` with the options of `WithRule`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Laplace(RulePolicy):
+    """Thompson sampling by `approximate.Laplace`, with its `scale` and `WithRule`'s options."""
+
+    scale: float = 1.0
+    sampler: SamplerOption = field(default="auto", init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._sampler()  # To refuse a bad scale at once.
+        super().__post_init__()
+
+    def _sampler(self) -> SamplerOption:
+        return approximate.Laplace(scale=self.scale)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -178,6 +196,8 @@ class AgentPlayer:
         self.doubts: list[str] = []
         self.propensities: list[float] = []
         self.fallbacks: list[bool] = []
+        self.is_approximate = core.state.posterior.is_approximate
+        self._latest_theta = np.empty(0)
         self._core, self._interval = core, interval
         self._reader = RoundReader(core.state.posterior.model)
         self._pending: dict[int, tuple[int, Any]] = {}
@@ -198,6 +218,7 @@ class AgentPlayer:
         made: Any = self._core.decide([problem], number * self._interval)
         (selection,) = made.selections
         self._pending[id(selection.choice.action)] = number, selection.choice.action
+        self._latest_theta = selection.draw.theta
         if selection.doubt:
             self.doubts.append(selection.doubt)
         if selection.propensity is not None:
@@ -205,6 +226,11 @@ class AgentPlayer:
         if state.setup.agent.constraints:
             self.fallbacks.append(selection.is_fallback)
         return selection.choice
+
+    @property
+    def theta(self) -> dict[str, Any]:
+        """The draw of the latest choice."""
+        return self._reader.model.layout.values(self._latest_theta)
 
     def learn(self, observation: Observation, /) -> None:
         self.learn_delayed(observation, None)
@@ -214,14 +240,18 @@ class AgentPlayer:
         state, now = self._core.state, self._now()
         found = self._pending.pop(id(observation.action), None)
         if found is None:
-            event: Event = Observed("observe", self._reader.rows(observation), now)
+            rows = self._reader.rows(observation)
+            rows = rows[state.log.schema.has_outcomes(rows).any(axis=1)]
+            events: Sequence[Event] = calls.observed("observe", rows, now)
         else:
-            rows = self._reader.rows(observation, state.log.decision(found[0]).rows)
-            event = Reported("tell", found[0], now, rows)
+            number, _ = found
+            rows = self._reader.rows(observation, state.log.decision(number).rows)
+            times = None
             if delay is not None and state.counting.waits:
                 shape = len(rows), len(state.log.schema.outcomes)
-                event = event._replace(times=np.full(shape, (found[0] + delay) * self._interval))
-        self._core.record(lambda *_: [event], self._now)
+                times = np.full(shape, (number + delay) * self._interval)
+            events = calls.with_closing(state.log, Reported("tell", number, now, rows, times))
+        self._core.record(lambda *_: events, self._now)
 
     def close_latest(self) -> None:
         """Note that the latest choice revealed nothing, as ``tell(decision, {})`` does."""

@@ -53,8 +53,8 @@ class Zooming:
 
 class _ZoomingPlayer:
     def __init__(self, policy: Zooming, setting: Setting, rng: np.random.Generator) -> None:
-        self._reader = RoundReader(setting.model)
-        self._payoffs = Payoffs(policy.payoff, setting.model)
+        self._reader = RoundReader(setting._compiled)
+        self._payoffs = Payoffs(policy.payoff, setting._compiled)
         self._lipschitz, self._rng = policy.lipschitz, rng
         self._widest = policy.scale * math.sqrt(2 * math.log(max(setting.horizon, 2)))
         self._actions: ActionSet | None = None

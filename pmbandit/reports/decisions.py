@@ -1,14 +1,11 @@
-"""The log's decisions as users see them, and what each lost against its best action."""
+"""The log's decisions as users see them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from pmbandit.actions import best_value
-from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.log.archive import NONE, action_cells
 from pmbandit.log.deadline import statuses
@@ -16,10 +13,7 @@ from pmbandit.log.events import Asked
 from pmbandit.log.identity import codes_of
 from pmbandit.log.stores.protocol import Details
 from pmbandit.model import CompiledModel
-from pmbandit.optimizers import Optimizer
-from pmbandit.options import MOST_DRAWS, require_cells, require_count
-from pmbandit.problem import Problem
-from pmbandit.reports.experiment import Experiment
+from pmbandit.model.results import describer_of
 from pmbandit.rows.cells import decode
 from pmbandit.rows.schema import Column, Schema
 from pmbandit.rows.sheet import CODE, cell_name
@@ -51,6 +45,8 @@ def decision_table(
         "value": lines["value"],
         "doubtful": lines["is_doubtful"],
     }
+    if lines["is_approximate"].any():
+        table["approximate"] = lines["is_approximate"]
     if state.setup.settings.constraints or lines["is_fallback"].any():
         table["fallback"] = lines["is_fallback"]
     if not np.isnan(lines["propensity"]).all():
@@ -68,7 +64,7 @@ def decision_table(
 
 def decision_sheet(schema: Schema, decisions: pd.DataFrame, lines: np.ndarray) -> pd.DataFrame:
     """Return the table of some lines' decisions with one plain value in each cell."""
-    left_out = ["index", "value", "doubtful", "fallback", "propensity"]
+    left_out = ["index", "value", "doubtful", "approximate", "fallback", "propensity"]
     table = decisions.drop(columns=left_out, errors="ignore")
     table, sheet = table.reset_index(), dict[str, Any]()
     for name, cells in table.items():
@@ -90,7 +86,9 @@ def decision_sheet(schema: Schema, decisions: pd.DataFrame, lines: np.ndarray) -
     return pd.DataFrame(sheet | {CODE: codes_of(lines)})
 
 
-def recalled(schema: Schema, number: int, record: Asked, details: Details) -> Decision:
+def recalled(
+    model: CompiledModel, schema: Schema, number: int, record: Asked, details: Details
+) -> Decision:
     """Return a decision as tables show it, with labels. The log keeps no diagnostics."""
     action = {
         name: _values(schema.by_name[name], record.rows)
@@ -116,53 +114,10 @@ def recalled(schema: Schema, number: int, record: Asked, details: Details) -> De
         details.chances,
         details.key,
         record.is_fallback,
+        record.is_approximate,
         record.token,
+        describer_of(model),
     )
-
-
-def regret_by_decision(
-    experiment: Experiment, truth: Mapping[str, Any] | None, draws: int
-) -> xr.DataArray:
-    """Give the regret under a truth, or else under each of some posterior draws."""
-    require_count("draws", draws, 1, MOST_DRAWS)
-    log, model = experiment.state.log, experiment.model
-    records = [log.decision(n)._replace(rows=log.progress(n).rows) for n in range(log.decisions)]
-    if truth is None:
-        require_cells("regrets", draws=draws, decisions=log.decisions)
-        thetas = experiment.thetas(draws)
-    else:
-        thetas = model.layout.pack(truth)[None]
-    values = regret_of(model, records, thetas, experiment.rng, experiment.optimizer)
-    coords = {"draw": np.arange(len(thetas)), "round": np.arange(len(records))}
-    regret = xr.DataArray(values, coords, ("draw", "round"), name="regret")
-    return regret if truth is None else regret.isel(draw=0, drop=True)
-
-
-def regret_of(
-    model: CompiledModel,
-    decisions: Sequence[Asked],
-    thetas: np.ndarray,
-    rng: np.random.Generator,
-    optimizer: Optimizer | None,
-) -> np.ndarray:
-    """Return each decision's regret under each θ, with shape (θ, decision)."""
-    alike: dict[tuple[int, bytes], list[int]] = {}
-    for number, asked in enumerate(decisions):
-        alike.setdefault((id(asked.actions), asked.context.tobytes()), []).append(number)
-    regret, actions = np.empty((len(thetas), len(decisions))), None
-    for numbers in alike.values():
-        first = decisions[numbers[0]]
-        if actions is None or actions.set is not first.actions:
-            actions = EncodedActions(model.schema, first.actions)
-        problem = Problem(model, actions, {}, first.context, model.reward)
-        rows = np.concatenate([decisions[number].rows for number in numbers])
-        starts = np.cumsum([0] + [len(decisions[number].rows) for number in numbers[:-1]])
-        columns = [column.of(rows).copy() for column in model.reward.columns]
-        for draw, theta in enumerate(thetas):
-            earned = np.add.reduceat(model.reward.function(theta, *columns)[0], starts)
-            best = best_value(problem.objective(theta), actions.set, rng, optimizer)
-            regret[draw, numbers] = max(best, earned.max()) - earned
-    return regret
 
 
 def _values(column: Column, rows: np.ndarray) -> np.ndarray:

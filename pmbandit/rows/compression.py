@@ -34,25 +34,20 @@ class CompressedRows:
     def __init__(self, schema: Schema, *, potentials: bool = True) -> None:
         self.schema = schema
         self.table = empty_table(schema, potentials=potentials, capacity=8)
-        self._blocks = [(n, b, b.outcomes[0].start) for n, b in enumerate(schema.blocks)]
         self._key_cells = [_key_cells(block) for block in schema.blocks]
         # From a row's key to its slot or, once pooled, to (slot, slot, count, mean, squares).
         self._groups: list[dict[bytes, Any]] = [{} for _ in schema.blocks]
 
     def add(self, rows: np.ndarray, earlier: np.ndarray | None = None) -> None:
         """Count checked rows. `earlier` is the same rows before their newest outcomes came."""
-        for number, block, start in self._blocks:
-            if len(rows) > _FEW and not self.table.counts[number] and self.schema.merges_rows:
-                is_told = ~np.isnan(rows[:, start])
-                if earlier is not None:
-                    is_told &= np.isnan(earlier[:, start])
-                if is_told.any():
-                    self._load(number, block, rows if is_told.all() else rows[is_told])
-                continue
-            for position in range(len(rows)):
-                is_new = earlier is None or math.isnan(earlier.item(position, start))
-                if is_new and not math.isnan(rows.item(position, start)):
-                    self._add(number, block, rows[position])
+        for number, block in enumerate(self.schema.blocks):
+            is_new = block.is_new(rows, earlier)
+            new = rows if is_new.all() else rows[is_new]
+            if len(new) > _FEW and not self.table.counts[number] and self.schema.merges_rows:
+                self._load(number, block, new)
+            else:
+                for row in new:
+                    self._add(number, block, row)
 
     def _load(self, number: int, block: Block, rows: np.ndarray) -> None:
         """Fill an empty block as `_add` would, without a step in Python for each row."""
@@ -163,7 +158,7 @@ class RowBatches:
             return compressed(self.schema, rows, earlier, potentials=False)
         self._row[...] = rows
         for number, block in enumerate(self.schema.blocks):
-            is_told = not math.isnan(rows.item(block.outcomes[0].start))
+            is_told = block.is_new(rows, None).item()
             if is_told != self._one_row.counts[number]:
                 self._one_row.set_count(number, is_told)
         return self._one_row

@@ -41,13 +41,12 @@ def merged_block(block: Block, arrays: Sequence[np.ndarray]) -> tuple[list[np.nd
 
 def merged(schema: Schema, table: Table, lightest: float = 0.0) -> Table:
     """Return a table with equal rows merged, and without those that weigh `lightest` or less."""
-    if not schema.merges_rows:
-        return table
     *blocks, potentials = table.used()
     for number, (block, arrays) in enumerate(zip(schema.blocks, blocks, strict=True)):
         if arrays[0].min(initial=math.inf) <= lightest:
             arrays = [array[arrays[0] > lightest] for array in arrays]
-        blocks[number] = merged_block(block, arrays)[0] if len(arrays[0]) > 1 else arrays
+        may_merge = schema.merges_rows and len(arrays[0]) > 1
+        blocks[number] = merged_block(block, arrays)[0] if may_merge else arrays
     return Table([*blocks, potentials], [len(arrays[0]) for arrays in [*blocks, potentials]])
 
 
@@ -57,10 +56,7 @@ def weighted(
     """Return an unmerged table of the outcomes that `rows` has and `earlier` lacks."""
     blocks = []
     for block in schema.blocks:
-        cell = block.outcomes[0].start
-        is_new = ~np.isnan(rows[:, cell])
-        if earlier is not None:
-            is_new &= np.isnan(earlier[:, cell])
+        is_new = block.is_new(rows, earlier)
         blocks.append([weights[is_new], *(column.of(rows)[is_new] for column in block.columns)])
     return Table([*blocks, [np.ones(1)]], [*(len(arrays[0]) for arrays in blocks), 0])
 

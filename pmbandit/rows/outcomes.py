@@ -19,7 +19,7 @@ _WHERE = "the outcome"
 
 
 def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: bool) -> np.ndarray:
-    """Return a checked copy of `rows` that holds `outcome`; for an empty mapping, `rows` itself."""
+    """Return a checked copy of `rows` that holds `outcome`; if that has no value, `rows` itself."""
     told = rows.copy()
     if type(outcome) in PLAIN_NUMBERS and len(schema.outcomes) == 1 and not several:
         (column,) = schema.outcomes  # The commonest case, before slower checks.
@@ -41,7 +41,7 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
                 "once: leave it out of the outcome."
             )
         if not several:
-            may_lack = len(values) > 1 and column.is_outcome
+            may_lack = column.is_outcome and (len(values) > 1 or bool(column.shape))
             told[0, column.cells] = encode_one(column, value, _WHERE, allow_missing=may_lack)
             continue
         encoded = encode(column, value, _WHERE, allow_missing=column.is_outcome)
@@ -51,6 +51,12 @@ def with_outcome(schema: Schema, rows: np.ndarray, outcome: Any, *, several: boo
                 f"for {name!r}. Give one for each row, in the order of decision.action."
             )
         told[:, column.span] = encoded.reshape(len(rows), column.width)
+    is_seen = schema.has_outcomes(told).any(axis=1)
+    if several and not is_seen.any() and not (np.isnan(rows) & ~np.isnan(told)).any():
+        return rows
+    if several:  # A row without any outcome was not seen, so another is checked in its place.
+        _complete(schema, np.where(is_seen[:, None], told, told[is_seen.argmax()]))
+        return told
     return _complete(schema, told)
 
 
@@ -60,11 +66,17 @@ def _complete(schema: Schema, rows: np.ndarray) -> np.ndarray:
     return rows
 
 
+def has_unseen_rows(schema: Schema, rows: np.ndarray) -> bool:
+    """Say whether a decision has every outcome, but in only some of its rows."""
+    if len(rows) == 1:
+        return False
+    has_outcomes = schema.has_outcomes(rows)
+    return bool(has_outcomes.any(axis=0).all() and not has_outcomes.any(axis=1).all())
+
+
 def is_known(rows: np.ndarray, column: Column) -> bool:
     """Say whether any of a decision's rows has a value in a column."""
-    if len(rows) == 1:
-        return not math.isnan(rows.item(column.start))
-    return not np.isnan(rows[:, column.start]).all()
+    return not np.isnan(rows[:, column.span]).all()
 
 
 def _by_action(schema: Schema, rows: np.ndarray, outcome: Any) -> Any:

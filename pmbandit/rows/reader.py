@@ -1,6 +1,6 @@
 """Read the tables that users give into flat rows, and show rows as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pmbandit.errors import DataError, near_match
 from pmbandit.rows.cells import NA_HINT, decode, encode
 from pmbandit.rows.columns import read_columns, separator_hint
 from pmbandit.rows.labels import renamed
-from pmbandit.rows.schema import Column, Schema
+from pmbandit.rows.schema import Block, Column, Schema
 
 
 def read_rows(schema: Schema, table: Any, where: str) -> np.ndarray:
@@ -24,9 +24,18 @@ def read_rows(schema: Schema, table: Any, where: str) -> np.ndarray:
 
 def rows_of(schema: Schema, given: Mapping[str, Any], where: str) -> np.ndarray:
     """Do the same for columns whose reading is settled."""
+    needed = {column for block in schema.blocks for column in block.columns}
+    rows = partial_rows(schema, given, where, needed)
+    check_complete(schema, rows, where)
+    return rows
+
+
+def partial_rows(
+    schema: Schema, given: Mapping[str, Any], where: str, needed: Collection[Column] = ()
+) -> np.ndarray:
+    """Return such columns as rows that may lack any value, and any column that is not `needed`."""
     if not given:
         return np.empty((0, schema.width))
-    needed = {column for block in schema.blocks for column in block.columns}
     encoded: dict[Column, np.ndarray] = {}
     for column in schema.columns:
         for source in _sources(schema, column, given, column in needed, where):
@@ -34,35 +43,40 @@ def rows_of(schema: Schema, given: Mapping[str, Any], where: str) -> np.ndarray:
     lengths = {column.name: len(values) for column, values in encoded.items()}
     if len(set(lengths.values())) > 1:
         raise DataError(f"The columns of {where} must be equally long, but have {lengths} rows.")
-    rows = np.full((max(lengths.values()), schema.width), np.nan)
+    rows = np.full((max(lengths.values(), default=0), schema.width), np.nan)
     for column, values in encoded.items():
         rows[:, column.span] = values.reshape(len(rows), column.width)
-    check_complete(schema, rows, where)
     return rows
 
 
 def check_complete(schema: Schema, rows: np.ndarray, where: str) -> None:
     """Require an outcome in each row, and every column that its likelihood reads."""
-    is_missing = np.isnan(rows)
-    has_outcome = np.zeros(len(rows), dtype=bool)
     for block in schema.blocks:
-        is_told = np.any([~is_missing[:, c.span].all(axis=1) for c in block.outcomes], axis=0)
-        has_outcome |= is_told
-        for column in (part for whole in block.columns for part in whole.parts or (whole,)):
-            lacking = np.flatnonzero(is_told & is_missing[:, column.span].any(axis=1))
-            if len(lacking):
-                raise DataError(
-                    f"Column {column.name!r} has no value in row {lacking[0]} of {where}, but the "
-                    f"likelihood of {block.outcomes[0].name!r} needs one. Supply it."
-                    + NA_HINT
-                    * bool(column.labels)
-                )
+        is_told = np.any([column.is_in(rows) for column in block.outcomes], axis=0)
+        for column in block.columns:
+            for row in np.flatnonzero(is_told & block.is_lacking(column, rows))[:1]:
+                raise _lacking(block, column, rows[row], f"row {row} of {where}")
+    has_outcome = schema.has_outcomes(rows).any(axis=1)
     if not has_outcome.all():
         names = " or ".join(repr(column.name) for column in schema.outcomes)
         raise DataError(
             f"Row {np.argmin(has_outcome)} of {where} has no value for {names}. Supply the "
             "outcome, or leave the row out; tell(decision, {}) closes a decision that has none."
         )
+
+
+def _lacking(block: Block, column: Column, row: np.ndarray, where: str) -> DataError:
+    if column.is_outcome and column.is_in(row[None]).item():
+        return DataError(
+            f"Column {column.name!r} has NaN in {where}, but its likelihood needs every entry. "
+            "Supply them all. NaN means 'not seen' only where one distribution, such as a Normal "
+            "or a Bernoulli, observes the entries independently, and nothing else reads them."
+        )
+    part = next(part for part in column.parts or (column,) if np.isnan(row[part.span]).any())
+    return DataError(
+        f"Column {part.name!r} has no value in {where}, but the likelihood of "
+        f"{block.outcomes[0].name!r} needs one. Supply it.{NA_HINT if part.labels else ''}"
+    )
 
 
 def to_frame(schema: Schema, rows: np.ndarray) -> pd.DataFrame:

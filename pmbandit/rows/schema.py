@@ -65,6 +65,11 @@ class Column:
         """Return a view of this column in flat rows, with the column's own shape a row."""
         return rows[:, self.span].reshape(len(rows), *self.shape)
 
+    def is_in(self, rows: np.ndarray) -> np.ndarray:
+        """Say which rows have a value here. An array has one if any of its entries has."""
+        is_known = rows[:, self.cells] == rows[:, self.cells]  # NaN alone differs from itself.
+        return is_known.any(axis=1) if self.shape else is_known
+
     def as_given(self, values: np.ndarray) -> np.ndarray:
         """Return the model's own values in a form that reads back as the same."""
         return np.array(self.labels)[values.astype(int)] if self.has_number_labels else values
@@ -129,6 +134,19 @@ class Block:
     """The outcomes that these terms explain. `columns` may hold others that they only read."""
     pooled: Column | None = None
     """An outcome that only a plain Normal reads, so that its mean and spread are sufficient."""
+    entrywise: str | None = None
+    """An outcome that is an array of entries which are independent given θ, so any may be NaN."""
+
+    def is_new(self, rows: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
+        """Say which rows have these terms' outcomes, and lacked them when they were `earlier`."""
+        is_told = self.outcomes[0].is_in(rows)
+        return is_told if earlier is None else is_told & ~self.outcomes[0].is_in(earlier)
+
+    def is_lacking(self, column: Column, rows: np.ndarray) -> np.ndarray:
+        """Say which rows lack what these terms need of one of their columns."""
+        if column.name == self.entrywise:
+            return ~column.is_in(rows)
+        return np.isnan(rows[:, column.span]).any(axis=1)
 
     @cached_property
     def pooled_place(self) -> int:
@@ -145,7 +163,7 @@ class Schema:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """From an observed variable's name to that of its column, for error messages."""
     merges_rows: bool = True
-    """False where each row has latent variables of its own, so that equal rows must stay apart."""
+    """False where equal rows must stay apart, as each has its own latent variables or weight."""
     static: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The value of each `pm.Data` that is not a column."""
 
@@ -160,6 +178,14 @@ class Schema:
     @cached_property
     def outcome_starts(self) -> np.ndarray:
         return np.array([column.start for column in self.outcomes])
+
+    def by_outcome(self, is_marked: np.ndarray) -> np.ndarray:
+        """Given a flag by row and cell, say by row and outcome whether any cell has it."""
+        return np.column_stack([is_marked[:, column.span].any(axis=1) for column in self.outcomes])
+
+    def has_outcomes(self, rows: np.ndarray) -> np.ndarray:
+        """Say, by row and outcome, whether there is a value."""
+        return self.by_outcome(~np.isnan(rows))
 
     @cached_property
     def is_outcome(self) -> np.ndarray:

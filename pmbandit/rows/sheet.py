@@ -29,7 +29,7 @@ _ID_NAMES = ("decision_id", "id", "decision")
 CODE = "decision_code"
 _OWN_NAMES = {
     *("status", "index", "value", "doubtful", "propensity", "time", "slot", "key", "fallback"),
-    *_ID_NAMES,
+    *("approximate", *_ID_NAMES),
 }
 
 

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from pmbandit.errors import DataError
 from pmbandit.model import CompiledModel
+from pmbandit.options import takes
+from pmbandit.samplers.functions import FunctionSampler
 from pmbandit.samplers.nuts import NUTS
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import Sampler, SamplerOption, Step
 from pmbandit.samplers.refit import Refit
 from pmbandit.samplers.settings import REUSE
 from pmbandit.samplers.smc import SMC
@@ -24,14 +27,16 @@ class Plan:
     """The number of distinct rows from which SMC is the cheaper."""
 
 
-def plan_for(model: CompiledModel, sampler: Sampler | str) -> Plan:
+def plan_for(model: CompiledModel, sampler: SamplerOption) -> Plan:
     if isinstance(sampler, str) and sampler == "auto":
         return _choose(model)
+    if takes(sampler, 3):
+        return Plan(FunctionSampler(cast(Step, sampler)), "it was asked for; it is approximate")
     settings = _BY_NAME.get(sampler) if isinstance(sampler, str) else sampler
     if isinstance(settings, type) or not isinstance(settings, Sampler):
         raise DataError(
-            "sampler must be 'auto', 'nuts', 'smc', 'refit', or settings such as NUTS(), "
-            f"not {sampler!r}."
+            "sampler must be 'auto', 'nuts', 'smc', 'refit', settings such as NUTS() or "
+            f"approximate.Laplace(), or a function (target, position, rng), not {sampler!r}."
         )
     return Plan(settings, "it was asked for")
 

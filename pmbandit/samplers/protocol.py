@@ -1,6 +1,6 @@
 """What every sampler offers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -50,6 +50,13 @@ class Sampler(Protocol):
 
     def start(self, model: CompiledModel, table: Table, rng: np.random.Generator) -> SamplerState:
         """Return a state for the rows of `table`. Raises as `SamplerState.condition` does."""
+
+
+Step = Callable[[Any, np.ndarray, np.random.Generator], Any]
+"""A sampler of the user's own, as a function ``(target, position, rng)``: see `functions`."""
+
+SamplerOption = str | Sampler | Step
+"""What ``sampler=`` takes."""
 
 
 class ImpossibleRows(DataError):

@@ -4,10 +4,8 @@ from scipy import stats
 from scipy.special import expit
 
 import pmbandit as pb
-from pmbandit.model import compile_model
+from pmbandit.approximate.laplace import normal_at_mode
 from pmbandit.policies import BayesUCB, Greedy, Laplace, Thompson
-from pmbandit.policies.laplace import fit_normal
-from pmbandit.rows.compression import CompressedRows
 from pmbandit.seeds import generator, seed_sequence
 from tests.evaluation.helpers import FEATURES, RATES, arms, counts, pricing, run
 from tests.models import linear
@@ -74,12 +72,15 @@ def test_policies_find_the_best_price_on_a_box_given_a_long_history(policy):
 
 
 def fitted(model, history):
-    model, rng = compile_model(model), np.random.default_rng(0)
-    evidence = CompressedRows(model.schema)
-    evidence.add(model.rows.read(history, "the history"))
-    size = model.layout.size
-    mode, factor, is_mode = fit_normal(model, evidence.table, np.full(size, 3.0), np.eye(size), rng)
-    assert is_mode
+    fits = []
+
+    def step(target, position, rng):
+        fits.append(normal_at_mode(target, np.full(target.size, 3.0)))
+        return position
+
+    pb.Bandit(model, history=history, sampler=step)._state.posterior.drawn(np.random.default_rng(0))
+    mode, factor, is_at_mode = fits[0]
+    assert is_at_mode
     return mode, factor @ factor.T
 
 

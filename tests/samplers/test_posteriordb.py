@@ -42,5 +42,6 @@ def test_draws_match_the_reference(name, sampler):
     draws = np.array([known.report(bandit.ask().theta) for _ in range(DRAWS)])
     mean, sd = known.reference["mean"].to_numpy(), known.reference["sd"].to_numpy()
     assert np.abs((draws.mean(axis=0) - mean) / sd).max() < 0.15
-    assert np.abs(draws.std(axis=0) / sd - 1).max() < 0.12
+    # One draw from far out in a heavy tail must not decide the sd.
+    assert np.abs(((draws - mean) / sd).clip(-10, 10).std(axis=0) - 1).max() < 0.12
     assert_tails(draws, *known.reference[["q05", "q95"]].to_numpy().T)

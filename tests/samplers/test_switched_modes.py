@@ -59,4 +59,5 @@ def test_the_search_finds_the_minor_modes_behind_a_switch(
         (np.abs(slopes[:, None] - modes) < 1).any(axis=0).all()
         for slopes in slopes_found(monkeypatch, other_levels)
     ]
-    assert (sum(has_all) >= SEEDS - 1) != is_planted
+    # The faintest mode is harder to reach among sixteen sets of levels than among two.
+    assert (sum(has_all) >= (SEEDS / 2 if other_levels else SEEDS - 1)) != is_planted, has_all

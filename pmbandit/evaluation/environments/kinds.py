@@ -15,6 +15,7 @@ from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 from pmbandit.rules.safety.constraints import Constraints
 from pmbandit.rules.safety.limits import Limits
+from pmbandit.truth import ColumnFunction, Columns, Truths
 
 Played = tuple[ActionSet, Mapping[str, Any], Choice]
 Outcomes = Mapping[str, np.ndarray]
@@ -22,6 +23,13 @@ Outcomes = Mapping[str, np.ndarray]
 
 class Environment(Protocol):
     truth: Mapping[str, Any]
+
+    @property
+    def changes(self) -> bool:
+        """Whether an action's worth depends on the round, as far as the rounds so far show."""
+
+    def begin(self, round: int, context_position: int) -> None:
+        """Start a round. `context_position` is that of its context, if it is from a table."""
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         """Return the expected reward as a function of a batch of actions."""
@@ -45,10 +53,8 @@ def draw_truth(
     return theta, doubt
 
 
-def with_outcomes(
-    model: CompiledModel, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Return a copy of some rows, with outcomes drawn under θ."""
+def require_simulable(model: CompiledModel, rows: np.ndarray) -> None:
+    """Refuse rows for which outcomes cannot be drawn."""
     for block in model.schema.blocks:
         for column in block.columns:
             if not column.is_outcome and np.isnan(rows[:, column.span]).any():
@@ -57,25 +63,39 @@ def with_outcomes(
                     "likelihood reads. Add it to the action set or to contexts=."
                 )
     model.rows.check_indices(rows, "this round")
-    return model.draw_outcomes(theta, rows, rng)
 
 
 class ModelEnvironment:
-    """A PyMC model at one θ. With a `hazard`, each outcome comes with the number of its step."""
+    """A PyMC model under a truth. With a `hazard`, each outcome comes with its step's number."""
 
-    def __init__(
-        self, model: CompiledModel, theta: np.ndarray, hazard: Hazard | None = None
-    ) -> None:
-        self.truth: Mapping[str, Any] = model.layout.values(theta)
-        self._model, self._theta, self._reader = model, theta, RoundReader(model)
-        self._hazard = hazard
+    def __init__(self, model: CompiledModel, truths: Truths, hazard: Hazard | None = None) -> None:
+        self.truth: Mapping[str, Any] = truths.values
+        self.is_truth_by_round = truths.is_listed
+        self._model, self._truths, self._reader = model, truths, RoundReader(model)
+        self._hazard, self._round = hazard, 0
+
+    @property
+    def changes(self) -> bool:
+        return self._truths.changes
+
+    def begin(self, round: int, context_position: int) -> None:
+        self._round = round
+        for function in self._truths[round].functions.values():
+            function.require_no_state()
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
-        return self._reader.problem(actions, context).objective(self._theta)
+        problem = self._reader.problem(actions, context)
+        return self._truths[self._round].objective(problem, self._round)
 
     def limits(self, actions: ActionSet, context: Any, constraints: Constraints) -> Limits:
         """Return what truly keeps some constraints."""
-        return Limits(self._reader.problem(actions, context), constraints, self._theta[None])
+        truth = self._truths[self._round]
+        if not truth.is_theta:
+            raise DataError(
+                "To judge constraints, the truth must give every free variable a value. Do that, "
+                "or pass constraints=[] to simulate, and the policies' own go unjudged."
+            )
+        return Limits(self._reader.problem(actions, context), constraints, truth.theta[None])
 
     def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         actions, context, choice = played
@@ -84,14 +104,20 @@ class ModelEnvironment:
         if hazard and actions.several:
             raise DataError("A model's steps can time only a choice of one row.")
         rows = hazard.at_each_step(rows) if hazard else rows
-        rows = with_outcomes(self._model, self._theta, rows, rng)
+        require_simulable(self._model, rows)
+        rows = self._truths[self._round].with_outcomes(rows, self._round, rng)
         if hazard:
             rows, came = hazard.first_outcomes(rows)
             steps = {hazard.steps.column.name: came.max(axis=1)}
-        return steps | {
-            c.name: c.as_given(c.of(rows).astype(int if c.is_integer else float))
-            for c in self._model.schema.outcomes
-        }
+        return steps | outcomes_of(self._model, rows)
+
+
+def outcomes_of(model: CompiledModel, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the outcomes of some rows, by column, as a user would tell them."""
+    return {
+        column.name: column.as_given(column.of(rows).astype(int if column.is_integer else float))
+        for column in model.schema.outcomes
+    }
 
 
 class FunctionEnvironment:
@@ -100,16 +126,27 @@ class FunctionEnvironment:
     def __init__(self, function: Callable[..., Any], model: CompiledModel) -> None:
         self.truth: Mapping[str, Any] = {}
         self._function, self._model = function, model
-        self._unused_rng = np.random.default_rng(0)
+        self._expected = ColumnFunction(self._expected_rewards, "The environment")
+        self._unused_rng, self._round = np.random.default_rng(0), 0
+        self._unused_state = self._unused_rng.bit_generator.state
+
+    @property
+    def changes(self) -> bool:
+        return self._expected.reads_round
+
+    def begin(self, round: int, context_position: int) -> None:
+        self._round = round
+        self._expected.require_no_state()
 
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
-        return Score(lambda columns: self._call(columns, context, self._unused_rng)[0])
+        return Score(lambda columns: self._expected(_with_context(columns, context), self._round))
 
     def outcomes(self, played: Played, repeats: int, rng: np.random.Generator) -> Outcomes:
         actions, context, choice = played
         batch = choice.action if actions.several else one_row(choice.action)
         columns = {name: np.repeat(values, repeats, axis=0) for name, values in batch.items()}
-        expected, outcomes = self._call(columns, context, rng)
+        rows = self._expected.in_round(_with_context(columns, context), self._round)
+        expected, outcomes = self._call(rows, rng)
         if not isinstance(outcomes, Mapping):
             outcomes = {only_outcome(self._model): outcomes}
         arrays = {name: np.asarray(values) for name, values in outcomes.items()}
@@ -121,18 +158,26 @@ class FunctionEnvironment:
                 )
         return arrays
 
-    def _call(
-        self, columns: Mapping[str, Any], context: Mapping[str, Any], rng: np.random.Generator
-    ) -> tuple[np.ndarray, Any]:
-        count = len(next(iter(columns.values())))
-        repeated = {n: np.broadcast_to(v, (count, *np.shape(v))) for n, v in context.items()}
-        answer = self._function({**repeated, **columns}, rng)
+    def _expected_rewards(self, columns: Columns) -> np.ndarray:
+        # The same random numbers every time, in case the expected rewards are estimated with them.
+        self._unused_rng.bit_generator.state = self._unused_state
+        return self._call(columns, self._unused_rng)[0]
+
+    def _call(self, columns: Columns, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        count, answer = len(next(iter(columns.values()))), self._function(columns, rng)
         if not isinstance(answer, tuple) or len(answer) != 2 or np.shape(answer[0]) != (count,):
             raise DataError(
                 "The environment must return a pair (expected rewards, outcomes), each with one "
                 f"entry for each of the {count} rows that it is given."
             )
         return np.asarray(answer[0], dtype=float), answer[1]
+
+
+def _with_context(columns: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+    count = len(next(iter(columns.values())))
+    return {n: np.broadcast_to(v, (count, *np.shape(v))) for n, v in context.items()} | dict(
+        columns
+    )
 
 
 def only_outcome(model: CompiledModel) -> str:

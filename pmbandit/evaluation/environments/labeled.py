@@ -57,13 +57,13 @@ class LabeledTable:
 
 
 class TableEnvironment:
-    """A checked `LabeledTable`. Whoever draws a context from `contexts` sets `position`."""
+    """A checked `LabeledTable`. The trial draws its contexts from `contexts`."""
 
     def __init__(self, table: LabeledTable, model: CompiledModel) -> None:
         self.truth: Mapping[str, Any] = {}
         self.contexts = ContextTable(table._contexts, model.schema)
         self._given = columns_of(table._contexts, "the contexts", (), "keep").values()
-        self.position = 0
+        self._position = 0
         self._has_labels = table._rewards is None
         rewards: Any = table._rewards
         if self._has_labels:
@@ -84,6 +84,13 @@ class TableEnvironment:
         for action in self._outcomes.keys() - self._rewards.keys():
             raise self._unknown(action)
 
+    @property
+    def changes(self) -> bool:
+        return False
+
+    def begin(self, round: int, context_position: int) -> None:
+        self._position = context_position
+
     def objective(self, actions: ActionSet, context: Mapping[str, Any]) -> Objective:
         if len(actions.names) > 1:
             raise DataError(
@@ -98,13 +105,13 @@ class TableEnvironment:
             return {self._paid: self._pay(taken)}
         shown = [self._outcomes.get(action, {}) for action in taken.tolist()]
         return {
-            name: np.array([c[name][self.position] if name in c else np.nan for c in shown])
+            name: np.array([c[name][self._position] if name in c else np.nan for c in shown])
             for name in dict.fromkeys(name for columns in shown for name in columns)
         }
 
     def _pay(self, taken: Any) -> np.ndarray:
         try:
-            return np.array([self._rewards[a][self.position] for a in taken.tolist()], dtype=float)
+            return np.array([self._rewards[a][self._position] for a in taken.tolist()], dtype=float)
         except KeyError as error:
             raise self._unknown(error.args[0]) from None
 

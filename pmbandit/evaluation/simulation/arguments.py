@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pmbandit.errors import DataError
-from pmbandit.evaluation.simulation.records import GROUPS
+from pmbandit.evaluation.simulation.records import PREFIXES
 from pmbandit.model import CompiledModel, compile_model
 from pmbandit.model.adopt.formula import is_formula_model
 from pmbandit.model.graphs import compat
-from pmbandit.options import require_count
+from pmbandit.options import require_count, takes
 from pmbandit.policies import Policy, Thompson, WithRule
 from pmbandit.policies.ruled import RulePolicy
 from pmbandit.rows.columns import MOST_ROWS, listed
@@ -47,7 +47,7 @@ def read_policies(policies: Any, sampler: Any) -> dict[str, Policy]:
             "policies must map names to policies, as in {'thompson': 'auto', 'uniform': "
             f"pb.policies.Uniform()}}, not {policies!r}."
         )
-    checked = {}
+    checked: dict[str, Policy] = {}
     for name, policy in policies.items():
         if isinstance(policy, type) and policy.__module__.startswith("pmbandit."):
             raise DataError(f"Policy {name!r} is a class. Call it, as in {policy.__name__}().")
@@ -56,16 +56,20 @@ def read_policies(policies: Any, sampler: Any) -> dict[str, Policy]:
                 f"Policy {name!r} must be a sampler, a sampler's name, one of pb.policies, or a "
                 f"function (setting, rng) that returns a player; it is {type(policy).__name__}."
             )
-        policy = WithRule(policy) if isinstance(policy, ShippedRule) else policy
-        checked[name] = policy if callable(policy) else Thompson(sampler=policy)
+        if isinstance(policy, ShippedRule):
+            checked[name] = WithRule(policy)
+        elif not callable(policy) or (takes(policy, 3) and not takes(policy, 2)):
+            checked[name] = Thompson(sampler=policy)
+        else:
+            checked[name] = policy
     return checked
 
 
 def read_record(record: Any) -> tuple[str, ...]:
     names = [record] if isinstance(record, str) else record
-    if not isinstance(names, Collection) or not all(name in GROUPS for name in names):
-        raise DataError(f"record must be a list of some of {list(GROUPS)}, not {record!r}.")
-    return tuple(group for group in GROUPS if group in names)
+    if not isinstance(names, Collection) or not all(name in PREFIXES for name in names):
+        raise DataError(f"record must be a list of some of {list(PREFIXES)}, not {record!r}.")
+    return tuple(group for group in PREFIXES if group in names)
 
 
 def read_simple_regret(wanted: Any, policies: Mapping[str, Policy]) -> bool:

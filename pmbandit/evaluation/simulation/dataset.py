@@ -1,6 +1,6 @@
 """Gather trials into the Dataset that `simulate` returns, if it fits in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ def expected_bytes(scenario: Scenario) -> int:
     if isinstance(scenario.contexts, ContextTable):
         contexts = sum(np.size(values[0]) for values in scenario.contexts.columns.values())
     widths = {"actions": 1 + actions, "contexts": contexts, "outcomes": 1 + outcomes}
+    widths["theta"] = scenario.model.layout.size
     numbers = (
         1
         + scenario.simple_regret
@@ -77,41 +78,55 @@ def as_dataset(scenario: Scenario, trials: Sequence[Trial]) -> xr.Dataset:
     variables: dict[str, Any] = {
         "regret": (_OUR_DIMS[:3], np.broadcast_to(np.nan, (*lead, scenario.horizon)))
     }
-    for name in dict.fromkeys(name for run in runs for name in run.rounds):
-        values = stack([run.rounds.get(name) for run in runs])
-        has_slots = is_several and name.startswith(("action_", "outcome_", "index"))
-        dims = _OUR_DIMS[: 3 + has_slots]
-        dims += tuple(f"{name}_dim_{axis}" for axis in range(values.ndim + 1 - len(dims)))
-        variables[name] = (dims, values.reshape(lead + values.shape[1:]))
-    for name, each, kind in (
-        ("seconds", [run.seconds for run in runs], float),
-        ("doubtful_draws", [len(run.doubts) for run in runs], int),
-        ("error", [run.error for run in runs], object),
-    ):
-        variables[name] = (_OUR_DIMS[:2], np.array(each, dtype=kind).reshape(lead))
     coords: dict[str, Any] = {
         "policy": policies,
         "trial": [trial.number for trial in trials],
         "round": np.arange(scenario.horizon),
     }
+    for name in dict.fromkeys(name for run in runs for name in run.rounds):
+        values = stack([run.rounds.get(name) for run in runs])
+        has_slots = is_several and name.startswith(("action_", "outcome_", "index"))
+        dims = _OUR_DIMS[: 3 + has_slots]
+        own = dict.fromkeys(f"{name}_dim_{axis}" for axis in range(values.ndim + 1 - len(dims)))
+        if name.startswith("theta_"):
+            own = _own_dims(scenario.model, name, values.shape[2:], variables, coords)
+            coords |= {dim: labels for dim, labels in own.items() if labels is not None}
+        variables[name] = ((*dims, *own), values.reshape(lead + values.shape[1:]))
+    for name, each, kind in (
+        ("seconds", [run.seconds for run in runs], float),
+        ("doubtful_draws", [len(run.doubts) for run in runs], int),
+        ("approximate", [run.is_approximate for run in runs], bool),
+        ("error", [run.error for run in runs], object),
+    ):
+        variables[name] = (_OUR_DIMS[:2], np.array(each, dtype=kind).reshape(lead))
     for name in dict.fromkeys(name for trial in trials for name in trial.truth):
         values = stack([trial.truth.get(name) for trial in trials])
-        named = _truth_dims(scenario.environment, name, values.shape[1:], variables)
-        variables[f"truth_{name}"] = (("trial", *named), values)
+        dims = (
+            ("trial", "round") if any(trial.is_truth_by_round for trial in trials) else ("trial",)
+        )
+        shape = values.shape[len(dims) :]
+        named = _own_dims(scenario.environment, f"truth_{name}", shape, variables, coords)
+        variables[f"truth_{name}"] = ((*dims, *named), values)
         coords |= {dim: labels for dim, labels in named.items() if labels is not None}
     # A seed may be too large for NetCDF's integers.
     return xr.Dataset(variables, coords, {"random_seed": str(scenario.seed)})
 
 
-def _truth_dims(
-    model: CompiledModel, name: str, shape: tuple[int, ...], taken: dict[str, Any]
+def _own_dims(
+    model: CompiledModel,
+    name: str,
+    shape: tuple[int, ...],
+    variables: Collection[str],
+    coords: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Return a free variable's dims with their labels: the model's own, unless they collide."""
-    declared, dims = model.source.named_vars_to_dims.get(name, ()), {}
+    """Return the dims of a truth or a draw with their labels: the model's, unless they collide."""
+    declared, dims = model.source.named_vars_to_dims.get(name.partition("_")[2], ()), {}
     for axis, length in enumerate(shape):
         dim = declared[axis] if axis < len(declared) else None
         labels = model.source.coords.get(dim)
-        if dim is None or dim in _OUR_DIMS or dim in taken or dim in dims:
-            dim = f"truth_{name}_dim_{axis}"
-        dims[dim] = list(labels) if np.shape(labels) == (length,) else None
+        labels = list(labels) if np.shape(labels) == (length,) else None
+        is_taken = dim in _OUR_DIMS or dim in variables or dim in dims
+        if dim is None or is_taken or coords.get(dim, labels) != labels:
+            dim = f"{name}_dim_{axis}"
+        dims[dim] = labels
     return dims

@@ -1,38 +1,49 @@
 """Turn the rounds of a run into arrays."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmbandit.rows.schema import Schema
 
-GROUPS = ("actions", "contexts", "outcomes")
-"""What `record=` may name. Regret is always kept."""
+PREFIXES = {"actions": "action", "contexts": "context", "outcomes": "outcome", "theta": "theta"}
+"""What `record=` may name, and how those variables' names begin. Regret is always kept."""
+USUAL_RECORD = ("actions", "contexts", "outcomes")
 
 
-def as_arrays(log: Sequence[Any], record: Collection[str], schema: Schema) -> dict[str, np.ndarray]:
-    """Return the result's variables for one run, each with a leading axis of rounds.
+class Played(NamedTuple):
+    """One round of a run. The last four fields are in the order of `PREFIXES`."""
 
-    `log` has six entries a round: the best and the earned reward, the index, and a mapping for
-    each of `GROUPS`. It is flat because a tuple a round would keep the garbage collector busy.
-    """
-    best, earned, indices, *mappings = (log[field::6] for field in range(6))
+    best: float
+    earned: float
+    position: int | np.ndarray | None
+    action: Mapping[str, Any]
+    context: Mapping[str, Any]
+    outcome: Mapping[str, Any]
+    theta: Mapping[str, Any]
+
+
+def as_arrays(
+    log: Sequence[Played], record: Collection[str], schema: Schema
+) -> dict[str, np.ndarray]:
+    """Return the result's variables for one run, each with a leading axis of rounds."""
+    best, earned, indices, *mappings = zip(*log, strict=True)
     arrays = {"regret": np.subtract(best, earned)}
     if "outcomes" in record:
         arrays["reward"] = np.array(earned)
     if "actions" in record and any(index is not None for index in indices):
         arrays["index"] = stack(indices)
-    for group, rounds in zip(GROUPS, mappings, strict=True):
+    for group, rounds in zip(PREFIXES, mappings, strict=True):
         if group not in record:
             continue
         for name in dict.fromkeys(name for values in rounds for name in values):
             column = [values.get(name) for values in rounds]
-            known = schema.by_name.get(name)
+            known = None if group == "theta" else schema.by_name.get(name)
             if known and known.labels and not known.has_number_labels:
                 names = np.array(known.labels)
                 column = [_labelled(value, names) for value in column]
-            arrays[f"{group[:-1]}_{name}"] = stack(column)
+            arrays[f"{PREFIXES[group]}_{name}"] = stack(column)
     return arrays
 
 

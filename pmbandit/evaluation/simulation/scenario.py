@@ -22,6 +22,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.policies import Policy
 from pmbandit.rules.safety.constraints import Constraints
+from pmbandit.truth import Truth, Truths
 
 
 class Stream(IntEnum):
@@ -71,11 +72,12 @@ class Scenario:
         environment = for_trial(self.environment, rng)
         if isinstance(environment, CompiledModel):
             hazard = self.delay and self.delay.hazard(environment)
+            truth, doubt = for_trial(self.truth, rng), None
             if self.truth is None:
                 theta, doubt = draw_truth(environment, self.history, rng)
-                return ModelEnvironment(environment, theta, hazard), doubt
-            theta = environment.layout.pack(for_trial(self.truth, rng))
-            return ModelEnvironment(environment, theta, hazard), None
+                truth = Truth.at(environment, theta)
+            truths = Truths(environment, truth, self.horizon)
+            return ModelEnvironment(environment, truths, hazard), doubt
         if self.truth is not None:
             raise DataError("truth= sets a model's θ, and this environment has none. Leave it out.")
         if isinstance(environment, LabeledTable):

@@ -21,8 +21,9 @@ _BLOCK = 256
 class RegretMeter:
     """One policy's view of an environment.
 
-    With `is_steady`, every round has the same actions and no context. Each action of a finite set
-    then has a stream of its own, so its k-th outcome is the same for every policy.
+    With `is_steady`, every round has the same actions and no context. Unless the environment
+    changes, each action of a finite set then has a stream of its own, so its k-th outcome is the
+    same for every policy.
     """
 
     def __init__(
@@ -49,14 +50,14 @@ class RegretMeter:
     ) -> tuple[float, float, dict[str, Any]]:
         """Return the best expected reward on offer, that of the choice, and its outcome."""
         best = self._best
-        if best is None or not self._is_steady:
+        if best is None or not self._is_steady or self._environment.changes:
             best = self._best = self._search(actions, context)
         earned = self.reward_of(actions, choice)
         if self._limits:
             self.violations.append(not self._limits.allows(choice))
         if not (self._limits and self.violations[-1]):  # The search may have missed it.
             best = max(best, earned)
-        if self._is_steady and self._scores is not None:
+        if self._is_steady and self._scores is not None and not self._environment.changes:
             if choice.index not in self._stacks:
                 self._stacks[choice.index] = self._stack(actions, context, choice)
             return best, earned, next(self._stacks[choice.index])

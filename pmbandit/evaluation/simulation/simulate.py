@@ -20,7 +20,7 @@ from pmbandit.evaluation.simulation.arguments import (
 from pmbandit.evaluation.simulation.dataset import as_dataset, expected_bytes, require_room
 from pmbandit.evaluation.simulation.delays import modelled_delay
 from pmbandit.evaluation.simulation.feedback import Feedback
-from pmbandit.evaluation.simulation.records import GROUPS
+from pmbandit.evaluation.simulation.records import USUAL_RECORD
 from pmbandit.evaluation.simulation.scenario import Scenario
 from pmbandit.evaluation.simulation.trial import Trial, play_trial
 from pmbandit.evaluation.simulation.workers import run_trials
@@ -30,7 +30,7 @@ from pmbandit.optimizers.protocol import require_optimizer
 from pmbandit.options import require_count
 from pmbandit.policies import Policy
 from pmbandit.rules.safety.constraints import Constraint, read_constraints
-from pmbandit.samplers.protocol import Sampler
+from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed
 
 
@@ -40,17 +40,17 @@ def simulate(
     *,
     horizon: int,
     trials: int | Sequence[int] = 1,
-    policies: Mapping[str, Policy | Sampler | str] | None = None,
+    policies: Mapping[str, Policy | SamplerOption] | None = None,
     truth: Any = None,
     contexts: Any = None,
     history: Any = None,
     reward: Any = None,
-    sampler: str | Sampler = "auto",
+    sampler: SamplerOption = "auto",
     optimizer: Optimizer | None = None,
     constraints: Constraint | Sequence[Constraint] | None = None,
     environment: Any = None,
     feedback: Feedback | None = None,
-    record: Collection[str] = GROUPS,
+    record: Collection[str] = USUAL_RECORD,
     simple_regret: bool | None = None,
     cores: int | None = None,
     progressbar: bool = True,
@@ -76,8 +76,11 @@ def simulate(
         A mapping from name to policy. A sampler, or its name, stands for Thompson sampling with
         it, and one of `pmbandit.rules` for itself. The default is one named ``"thompson"``.
     truth
-        A value for every free variable, or `per_trial` of that. Without it, each trial draws θ
-        from the model given `history`, and the regret is Bayesian.
+        A mapping from variable to value, which may name Deterministics in place of what they are
+        made from. Or a function of a batch of columns that gives their expected rewards, and may
+        read ``columns["round"]``. Or a list with one of those for each round. `per_trial` may draw
+        any of them. Without it, each trial draws θ from the model given `history`, and the regret
+        is Bayesian.
     contexts
         A table to draw rows from, a function ``(rng, history)``, or `per_trial` of either.
     constraints
@@ -86,11 +89,12 @@ def simulate(
     environment
         What gives rewards and outcomes, if not `model`: another model, a `LabeledTable`, or a
         function ``(columns, rng)`` that returns the expected rewards and the outcomes of a batch
-        of rows. `per_trial` may draw either of the last two.
+        of rows, and may read ``columns["round"]``. `per_trial` may draw either of the last two.
     feedback
         A `Feedback` that delays, batches or withholds outcomes.
     record
-        Which of ``"actions"``, ``"contexts"`` and ``"outcomes"`` to keep beside the regret.
+        Which of ``"actions"``, ``"contexts"``, ``"outcomes"`` and ``"theta"`` to keep beside the
+        regret. The last is the draw behind each decision, and is not kept by default.
     simple_regret
         Whether to record, in each round, the regret of the action with the best posterior mean.
         By default it is recorded if a policy is `rules.TopTwo`.
@@ -107,7 +111,8 @@ def simulate(
         of the choice, which is ``reward``. So have ``index``, ``action_*``, ``context_*`` and
         ``outcome_*``; a choice of several rows adds the dim ``slot``. ``truth_*`` is by trial.
         ``simple_regret`` and, with constraints, ``violation`` and ``fallback`` are like ``regret``.
-        ``seconds`` (a decision), ``doubtful_draws`` and ``error`` are by policy and trial.
+        ``seconds`` (processor time for a decision), ``doubtful_draws``, ``approximate`` and
+        ``error`` are by policy and trial.
 
     Warns
     -----

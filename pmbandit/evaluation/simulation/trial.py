@@ -4,25 +4,23 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmbandit.actions import as_choice
 from pmbandit.errors import ConstraintWarning, DataError, SamplerWarning
-from pmbandit.evaluation.environments.kinds import Environment
+from pmbandit.evaluation.environments.kinds import Environment, ModelEnvironment
 from pmbandit.evaluation.environments.labeled import TableEnvironment
-from pmbandit.evaluation.environments.sources import ContextTable, as_contexts, as_offers, for_trial
 from pmbandit.evaluation.simulation.feedback import Arrival, Feedback, FeedbackQueue
-from pmbandit.evaluation.simulation.past import Past
-from pmbandit.evaluation.simulation.records import as_arrays
+from pmbandit.evaluation.simulation.offers import Offers
+from pmbandit.evaluation.simulation.records import Played, as_arrays
 from pmbandit.evaluation.simulation.scenario import Scenario, Stream, Streams
 from pmbandit.evaluation.simulation.scoring import RegretMeter
 from pmbandit.policies import Observation, Policy, Setting, Thompson
 from pmbandit.policies.ruled import AgentPlayer
-from pmbandit.problem import read_actions
-from pmbandit.rows.columns import read_row
+from pmbandit.truth import KeepsState
 
 
 class Run(NamedTuple):
@@ -32,6 +30,7 @@ class Run(NamedTuple):
     seconds: float = np.nan
     doubts: tuple[str, ...] = ()
     is_several: bool = False
+    is_approximate: bool = False
     error: str = ""
 
 
@@ -41,6 +40,7 @@ class Trial(NamedTuple):
     runs: list[Run]
     doubt: str | None = None
     """About the draw of the truth."""
+    is_truth_by_round: bool = False
 
 
 @dataclass
@@ -57,7 +57,7 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
     runs: list[Run] = []
 
     def failure(error: Exception, where: str, *, is_raised: bool) -> Run:
-        if is_raised or strict:
+        if is_raised or strict or isinstance(error, KeepsState):
             error.add_note(f"In {where} of trial {number}, with random_seed={scenario.seed}.")
             raise error
         return Run({}, error=f"{type(error).__name__} in {where}: {error}")
@@ -77,7 +77,11 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
             except Exception as error:
                 where = f"round {progress.round} of policy {name!r}"
                 runs.append(failure(error, where, is_raised=is_first and not progress.round))
-    return Trial(number, environment.truth, runs, doubt)
+    return Trial(number, environment.truth, runs, doubt, _is_by_round(environment))
+
+
+def _is_by_round(environment: Environment) -> bool:
+    return isinstance(environment, ModelEnvironment) and environment.is_truth_by_round
 
 
 def _play(
@@ -87,32 +91,29 @@ def _play(
     streams: Streams,
     progress: _Progress,
 ) -> Run:
-    action_rng, context_rng = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
-    offers = as_offers(scenario.model, for_trial(scenario.actions, action_rng))
-    contexts = as_contexts(scenario.model, for_trial(scenario.contexts, context_rng))
-    if isinstance(environment, TableEnvironment):
-        contexts = environment.contexts
-    is_changing = callable(offers)
-    past = Past(scenario.model.schema) if is_changing or callable(contexts) else None
-    is_steady = contexts is None and not is_changing
+    contexts = (
+        environment.contexts if isinstance(environment, TableEnvironment) else scenario.contexts
+    )
+    rngs = streams(Stream.ACTIONS), streams(Stream.CONTEXTS)
+    offers = Offers(scenario.model, scenario.actions, contexts, *rngs)
     meter = RegretMeter(
-        environment, streams, scenario.optimizer, scenario.judged, is_steady=is_steady
+        environment, streams, scenario.optimizer, scenario.judged, is_steady=offers.is_steady
     )
     queue = None
     if scenario.feedback or scenario.delay:
         queue = FeedbackQueue(scenario.feedback or Feedback(), streams(Stream.FEEDBACK))
     setting = Setting(
-        model=scenario.model,
+        _compiled=scenario.model,
         history=scenario.history,
         horizon=scenario.horizon,
         optimizer=scenario.optimizer,
-        truth=environment.truth,
+        truth={} if _is_by_round(environment) else environment.truth,
         constraints=scenario.constraints,
     )
 
-    started = perf_counter()
+    started = process_time()
     player = policy(setting, streams(Stream.POLICY))
-    seconds = perf_counter() - started
+    seconds = process_time() - started
     adviser: Any = None
     advice_rng, simple_regret = streams(Stream.ADVICE), []
     if scenario.simple_regret:  # A player with no posterior has the model's kept for it.
@@ -122,25 +123,15 @@ def _play(
                 "own. Leave that policy out, or pass simple_regret=False."
             )
         adviser = player if hasattr(player, "recommend") else Thompson()(setting, advice_rng)
-    actions = offers
-    log: list[Any] = []
-    context: Mapping[str, Any] = {}
+    agent = player if isinstance(player, AgentPlayer) else None
+    log: list[Played] = []
     for progress.round in range(scenario.horizon):
-        if isinstance(contexts, ContextTable):
-            position = int(context_rng.integers(contexts.length))
-            context = contexts.row(position)
-            if isinstance(environment, TableEnvironment):
-                environment.position = position
-        elif contexts is not None:
-            given = read_row(scenario.model.schema, contexts(context_rng, past), "the context")
-            # The function may hand back the same dict or array, changed, in the next round.
-            context = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
-        if is_changing:
-            actions = read_actions(scenario.model, offers(action_rng, past))
+        actions, context = offers.next_round()
+        environment.begin(progress.round, offers.context_position)
 
-        started = perf_counter()
+        started = process_time()
         answer = player.choose(actions, context)
-        seconds += perf_counter() - started
+        seconds += process_time() - started
         choice = as_choice(answer, actions, "policy")
         best, earned, outcome = meter.measure(actions, context, choice)
         if adviser:
@@ -148,12 +139,13 @@ def _play(
             simple_regret.append(max(best - meter.reward_of(actions, advice), 0.0))
         action, index = choice
         observation = Observation(actions, action, index, context, outcome)
-        log += best, earned, index, action, context, outcome
+        theta = agent.theta if agent and "theta" in scenario.record else {}
+        log.append(Played(best, earned, index, action, context, outcome, theta))
         observation, delay = (
             scenario.delay.split(observation) if scenario.delay else (observation, 0)
         )
-        if past is not None:
-            past.add(observation)
+        if offers.past is not None:
+            offers.past.add(observation)
 
         if not outcome and hasattr(player, "close_latest"):
             player.close_latest()
@@ -162,23 +154,29 @@ def _play(
         else:
             arrivals = queue.exchange(progress.round, observation, delay)
         for arrived, delay in arrivals:
-            started = perf_counter()
-            if isinstance(player, AgentPlayer):
-                player.learn_delayed(arrived, delay)
+            started = process_time()
+            if agent:
+                agent.learn_delayed(arrived, delay)
             else:
                 player.learn(arrived)
-            seconds += perf_counter() - started
+            seconds += process_time() - started
             if adviser and adviser is not player:
                 adviser.learn(arrived)
 
     rounds = as_arrays(log, scenario.record, scenario.model.schema)
     if propensities := getattr(player, "propensities", None):
         rounds["propensity"] = np.array(propensities)
-    if isinstance(player, AgentPlayer) and player.fallbacks:
-        rounds["fallback"] = np.array(player.fallbacks)
+    if agent and agent.fallbacks:
+        rounds["fallback"] = np.array(agent.fallbacks)
     if scenario.judged:
         rounds["violation"] = np.array(meter.violations)
     if adviser:
         rounds["simple_regret"] = np.array(simple_regret)
     doubts = tuple(getattr(player, "doubts", ()))
-    return Run(rounds, seconds / scenario.horizon, doubts, actions.several)
+    return Run(
+        rounds,
+        seconds / scenario.horizon,
+        doubts,
+        actions.several,
+        bool(agent and agent.is_approximate),
+    )

@@ -147,6 +147,9 @@ def _labelled(schema: Schema, plain: dict[str, Any]) -> dict[str, Any]:
     if plain["kind"] == "Finite":
         columns = [[n, _labels(schema.by_name[n], values)] for n, values in plain["columns"]]
         return plain | {"columns": columns}
+    if plain["kind"] == "Rankings":
+        entry = replace(schema.by_name[plain["column"]], shape=())
+        return plain | {"n": _labels(entry, plain["n"])}
     if plain["kind"] == "Product":
         return plain | {"sets": [_labelled(schema, part) for part in plain["sets"]]}
     if "actions" in plain:

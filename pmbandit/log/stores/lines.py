@@ -20,6 +20,9 @@ from pmbandit.log.stores.database import Database, Line, Transaction
 from pmbandit.model import CompiledModel
 from pmbandit.rows.schema import Schema
 
+_DOUBTFUL, _APPROXIMATE = 1, 2
+"""The bits of the column `doubtful`."""
+
 
 def short_token(token: bytes) -> int:
     """Return the part of a commit's token that its decisions keep in memory."""
@@ -70,7 +73,7 @@ class Lines:
                     action_set=self.set_numbers[event.actions],
                     position=_position_text(event.position),
                     value=float(event.value),
-                    doubtful=int(event.is_doubtful),
+                    doubtful=_DOUBTFUL * event.is_doubtful + _APPROXIMATE * event.is_approximate,
                     propensity=event.propensity,
                     theta=once(write_theta, event.theta),
                     chances=once(_listed, event.chances),
@@ -159,12 +162,13 @@ class Lines:
                 position,
                 None,
                 float(line.value),
-                bool(line.doubtful),
+                bool(int(line.doubtful or 0) & _DOUBTFUL),
                 line.propensity,
                 time,
                 key=read_key(line.key),
                 is_fallback=bool(line.fallback),
                 token=int(line.token[:8], 16) if line.token else 0,
+                is_approximate=bool(int(line.doubtful or 0) & _APPROXIMATE),
             )
         if kind == "tell":
             number, (rows, is_whole) = decision_id(log, line.decision), parsed[line.data, kind]

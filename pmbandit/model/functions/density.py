@@ -29,14 +29,27 @@ def group_terms(
         outcomes = tuple(column for column in columns if column.name in names)
         is_pooled = len(members) == 1 and members[0].is_plain_normal
         used = tuple(column for column in columns if column in read or column in outcomes)
-        blocks[Block(used, outcomes, outcomes[0] if is_pooled else None)] = members
+        is_entrywise = len(members) == 1 and members[0].entries is not None
+        pooled, entrywise = outcomes[0] if is_pooled else None, names[0] if is_entrywise else None
+        blocks[Block(used, outcomes, pooled, entrywise)] = members
     return blocks
 
 
 def per_row(terms: Sequence[Term]) -> Variable:
     """Return the terms' log likelihood for each row."""
-    summed = [t.log_density.sum(axis=tuple(range(1, t.log_density.ndim))) for t in terms]
+    summed = [_of_seen(term).sum(axis=tuple(range(1, term.log_density.ndim))) for term in terms]
     return sum(summed[1:], start=summed[0])
+
+
+def _of_seen(term: Term) -> Variable:
+    """Return a term's log density, which is 0 for an entry that is NaN."""
+    if term.entries is None:
+        return term.log_density
+    is_unseen, axes = pt.isnan(term.entries), tuple(range(1, term.entries.ndim))
+    # A seen entry of the same row stands in, since a value outside the support spoils gradients.
+    stand_in = pt.where(is_unseen, -np.inf, term.entries).max(axis=axes, keepdims=True)
+    filled = pt.where(is_unseen, stand_in, term.entries)
+    return pt.where(is_unseen, 0.0, substitute([term.log_density], {term.entries: filled})[0])
 
 
 def density_graph(

@@ -1,6 +1,6 @@
 """Forward draws of the outcomes, given θ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -24,7 +24,14 @@ _CELLS_AT_ONCE = 500_000
 class OutcomeDraws:
     """Draws every outcome column, each after those that its distribution reads."""
 
-    def __init__(self, expressions: Expressions, parameters: Parameters, schema: Schema) -> None:
+    def __init__(
+        self,
+        expressions: Expressions,
+        parameters: Parameters,
+        schema: Schema,
+        settled: Mapping[Variable, Variable] | None = None,
+    ) -> None:
+        """`settled` maps variables of the model to further inputs that take their place."""
         model = expressions.model
         if expressions.roles.likelihood_potentials:
             names = [potential.name for potential in expressions.roles.likelihood_potentials]
@@ -34,7 +41,8 @@ class OutcomeDraws:
             )
         theta = pt.tensor("theta", dtype="float64", shape=(parameters.theta_layout.size,))
         pieces = parameters.theta_layout.split(theta)
-        known = dict(zip(parameters.variables, pieces, strict=True))
+        known = dict(zip(parameters.variables, pieces, strict=True)) | dict(settled or {})
+        inputs = [theta, *expressions.inputs.values(), *dict.fromkeys((settled or {}).values())]
         self._schema = schema
         steps: dict[Column, Interpreted] = {}
         needs: dict[Column, list[Column]] = {}
@@ -42,19 +50,23 @@ class OutcomeDraws:
             data, draw = _invert(rv, model.rvs_to_values[rv])
             column = schema.by_name[data.name]
             outputs = expressions.detach(substitute([draw], known))
-            steps[column] = Interpreted(
-                [theta, *expressions.inputs.values()], quick_on_many_rows(outputs)
-            )
+            steps[column] = Interpreted(inputs, quick_on_many_rows(outputs))
             needs[column] = expressions.columns_read(outputs, schema.outcomes)
             known[rv] = model.rvs_to_values[rv]
         self._steps = {column: steps[column] for column in _in_order(needs)}
 
-    def __call__(self, theta: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def __call__(
+        self,
+        theta: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        settled: Sequence[np.ndarray] = (),
+    ) -> np.ndarray:
         """Return a copy of `rows` with outcomes drawn under flat natural `theta`."""
         rows = rows.copy()
         for column in self._schema.outcomes:
             rows[:, column.span] = 0.0  # An observed variable takes its size from its column.
-        columns = self._schema.split(rows)
+        columns = [*self._schema.split(rows), *settled]
         for column in self._steps:
             (values,) = self._drawn(column, theta, columns, 1, rng)
             rows[:, column.span] = values.reshape(len(rows), column.width)

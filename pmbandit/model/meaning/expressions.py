@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
@@ -37,6 +37,8 @@ class Term:
     """One value a row, or one array a row that is to be summed."""
     outcomes: tuple[str, ...]
     is_plain_normal: bool = False
+    entries: Variable | None = None
+    """The column that it observes, if that is an array whose entries it treats independently."""
 
 
 @dataclass
@@ -136,13 +138,23 @@ class Expressions:
             names = tuple(name for data, name in outcomes.items() if data in reads([value]))
             is_plain = type(rv.owner.op) is NormalRV and rv.ndim == 1 and bare(value) in outcomes
             is_plain = is_plain and bare(value) not in reads(rv.owner.inputs)
-            terms.append(Term(rv.name, density, names, is_plain))
+            is_entrywise = density.ndim == bare(value).ndim == value.ndim > 1
+            is_entrywise &= bare(value) in outcomes and bare(value) not in reads(rv.owner.inputs)
+            entries = self.inputs[names[0]] if is_entrywise and _is_scalar_family(rv) else None
+            terms.append(Term(rv.name, density, names, is_plain, entries))
         for potential, term in self.roles.likelihood_potentials.items():
             (density,) = self.given_theta([term])
             read = reads([density])
             names = tuple(name for name in outcomes.values() if self.inputs[name] in read)
             terms.append(Term(potential.name, density, names or tuple(outcomes.values())[:1]))
         return terms
+
+
+def _is_scalar_family(rv: Variable) -> bool:
+    """A logp of the user's own may mix entries, whatever it declares."""
+    return getattr(rv.owner.op, "ndim_supp", None) == 0 and not isinstance(
+        rv.owner.op, CustomDistRV
+    )
 
 
 def _dtype(column: Column) -> str:

@@ -96,7 +96,7 @@ def residuals_of(
 ) -> Iterator[Residuals]:
     """Yield the residuals of each outcome that has rows. About `values` of each are simulated."""
     for outcome in model.schema.outcomes:
-        own = chronology.taken(~np.isnan(chronology.rows[:, outcome.start]))
+        own = chronology.taken(outcome.is_in(chronology.rows))
         if len(own.rows):
             try:
                 yield from _simulated(model, outcome, own, thetas, values, rng)
@@ -112,7 +112,8 @@ def _simulated(
     values: int,
     rng: np.random.Generator,
 ) -> list[Residuals]:
-    rows = chronology.rows
+    rows, is_seen = chronology.rows.copy(), ~np.isnan(chronology.rows[:, outcome.span])
+    rows[:, outcome.span] = np.nan_to_num(rows[:, outcome.span])
     cells = cell_columns(model.schema)[outcome.span][:MOST_CELLS]
     # Outcomes of 0 and 1 are compared with all their replicates together, and others draw by draw.
     is_binary = outcome.is_integer and np.isin(rows[:, outcome.span], (0, 1)).all()
@@ -124,10 +125,13 @@ def _simulated(
         model.draw_outcomes.replicates(outcome, theta, rows, count, rng)[:, :, :MOST_CELLS]
         for theta in thetas
     ]
-    return [
-        _compared(outcome, cell, chronology, np.array([each[:, :, place] for each in replicates]))
-        for place, cell in enumerate(cells)
-    ]
+    found = []
+    for place, cell in enumerate(cells):
+        seen = is_seen[:, place]
+        if seen.any():
+            own = np.array([each[:, seen, place] for each in replicates])
+            found.append(_compared(outcome, cell, chronology.taken(seen), own))
+    return found
 
 
 def _compared(

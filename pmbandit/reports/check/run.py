@@ -11,6 +11,7 @@ from pmbandit.reports.check import groupings, residuals
 from pmbandit.reports.check.effort import Effort
 from pmbandit.reports.check.findings import SHARES, Check, Finding
 from pmbandit.reports.check.fit import fit_findings
+from pmbandit.reports.check.information import information_findings
 from pmbandit.reports.check.prior import prior_findings
 from pmbandit.reports.check.shape import shape_findings
 from pmbandit.reports.check.steadiness import Steadiness
@@ -45,7 +46,8 @@ def checked(experiment: Experiment, effort: Effort) -> Check:
     if posterior.span is not None:
         findings = [_under_drift(each) for each in findings]
     untested = _untested(posterior, chronology, findings, outcomes)
-    return Check(len(chronology.rows), untested, _adjusted(findings), trends)
+    certain = information_findings(model, posterior.rows.table, rng)  # They need no adjusting.
+    return Check(len(chronology.rows), untested, (*certain, *_adjusted(findings)), trends)
 
 
 def _action_cells(experiment: Experiment) -> np.ndarray:
@@ -102,7 +104,7 @@ def _untested(
         gaps.append(f"the priors of {names}, from which no draws can be had.")
     simulated = {each.outcome for each in outcomes if not np.isnan(each.expected).all()}
     for outcome in model.schema.outcomes:
-        if np.isnan(chronology.rows[:, outcome.start]).all():
+        if not outcome.is_in(chronology.rows).any():
             gaps.append(f"{outcome.name!r}, which no row has yet.")
         elif outcome not in simulated:
             gaps.append(f"the spread and tails of {outcome.name!r}, which cannot be simulated.")

@@ -71,7 +71,7 @@ def rounds_seen(experiment: Experiment, schema: Schema, rows: np.ndarray) -> np.
             return None
     state = experiment.state
     counted = state.counting.counted(state.log, state.log.lines(), experiment.now)
-    counted = counted[~np.isnan(counted[:, experiment.model.schema.outcome_starts]).all(axis=1)]
+    counted = counted[experiment.model.schema.has_outcomes(counted).any(axis=1)]
     # The bandit's rows are searched both in the order of their decisions and as they arrived.
     groups = row_groups(np.vstack([rows, experiment.rows, counted]))
     logged, known = groups[: len(rows)], groups[len(rows) :]

@@ -49,7 +49,7 @@ def own_rounds(
             "propensities=True."
         )
     is_kept &= (lines["rows"] == lines["suggested"])[:, actions.is_filled].all(axis=1)
-    is_kept &= ~np.isnan(counted[:, schema.outcome_starts]).all(axis=1)
+    is_kept &= schema.has_outcomes(counted).any(axis=1)
     lines, rows = lines[is_kept], counted[is_kept]
     payoffs = payoffs_of(to_frame(schema, rows), payoff) if len(rows) else np.empty(0)
     if not (is_kept := ~np.isnan(payoffs)).any():

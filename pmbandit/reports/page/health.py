@@ -50,6 +50,9 @@ def health(found: Findings) -> list[tuple[bool, str]]:
     if doubts := int(lines["is_doubtful"].sum()):
         message = f"{doubts:,} decisions came from draws that may not have followed the posterior."
         notes.append((doubts < _MANY_DOUBTS * len(lines), message))
+    if approximate := int(lines["is_approximate"].sum()):
+        message = f"{approximate:,} decisions came from an approximate sampler. This page does not."
+        notes.append((True, message))
     if doubt := found.experiment.draws.doubt:
         notes.append((False, doubt))
     else:

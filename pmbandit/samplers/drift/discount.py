@@ -16,7 +16,6 @@ from pmbandit.rows.merging import merged, weighted
 from pmbandit.rows.schema import Schema
 from pmbandit.rows.table import Table, empty_table
 from pmbandit.samplers.drift.ages import Ages, Span, Stamps
-from pmbandit.samplers.protocol import Sampler
 
 _LEAST_STEP, _LARGEST_STEP = 1e-3, 0.3
 """In half-lives: less time than the first is let pass, and more than the second is a restart."""
@@ -32,13 +31,13 @@ class Discounted(NamedTuple):
     is_due_to_restart: bool = True
 
     @classmethod
-    def empty(cls, model: CompiledModel, sampler: Sampler, span: Span) -> "Discounted":
+    def empty(cls, model: CompiledModel, schema: Schema, span: Span) -> "Discounted":
         for rv in model.parameters.per_row:
             raise ModelError(
                 f"{rv.name!r} has one value a row, so a row's likelihood cannot be discounted. Use "
                 "window=, or integrate it out, as pm.NegativeBinomial and pm.StudentT do."
             )
-        return cls(model.schema, Ages(span, {}), empty_table(model.schema, potentials=True))
+        return cls(schema, Ages(span, {}), empty_table(schema, potentials=True))
 
     def aged(
         self, rows: np.ndarray, earlier: np.ndarray | None, stamps: Stamps | None

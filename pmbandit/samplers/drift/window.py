@@ -17,6 +17,7 @@ from pmbandit.errors import ModelError, SamplerError
 from pmbandit.model import CompiledModel
 from pmbandit.rows.compression import compressed
 from pmbandit.rows.merging import merged
+from pmbandit.rows.schema import Schema
 from pmbandit.rows.table import Table, empty_table
 from pmbandit.samplers.chain import Chain
 from pmbandit.samplers.diagnostics.impossible import impossible_row
@@ -42,6 +43,7 @@ class Window(NamedTuple):
     """The rows within a span, as a value."""
 
     model: CompiledModel
+    schema: Schema
     sampler: Sampler
     ages: Ages
     timeline: Timeline
@@ -49,9 +51,9 @@ class Window(NamedTuple):
     """From the shortest to the whole window."""
 
     @classmethod
-    def empty(cls, model: CompiledModel, sampler: Sampler, span: Span) -> "Window":
-        nothing = Part(-math.inf, 0, empty_table(model.schema, potentials=True), None)
-        return cls(model, sampler, Ages(span, {}), Timeline.empty(model.schema.width), (nothing,))
+    def empty(cls, model: CompiledModel, schema: Schema, sampler: Sampler, span: Span) -> "Window":
+        nothing = Part(-math.inf, 0, empty_table(schema, potentials=True), None)
+        return cls(model, schema, sampler, Ages(span, {}), Timeline.empty(schema.width), (nothing,))
 
     @property
     def table(self) -> Table:
@@ -108,7 +110,7 @@ class Window(NamedTuple):
             places = np.concatenate([older, timeline.since(oldest, parent.end)])
             change = self._table(places, potentials=False)
             table = parent.table.joined(change)
-            table = merged(self.model.schema, table) if len(table) > _UNMERGED else table
+            table = merged(self.schema, table) if len(table) > _UNMERGED else table
         try:
             if parent is None or parent.chain is None:
                 chain = self.sampler.start(self.model, table, rng)
@@ -126,4 +128,4 @@ class Window(NamedTuple):
 
     def _table(self, found: np.ndarray, *, potentials: bool) -> Table:
         rows, earlier = self.timeline.rows[found], self.timeline.earlier[found]
-        return compressed(self.model.schema, rows, earlier, potentials=potentials)
+        return compressed(self.schema, rows, earlier, potentials=potentials)
