@@ -95,9 +95,9 @@ def plot(table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--horizon", type=int, default=100)
-    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--trials", type=int, default=40)
     parser.add_argument("--rounds", type=int, nargs="+", default=[3, 12])
-    parser.add_argument("--calibrations", type=int, default=200, help="trials of calibrate")
+    parser.add_argument("--calibrations", type=int, default=100, help="trials of calibrate")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--plot", type=Path, help="where to save the figure")
     parser.add_argument("--quick", action="store_true", help="one bandit, and a few short trials")

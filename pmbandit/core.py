@@ -149,7 +149,7 @@ class Core:
         batch = Batch(range(log.decisions, log.decisions + len(problems)), waiting, taken)
         if draws is not None:
             count = require_count("draws", draws, 1, MOST_DRAWS)
-            without_pool = posterior._replace(pool=None)
+            without_pool = posterior._replace(pool=None).covering(p.scope for p in problems)
             posterior, batch.shared = without_pool.pooled(
                 count, rng, log.decisions, fewest=count, quality=Quality.INDEPENDENT
             )

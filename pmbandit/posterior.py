@@ -1,16 +1,19 @@
 """Rows, and a sampler that is kept in step with them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from pmbandit.actions.covering import Scope, points_of
 from pmbandit.errors import ModelError, SamplerError, SamplerWarning, warn
 from pmbandit.model import CompiledModel
 from pmbandit.model.graphs.python_ops import reporting
 from pmbandit.options import require_cells
 from pmbandit.rows.compression import GrowingRows, compressed
+from pmbandit.rows.points import Points
 from pmbandit.samplers.auto import Plan, plan_for
 from pmbandit.samplers.chain import Chain
 from pmbandit.samplers.diagnostics.impossible import impossible_row
@@ -22,6 +25,7 @@ from pmbandit.samplers.initial import candidates
 from pmbandit.samplers.lanes import side_by_side
 from pmbandit.samplers.particles import Particles
 from pmbandit.samplers.pool import Pool, Quality, Rows
+from pmbandit.samplers.processes.chain import ProcessChain, ProcessSampler
 from pmbandit.samplers.protocol import (
     Draw,
     Draws,
@@ -44,6 +48,8 @@ class Posterior(NamedTuple):
     rows: Rows
     state: SamplerState | None = None
     pool: Pool | None = None
+    points: Points | None = None
+    """Where draws of a Gaussian process must be right. Their mean is right everywhere."""
 
     @classmethod
     def of(
@@ -67,6 +73,12 @@ class Posterior(NamedTuple):
     def is_approximate(self) -> bool:
         return isinstance(self.plan.sampler, FunctionSampler)
 
+    def covering(self, scopes: Iterable[Scope]) -> "Posterior":
+        """Say where the next draws will be evaluated, which a Gaussian process has to know."""
+        if not self.model.processes:
+            return self
+        return self._replace(points=points_of([*scopes], self.model.process_cells))
+
     def exact(self) -> "Posterior":
         """Return the posterior for reports and checks, which never rest on an approximation."""
         if not self.is_approximate:
@@ -82,6 +94,8 @@ class Posterior(NamedTuple):
         """The settings or the function in use, and the reason for them."""
         if isinstance(self.plan.sampler, FunctionSampler):
             return self.plan.sampler.step, self.plan.reason
+        if isinstance(self.plan.sampler, ProcessSampler):
+            return self.plan.sampler.nuts, self.plan.reason
         if isinstance(self.state, SmcChain) and self.state.settings is not self.plan.sampler:
             return self.state.settings, "it is cheaper than NUTS on a history this long"
         return self.plan.sampler, self.plan.reason
@@ -149,9 +163,7 @@ class Posterior(NamedTuple):
 
     def drawn(self, rng: np.random.Generator) -> tuple["Posterior", Draw]:
         """Return the next posterior, and a draw that is independent of those before it."""
-        table = self.rows.table
-        state = self.state or self.plan.sampler.start(self.model, table, rng)
-        state, draw = state.draw(table, rng)
+        state, draw = self._started(rng).draw(self.rows.table, rng)
         if draw.doubt:
             warn(draw.doubt, SamplerWarning)
         return self._replace(state=state), draw
@@ -168,9 +180,11 @@ class Posterior(NamedTuple):
 
     def sample(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return `draws` draws in each of several chains."""
-        table = self.rows.table
-        state = self.state or self.plan.sampler.start(self.model, table, rng)
-        return state.sample(table, draws, rng)
+        return self._started(rng).sample(self.rows.table, draws, rng)
+
+    def _started(self, rng: np.random.Generator) -> SamplerState:
+        state = self.state or self.plan.sampler.start(self.model, self.rows.table, rng)
+        return state.covering(self.points) if isinstance(state, ProcessChain) else state
 
     def pooled(
         self,
@@ -188,7 +202,7 @@ class Posterior(NamedTuple):
         However small `count` is, a new pool has the `fewest` draws or more.
         """
         size, pool = max(count, fewest), self.pool
-        if pool and pool.can_serve(size, round, quality):
+        if pool and pool.can_serve(size, round, quality) and pool.points is self.points:
             pool = pool.following(self.rows, self._chain, rng)
         else:
             pool = None
@@ -218,12 +232,18 @@ class Posterior(NamedTuple):
     ) -> Pool:
         if chain := self._chain:
             return Pool.from_chain(chain, self.rows, size, round, rng, quality)
-        draws = self.sample(size, rng)
-        thetas = draws.theta.reshape(-1, self.model.layout.size)
+        state = self._started(rng)
+        if isinstance(state, ProcessChain):
+            draws = state.pooled(size, rng)
+        else:
+            draws = state.sample(self.rows.table, size, rng)
+        thetas = np.concatenate(draws.theta)
         thetas = thetas[:: len(thetas) // size][:size].copy()
         # Without a chain they are never reweighted, so θ can stand in for their positions.
-        particles = Particles.equal(thetas)
-        return Pool(thetas, particles, self.rows, self.rows, round, quality, draws.doubt)
+        pool = Pool(
+            thetas, Particles.equal(thetas), self.rows, self.rows, round, quality, draws.doubt
+        )
+        return pool._replace(points=self.points)
 
     def thetas(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` new draws of flat θ, for a report."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmbandit.actions import ActionSet, Choice, as_action_set
+from pmbandit.actions.covering import Scope
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError, ModelError
@@ -52,6 +53,10 @@ class Problem(NamedTuple):
         """Do the same for a context that is already a row."""
         actions.require_given(row, reward.read, "The reward")
         return cls(model, actions, {}, row, reward)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.actions, self.row[None])
 
     def objective(self, theta: np.ndarray) -> "DrawnReward":
         return DrawnReward(self, theta)

@@ -48,14 +48,15 @@ def checkpointed(state: State, store: Any, now: float, rng: np.random.Generator)
         state = state.learnt(now, rng)
     except PMBanditError:
         return state
-    log, (_, plan, rows, chain, _) = state.log.archived(), state.posterior
+    log, posterior = state.log.archived(), state.posterior
 
     counted = state.counted._replace(redatings=())  # The archive's times are the right ones.
 
     def extra() -> Any:
         if state.posterior.span is not None:
             return None
-        return {"now": state.counted.now, "chain": saving.saved(chain, plan.sampler, rows.table)}
+        chain = saving.saved(posterior.state, posterior.plan.sampler, posterior.rows.table)
+        return {"now": state.counted.now, "chain": chain}
 
     store.save(log, state.log.archive.decisions + state.log.archive.updates, extra)
     return state._replace(log=log, committed=log.mark(), counted=counted)

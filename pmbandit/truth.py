@@ -121,7 +121,8 @@ class Truth:
     def values(self) -> dict[str, Any]:
         """The values that were given, in the model's order of labels."""
         free = self._model.layout.values(self.theta)
-        return {name: free[name] for name in free if name in self._free} | self._constants
+        given = (slot.name for slot in self._model.layout.fixed_slots if slot.name in self._free)
+        return {name: free[name] for name in given} | self._constants
 
     def objective(self, problem: Problem, round: int) -> Objective:
         if self.is_theta:

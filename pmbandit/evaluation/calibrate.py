@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pmbandit.actions.covering import random_rows
 from pmbandit.errors import SamplerWarning
 from pmbandit.evaluation.environments.kinds import draw_truth, outcomes_of
 from pmbandit.evaluation.environments.sources import as_contexts, as_offers
@@ -18,6 +19,7 @@ from pmbandit.options import MOST_DRAWS, require_cells, require_count
 from pmbandit.policies import Observation
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
+from pmbandit.problem import Problem
 from pmbandit.progress import directly
 from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
@@ -26,6 +28,7 @@ from pmbandit.rules.deciding import decide
 from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
 
+_RANKED_ACTIONS = 3
 _LIKELIHOODS = ("log likelihood of the history", "log likelihood of the newest row")
 _MOST_RANKS = 10**7
 
@@ -86,9 +89,13 @@ def calibrate(
     seeds, doubts = seed_sequence(random_seed).spawn(trials), 0
     for trial in track(range(trials), "Calibrating", disable=not progressbar, transient=True):
         rng, prior = np.random.default_rng(seeds[trial]), Posterior.of(compiled, sampler)
-        offers = Offers(compiled, actions, contexts, rng, rng)
+        offers, foresight = (
+            Offers(compiled, actions, contexts, own, own)
+            for own in map(np.random.default_rng, 2 * seeds[trial].spawn(1))
+        )
+        truth, _ = draw_truth(compiled, {}, foresight.foreseen(compiled, stops[-1]), rng)
         with warnings.catch_warnings(record=True, action="always", category=SamplerWarning) as seen:
-            for stop, values in enumerate(_play(agent, prior, offers, stops, draws, rng)):
+            for stop, values in enumerate(_play(agent, prior, truth, offers, stops, draws, rng)):
                 ranks[:, stop, :, trial] = _rank(0, values, rng), _rank(1, values, rng)
         doubts += sum(issubclass(warning.category, SamplerWarning) for warning in seen)
 
@@ -100,6 +107,7 @@ def calibrate(
 def _play(
     agent: Agent,
     posterior: Posterior,
+    truth: np.ndarray,
     offers: Offers,
     stops: Sequence[int],
     draws: int,
@@ -107,7 +115,6 @@ def _play(
 ) -> Iterator[np.ndarray]:
     """At each stop, yield the ranked quantities of the truth and then of each draw."""
     model, reader = posterior.model, RoundReader(posterior.model)
-    truth, _ = draw_truth(model, {}, rng)
     history = []  # Kept apart from the sampler's rows, which may be what is at fault.
     for number in range(1, stops[-1] + 1):
         actions, context = offers.next_round()
@@ -125,11 +132,23 @@ def _play(
             outcome = outcomes if actions.several else {n: v[0] for n, v in outcomes.items()}
             offers.past.add(Observation(actions, *selection.choice, context, outcome))
         if number in stops:
-            probed, thetas = posterior, np.tile(truth, (1 + draws, 1))
-            for theta in thetas[1:]:  # The bandit itself goes on as if nobody had looked.
-                probed, (theta[:], _, _) = probed.drawn(rng)
+            probed, found = posterior, [truth]
+            for _ in range(draws):  # The bandit itself goes on as if nobody had looked.
+                probed, draw = probed.drawn(rng)
+                found.append(draw.theta)
+            thetas = model.layout.stacked(found)
             by_row = model.likelihood.of_rows(thetas, np.concatenate(history))
-            yield np.column_stack([thetas, by_row.sum(axis=1), by_row[:, -len(rows) :].sum(axis=1)])
+            likelihoods = by_row.sum(axis=1), by_row[:, -len(rows) :].sum(axis=1)
+            yield np.column_stack([_elements(problem, thetas, rng), *likelihoods])
+
+
+def _elements(problem: Problem, thetas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A Gaussian process is ranked by the reward that it gives at random actions."""
+    if not problem.model.processes:
+        return thetas
+    actions, fixed = problem.actions, thetas[:, : problem.model.layout.slots[-1].span.start]
+    rows = np.where(actions.is_filled, random_rows(actions, _RANKED_ACTIONS, rng), problem.row)
+    return np.hstack([fixed, problem.row_rewards(thetas, rows)])
 
 
 def _rank(place: int, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -139,6 +158,8 @@ def _rank(place: int, values: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 
 def _element_names(model: CompiledModel) -> Iterator[str]:
-    for slot in model.layout.slots:
+    for slot in model.layout.fixed_slots:
         for index in np.ndindex(slot.shape):
             yield f"{slot.name}[{', '.join(map(str, index))}]" if index else slot.name
+    if model.processes:
+        yield from (f"reward at random action {number + 1}" for number in range(_RANKED_ACTIONS))

@@ -17,7 +17,7 @@ from pmbandit.evaluation.environments.sources import ContextTable, for_trial
 from pmbandit.evaluation.simulation.arguments import read_history
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers.scores import one_row
-from pmbandit.problem import Problem, posed_once_each
+from pmbandit.problem import Problem, Problems, posed_once_each
 from pmbandit.reports.contexts import distinct
 from pmbandit.reports.experiment import Experiment
 from pmbandit.reports.summaries import Report
@@ -57,7 +57,8 @@ class Rehearsal:
         bandit = Bandit(
             self.model, self.actions, **self.options, clock=lambda: now, random_seed=bandit_seed
         )
-        world = _World(bandit._experiment(), self._theta(rng), rng)
+        experiment = bandit._experiment()
+        world = _World(experiment, self._theta(experiment.problems, rng), rng)
         with warnings.catch_warnings():
             for category in (ModelWarning, DataWarning, ConstraintWarning):  # The statuses tell.
                 warnings.simplefilter("ignore", category)
@@ -74,10 +75,12 @@ class Rehearsal:
         action = verdict.action and dict(verdict.action)
         return Trial(verdict.status, period, action, world.refutes(judge), regret)
 
-    def _theta(self, rng: np.random.Generator) -> np.ndarray:
+    def _theta(self, problems: Problems, rng: np.random.Generator) -> np.ndarray:
         if self.truth is not None:
             return self.model.layout.pack(for_trial(self.truth, rng))
-        return draw_truth(self.model, read_history(self.model, self.options.get("history")), rng)[0]
+        table, history = self.contexts, read_history(self.model, self.options.get("history"))
+        contexts: Any = map(table.row, range(table.length)) if table else [None]
+        return draw_truth(self.model, history, (problems(each).scope for each in contexts), rng)[0]
 
     def _play_period(
         self, bandit: Bandit, world: "_World", now: datetime, rng: np.random.Generator

@@ -51,4 +51,5 @@ def tabulate_prior(
     count = len(problem.actions.require_table("tabulate_prior"))
     require_cells("cells", MOST_CELLS, draws=draws, actions=count)
     rng = np.random.default_rng(seed_sequence(random_seed))
-    return PriorDraws(problem.rewards(Posterior.of(problem.model, sampler).thetas(draws, rng)))
+    prior = Posterior.of(problem.model, sampler).covering([problem.scope])
+    return PriorDraws(problem.rewards(prior.thetas(draws, rng)))

@@ -13,10 +13,12 @@ from pmbandit.errors import ModelError
 from pmbandit.model.adopt.dims import lowered
 from pmbandit.model.adopt.formula import is_formula_model, pymc_form
 from pmbandit.model.adopt.numbers import readings_of
+from pmbandit.model.adopt.totals import with_arms
 from pmbandit.model.compiled import CARRIED_REWARD, CompiledModel
 from pmbandit.model.functions.native import compiling
 from pmbandit.model.graphs import compat
 from pmbandit.model.meaning.means import named_reward
+from pmbandit.model.processes.rewriting import with_paths
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def compile_model(model: Any, reward: Any = None) -> CompiledModel:
         )
     readings = readings_of(model)
     reward = vars(model).get(CARRIED_REWARD) if reward is None else reward
-    model, reward = lowered(model, reward)
+    model, reward = with_arms(*with_paths(*lowered(model, reward)))
     variable = named_reward(model, reward)
     known = (
         e for e in list(_recent) if e.compiled.given_model is model and _is_current(e, variable)

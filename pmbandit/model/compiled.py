@@ -19,6 +19,7 @@ from pmbandit.model.functions import native
 from pmbandit.model.functions.density import density_graph, group_terms, per_row
 from pmbandit.model.functions.forward import OutcomeDraws
 from pmbandit.model.functions.hierarchy import Hierarchy
+from pmbandit.model.functions.kernels import Kernel
 from pmbandit.model.functions.likelihood import Likelihood
 from pmbandit.model.functions.outcome_means import OutcomeMeans
 from pmbandit.model.functions.prior import PriorDraws
@@ -32,6 +33,7 @@ from pmbandit.model.meaning.layout import join
 from pmbandit.model.meaning.means import check_reward, default_reward
 from pmbandit.model.meaning.parameters import find_parameters
 from pmbandit.model.meaning.roles import Roles, find_roles
+from pmbandit.model.processes.rewriting import PROCESSES, Process
 from pmbandit.rows.schema import Schema
 from pmbandit.rows.table import empty_table
 
@@ -59,6 +61,8 @@ class CompiledModel:
         self.token = uuid.uuid4().hex
         self.given_model, self.given_reward = model, reward
         self.source = model = snapshot(model)
+        self.processes: tuple[Process, ...] = vars(model).get(PROCESSES, ())
+        self._kernels: dict[Process, Kernel] = {}
         check_joint(model)
         self.roles = roles or find_roles(model, [] if reward is None else [reward], readings or {})
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
@@ -78,6 +82,11 @@ class CompiledModel:
         atoms.check_densities(expressions, probe, columns)
 
         self.terms = group_terms(expressions, terms, columns)
+        if latent and self.processes:
+            raise ModelError(
+                f"{next(iter(latent)).name!r} has one value a row, which does not work beside a "
+                "Gaussian process. Integrate it out, or write the process with pm.gp.HSGP."
+            )
         if latent and len(self.terms) > 1:
             raise ModelError(
                 f"{next(iter(latent)).name!r} has one value a row, which works only with "
@@ -114,8 +123,7 @@ class CompiledModel:
         for rv in (rv for rv in self.parameters.per_row if rv in read):
             raise ModelError(
                 f"The reward reads {rv.name!r}, which has a separate value for each row and so "
-                "none for a new one. Pass a reward= that averages over it. For a Gaussian "
-                "process, use pmbandit.priors, or a latent GP on a fixed grid indexed by a column."
+                "none for a new one. Pass a reward= that averages over it."
             )
         return self.expressions.given_theta([variable])[0]
 
@@ -130,6 +138,17 @@ class CompiledModel:
         expression = expression.ravel() if shape else expression
         signs = signs_of(self.expressions, [expression])
         return Reward(expression, self.expressions, self.parameters, columns, signs)
+
+    def kernel(self, process: Process) -> Kernel:
+        if process not in self._kernels:
+            self._kernels[process] = Kernel(process, self.expressions, self.parameters)
+        return self._kernels[process]
+
+    @cached_property
+    def process_cells(self) -> np.ndarray:
+        """Which cells of a row are inputs of a Gaussian process."""
+        names, columns = {d.name for p in self.processes for d in p.inputs}, self.schema.columns
+        return np.repeat([c.name in names for c in columns], [c.width for c in columns])
 
     @cached_property
     def row_likelihood(self) -> Reward:

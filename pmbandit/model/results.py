@@ -27,7 +27,7 @@ def inference_data(
 ) -> Any:
     """Return the posterior, its statistics and its data. `theta` is (chain, draw, θ)."""
     source, expressions, columns = model.source, model.expressions, model.schema.columns
-    known = [variable.name for variable in [*model.parameters.variables, *source.deterministics]]
+    known = [each.name for each in [*model.layout.fixed_slots, *source.deterministics]]
     for name in (name for name in var_names or () if name not in known):
         raise DataError(f"{name!r} in var_names is not one of {known}.{near_match(name, known)}")
     wanted = known if var_names is None else var_names

@@ -69,10 +69,11 @@ def plot_posterior(
     if kind not in ("interval", "density"):
         raise DataError(f"kind must be 'interval' or 'density', not {kind!r}.")
     rng = np.random.default_rng(seed_sequence(random_seed))
-    seen = snapshot(bandit._summarized(), require_count("draws", draws, 2), rng)
-    if actions is None and seen.problems.default is None:
+    experiment = bandit._summarized()
+    if actions is None and experiment.problems.default is None:
         raise DataError("The bandit has no action set of its own. Pass actions=.")
-    axis = ActionAxis(seen.problems, actions, context, quantity)
+    axis = ActionAxis(experiment.problems, actions, context, quantity)
+    seen = snapshot(experiment, axis.scope, require_count("draws", draws, 2), rng)
     true = None if truth is None else axis.rewards(seen.problems.model.layout.pack(truth))
     belief = belief_data(seen, axis, outcome=outcome, probability=probability)
 

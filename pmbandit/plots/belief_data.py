@@ -30,6 +30,7 @@ class ActionAxis:
         self._problem = Problems(problems.model, grid)(
             context, None, quantity_of(problems.model, quantity)
         )
+        self.scope = self._problem.scope
         first, *others = self._problem.actions.columns.values()
         self._column = None if others or first.width > 1 else first
         values = self._problem.actions.encoded[first.name]

@@ -65,13 +65,14 @@ def play(
 ) -> Story:
     """Play `bandit`, which this changes, against `respond` or else against the truth."""
     require_count("rounds", rounds, 1)
-    seen = snapshot(bandit._experiment(), require_count("draws", draws, 2), rng)
-    model, actions = seen.problems.model, seen.problems.default
+    experiment = bandit._experiment()
+    model, actions = experiment.model, experiment.problems.default
     if actions is None or actions.set.several:
         raise DataError("This plot needs a set of single actions, such as Box(x=(0, 1)).")
     if respond is not None and not callable(respond):
         raise DataError(f"respond must be a function from a Decision to its outcome: {respond!r}.")
-    axis = ActionAxis(seen.problems, None, context)
+    axis = ActionAxis(experiment.problems, None, context)
+    seen = snapshot(experiment, axis.scope, require_count("draws", draws, 2), rng)
     theta = None if truth is None else model.layout.pack(truth)
     if theta is None and respond is None:
         theta = seen.thetas[0]
@@ -86,7 +87,7 @@ def play(
         decision, others = bandit.ask(context), axis.rewards(rng.choice(seen.thetas, 8))
         rows = seen.problems(context).rows(Choice(dict(decision.action), decision.index))
         bandit.tell(decision, respond(decision) if respond else simulated(rows))
-        seen = snapshot(bandit._experiment(), draws, rng)
+        seen = snapshot(bandit._experiment(), axis.scope, draws, rng)
         after = belief_data(seen, axis, outcome=outcome, probability=probability)
         is_new = len(after.played) > len(before.played)
         newest = after.outcomes[-1] if is_new and after.outcomes is not None else None

@@ -230,7 +230,9 @@ class AgentPlayer:
     @property
     def theta(self) -> dict[str, Any]:
         """The draw of the latest choice."""
-        return self._reader.model.layout.values(self._latest_theta)
+        layout = self._reader.model.layout
+        values = layout.values(self._latest_theta)
+        return {slot.name: values[slot.name] for slot in layout.fixed_slots}
 
     def learn(self, observation: Observation, /) -> None:
         self.learn_delayed(observation, None)

@@ -1,12 +1,13 @@
 """What a bandit hands to the functions that report on it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmbandit.actions.covering import Scope
 from pmbandit.errors import DataError, SamplerWarning, warn
 from pmbandit.model import CompiledModel
 from pmbandit.model.results import inference_data
@@ -83,15 +84,16 @@ class Experiment:
     def chronology(self) -> Chronology:
         return Chronology.of(self.state, self.now)
 
-    def thetas(self, count: int) -> np.ndarray:
-        return self.draws.thetas(self.state.posterior, count)
+    def thetas(self, count: int, scopes: Iterable[Scope]) -> np.ndarray:
+        return self.draws.thetas(self.state.posterior.covering(scopes), count)
 
     def report(
         self, context: Any, actions: Any, quantity: Any, minimize: bool, draws: int
     ) -> Report:
         """Read the arguments of `Bandit.summary`."""
         reward = None if quantity is None else quantity_of(self.model, quantity)
-        return self._report_on(self.problems(context, actions, reward), minimize, draws)
+        problem = self.problems(context, actions, reward)
+        return self._report_on(problem, problem.row[None], minimize, draws)
 
     def population(
         self, contexts: Any, actions: Any, quantity: Any, minimize: bool, draws: int
@@ -109,11 +111,14 @@ class Experiment:
         else:
             rows = context_rows(contexts, encoded)
         problem = Problem(model, encoded, {}, encoded.blank, reward)
-        return Population(self._report_on(problem, minimize, draws), rows)
+        return Population(self._report_on(problem, rows, minimize, draws), rows)
 
-    def _report_on(self, problem: Problem, minimize: bool, draws: int) -> Report:
+    def _report_on(
+        self, problem: Problem, contexts: np.ndarray, minimize: bool, draws: int
+    ) -> Report:
         require_count("draws", draws, 1, MOST_DRAWS)
-        thetas = self.thetas(max([draws, *(each.draws for each in self.constraints)]))
+        count = max([draws, *(each.draws for each in self.constraints)])
+        thetas = self.thetas(count, [Scope(problem.actions, contexts)])
         return Report(problem, thetas, -1.0 if minimize else 1.0, self.constraints)
 
 
@@ -121,7 +126,9 @@ def sampled_posterior(experiment: Experiment, draws: int, var_names: Collection[
     """Return several chains, in the container that ``pm.sample`` returns."""
     require_count("draws", draws, 1, MOST_DRAWS)
     require_cells("numbers", draws=draws, parameters=experiment.model.layout.size)
-    theta, statistics, doubt = experiment.state.posterior.sample(draws, experiment.rng)
+    theta, statistics, doubt = experiment.state.posterior._replace(points=None).sample(
+        draws, experiment.rng
+    )
     if doubt:
         warn(doubt, SamplerWarning)
     var_names = [var_names] if isinstance(var_names, str) else var_names
@@ -136,7 +143,9 @@ class Snapshot(NamedTuple):
     thetas: np.ndarray
 
 
-def snapshot(experiment: Experiment, draws: int, rng: np.random.Generator) -> Snapshot:
+def snapshot(
+    experiment: Experiment, scope: Scope, draws: int, rng: np.random.Generator
+) -> Snapshot:
     """Return the problems, the rows and new posterior draws, and leave the pool as it was."""
-    thetas = experiment.state.posterior.thetas(draws, rng)
+    thetas = experiment.state.posterior.covering([scope]).thetas(draws, rng)
     return Snapshot(experiment.problems, experiment.rows, thetas)

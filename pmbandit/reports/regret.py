@@ -53,9 +53,10 @@ def posterior_regret(experiment: Experiment, rounds: Sequence[Round], draws: int
     """Give each round's regret under each of some posterior draws."""
     require_count("draws", draws, 1, MOST_DRAWS)
     require_cells("regrets", draws=draws, decisions=len(rounds))
-    model, thetas = experiment.model, experiment.thetas(draws)
+    model, alike = experiment.model, list(_alike(experiment.model, rounds))
+    thetas = experiment.thetas(draws, (problem.scope for problem, _ in alike))
     regret = np.empty((draws, len(rounds)))
-    for problem, numbers in _alike(model, rounds):
+    for problem, numbers in alike:
         rows, starts = _stacked(rounds, numbers)
         columns = [column.of(rows).copy() for column in model.reward.columns]
         for draw, theta in enumerate(thetas):

@@ -19,6 +19,8 @@ from pmbandit.rules.safety.limits import Limits, warn_unsafe
 
 _SEARCHES = 40
 """Under so many draws is a set that is not a table searched, for the expected loss."""
+_SEARCHED_PATHS = 100
+"""A Gaussian process is dear to evaluate, so the mean that is searched is of only so many draws."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +115,12 @@ class Report:
 
     def best(self, optimizer: Optimizer | None, rng: np.random.Generator) -> Choice:
         """Return the allowed action with the best mean, or else the safest."""
+        mean, actions = self, self.problem.actions.set
+        if self.problem.model.processes and not actions.is_table:
+            mean = replace(self, thetas=self.thetas[:_SEARCHED_PATHS])
         if not self.constraints:
-            return maximize(self, self.problem.actions.set, rng, optimizer=optimizer)[0]
-        return self._limits.best(self, rng, optimizer)
+            return maximize(mean, actions, rng, optimizer=optimizer)[0]
+        return self._limits.best(mean, rng, optimizer)
 
     def recommend(
         self, probability: float, optimizer: Optimizer | None, rng: np.random.Generator

@@ -41,6 +41,8 @@ def decide(
 ) -> tuple[Posterior, Selection]:
     """Make the decision that has this number, and return the next posterior with it."""
     batch = batch or Batch(range(number, number + 1))
+    if problem.model.processes:
+        posterior = posterior.covering([problem.scope])
     turn = Turn(posterior, number, rng, log, batch, agent.optimizer, agent.horizon, agent.memo)
     if not (agent.table_option or agent.constraints or batch.taken):
         guarded = GuardedAnswer(run_rule(agent.rule, turn, problem))

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from pmbandit.actions import Finite
+from pmbandit.actions import Choice, Finite
 from pmbandit.actions.values import read_only
 from pmbandit.errors import ConstraintWarning, warn
 from pmbandit.problem import Problem
@@ -13,6 +13,7 @@ from pmbandit.rules.agent import Agent
 from pmbandit.rules.outlook import Answer, ShippedRule, run_rule
 from pmbandit.rules.safety.caution import lower_bounds
 from pmbandit.rules.safety.fallback import is_safest, named_fallback, no_decision, warn_of_fallback
+from pmbandit.rules.safety.first_batch import Design
 from pmbandit.rules.safety.floor import floors_of
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.safety.screen import Screen, narrowed
@@ -38,6 +39,8 @@ def from_set(agent: Agent, turn: Turn, problem: Problem) -> GuardedAnswer:
     limits = _limits(agent, turn, problem)
     if any(constraint.is_drawn for constraint in agent.constraints):
         limits = limits._replace(theta=turn.hold())
+    if spread := _spread(agent, turn, problem, limits):
+        return GuardedAnswer(Answer(spread))
     answer = run_rule(agent.rule, turn, problem, limits)
     if limits.allows(answer.choice):
         return GuardedAnswer(answer)
@@ -58,6 +61,15 @@ def from_set(agent: Agent, turn: Turn, problem: Problem) -> GuardedAnswer:
         answer = Answer(named)
     warn_of_fallback(agent.constraints, agent.fallback)
     return GuardedAnswer(answer, is_fallback=True)
+
+
+def _spread(agent: Agent, turn: Turn, problem: Problem, limits: Limits) -> Choice | None:
+    """Return the next action of a distinct batch that has no outcomes to go by, if this is one."""
+    batch = turn.batch
+    if not batch.taken or len(turn.posterior.rows.table) or not isinstance(agent.rule, ShippedRule):
+        return None
+    batch.design = batch.design or Design(problem.actions, turn.rng)
+    return batch.design.next(batch.taken.rows, limits.shortfalls(batch.design.candidates) == 0)
 
 
 def from_table(agent: Agent, turn: Turn, problem: Problem) -> GuardedAnswer:

@@ -14,6 +14,7 @@ from pmbandit.problem import Problem
 from pmbandit.rules.forecast import Forecast, Memo
 from pmbandit.rules.past import Arrivals, awaited_ids
 from pmbandit.rules.safety.distinct import Taken
+from pmbandit.rules.safety.first_batch import Design
 from pmbandit.rules.safety.limits import Limits
 from pmbandit.rules.safety.screen import Screen
 from pmbandit.samplers.lanes import AT_ONCE
@@ -39,6 +40,8 @@ class Batch:
     """Under a deadline, the id of the first decision that is waiting for its outcome."""
     taken: Taken | None = None
     """The actions chosen so far, if they must be distinct."""
+    design: Design | None = None
+    """The actions to pick those from, before there are any outcomes."""
     shared: Pool | None = None
     """The draws that stand in for fresh ones, if the batch shares some."""
     spare_draws: list[Draw] = field(default_factory=list)

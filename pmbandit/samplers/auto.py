@@ -9,6 +9,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.options import takes
 from pmbandit.samplers.functions import FunctionSampler
 from pmbandit.samplers.nuts import NUTS
+from pmbandit.samplers.processes.chain import ProcessSampler
 from pmbandit.samplers.protocol import Sampler, SamplerOption, Step
 from pmbandit.samplers.refit import Refit
 from pmbandit.samplers.settings import REUSE
@@ -28,6 +29,8 @@ class Plan:
 
 
 def plan_for(model: CompiledModel, sampler: SamplerOption) -> Plan:
+    if model.processes:
+        return _for_processes(model, sampler)
     if isinstance(sampler, str) and sampler == "auto":
         return _choose(model)
     if takes(sampler, 3):
@@ -39,6 +42,18 @@ def plan_for(model: CompiledModel, sampler: SamplerOption) -> Plan:
             f"approximate.Laplace(), or a function (target, position, rng), not {sampler!r}."
         )
     return Plan(settings, "it was asked for")
+
+
+def _for_processes(model: CompiledModel, sampler: SamplerOption) -> Plan:
+    name = model.processes[0].name
+    settings = NUTS() if isinstance(sampler, str) and sampler in ("auto", "nuts") else sampler
+    if not isinstance(settings, NUTS | ProcessSampler):
+        raise DataError(
+            f"The Gaussian process {name!r} needs sampler='auto' or NUTS(), not {sampler!r}. "
+            "For another sampler, write it with pm.gp.HSGP or pb.priors.gaussian_process."
+        )
+    reason = f"{name!r} is a Gaussian process, which is drawn exactly given NUTS's draw"
+    return Plan(ProcessSampler(settings) if isinstance(settings, NUTS) else settings, reason)
 
 
 def _choose(model: CompiledModel) -> Plan:

@@ -16,7 +16,7 @@ from pmbandit.samplers.geometry import fisher, metric
 from pmbandit.samplers.modes.appraisal import is_only_mode
 from pmbandit.samplers.modes.peaks import Peaks
 from pmbandit.samplers.modes.search import SearchResult, search
-from pmbandit.samplers.monitor import Monitor, Rivals, SearchSchedule
+from pmbandit.samplers.monitor import Monitor, NewRows, Rivals, SearchSchedule
 from pmbandit.samplers.moves import Moves
 from pmbandit.samplers.protocol import CHAINS, Draw, Draws
 from pmbandit.samplers.settings import MONITORING, REGIONS
@@ -67,8 +67,19 @@ class Chain(NamedTuple):
 
         `hints` are further positions for that search to start from.
         """
+        return self.monitored(Target(self.model, change), before, change, rng, hints)
+
+    def monitored(
+        self,
+        new_rows: NewRows,
+        before: Table,
+        change: Table,
+        rng: np.random.Generator,
+        hints: np.ndarray | None = None,
+    ) -> "Chain":
+        """Do as `condition` does, given what the new rows add to the log likelihood."""
         probes = self.recent.states(MONITORING.probes).positions
-        monitor = self.monitor.after_rows(Target(self.model, change), probes)
+        monitor = self.monitor.after_rows(new_rows, probes)
         chain = self._replace(monitor=monitor)
         if monitor.calls_for_search:
             return chain.rediscovered(before, change, rng, hints, monitor.calls_for_warm_up)
@@ -154,9 +165,15 @@ class Chain(NamedTuple):
         run = chain.tuning.moves.run(Target(self.model, table), chain.position, count, rng, spacing)
         return run.trace.positions[0].copy()
 
-    @interruptible("Sampling")
     def sample(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
         """Run several chains, each from one of this chain's draws."""
+        chains, statistics, doubt = self.sample_positions(table, draws, rng)
+        theta = [[*map(self.model.constrain, positions)] for positions in chains]
+        return Draws(np.array(theta), statistics, doubt)
+
+    @interruptible("Sampling")
+    def sample_positions(self, table: Table, draws: int, rng: np.random.Generator) -> Draws:
+        """Do as `sample` does, with positions in place of θ."""
         chain, target, doubt = self, Target(self.model, table), None
         traces, step_sizes = [], []
         for _ in range(CHAINS):
@@ -177,8 +194,7 @@ class Chain(NamedTuple):
             "diverging": trace.divergent_shares > 0,
             "step_size": np.array(step_sizes),
         }
-        theta = [[*map(self.model.constrain, positions)] for positions in trace.positions]
-        return Draws(np.array(theta), statistics, doubt)
+        return Draws(trace.positions, statistics, doubt)
 
 
 def warm_chain(

@@ -7,15 +7,25 @@ the rows are also scored at rival modes, and the search is repeated as the histo
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pmbandit.rows.table import Table
 from pmbandit.samplers.geometry import metric
 from pmbandit.samplers.modes.regions import Region
 from pmbandit.samplers.modes.search import SearchResult
 from pmbandit.samplers.settings import BUDGET, MONITORING
 from pmbandit.samplers.target import Target
+
+
+class NewRows(Protocol):
+    """Some rows, and what they add to the log likelihood. As a rule this is a `Target` on them."""
+
+    @property
+    def table(self) -> Table: ...
+
+    def log_likelihoods(self, positions: np.ndarray) -> np.ndarray: ...
 
 
 class Rivals(NamedTuple):
@@ -51,7 +61,7 @@ class Rivals(NamedTuple):
         headrooms = np.fmax(MONITORING.headroom_share * deficits, MONITORING.least_headroom)
         return cls(positions, np.zeros(len(positions)), np.zeros(len(positions)), headrooms)
 
-    def after(self, new_rows: Target, at_chain: float) -> "Rivals":
+    def after(self, new_rows: NewRows, at_chain: float) -> "Rivals":
         """Score new rows, whose log likelihood at the chain's position is `at_chain`."""
         gains = new_rows.log_likelihoods(self.positions) - at_chain
         return self._replace(gains=self.gains + gains, runs=np.maximum(self.runs + gains, 0.0))
@@ -118,7 +128,7 @@ class Monitor(NamedTuple):
     draws_since_fit: int = 0
     evaluations_since_search: int = 0
 
-    def after_rows(self, new_rows: Target, probes: np.ndarray) -> "Monitor":
+    def after_rows(self, new_rows: NewRows, probes: np.ndarray) -> "Monitor":
         """Take in rows. `probes` are the chain's latest positions, with its present one last."""
         log_likelihoods = new_rows.log_likelihoods(probes)
         log_weights = log_likelihoods

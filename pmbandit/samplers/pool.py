@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmbandit.rows.compression import GrowingRows
+from pmbandit.rows.points import Points
 from pmbandit.rows.table import Table
 from pmbandit.samplers.antithetic import weighted_pairs
 from pmbandit.samplers.chain import Chain
@@ -53,6 +54,8 @@ class Pool(NamedTuple):
     doubt: str | None
     peaks: Peaks | None = None
     """What the latest search had found when the draws were made. None bars reweighting."""
+    points: Points | None = None
+    """What the draws of a Gaussian process were made for."""
 
     @classmethod
     def of(

@@ -374,6 +374,32 @@ class Reuse:
     """A Gaussian's draws can make a pool if there are so many, and this share is effective."""
 
 
+@dataclass(frozen=True)
+class Processes:
+    """Gaussian processes on the columns."""
+
+    most_marginal_inputs: int = 1000
+    most_latent_inputs: int = 256
+    """A history may have so many distinct rows of a process's inputs."""
+    least_capacity: int = 16
+    """A position has room for this many latent values, or for the next power of two that serves."""
+    first_site_fits: int = 3
+    """A new chain's sites and hyperparameters are fitted to each other this many times."""
+    most_newton_steps: int = 30
+    pivot_tolerance: float = 1e-11
+    """A point needs no anchor if the others leave it this share of the largest variance."""
+    indefinite_above: float = 1e-4
+    """If they leave it less than minus this share, the kernel is not a covariance."""
+    anchors: tuple[int, ...] = (64, 256, 1024)
+    missing_variance: float = 0.01
+    """Ever more points of a large set are tried, until a draw lacks this share of its variance."""
+    most_missing_variance: float = 0.2
+    """A draw that lacks more is in doubt. Its sd is then about a tenth too small."""
+    pooled_work: float = 5e10
+    fewest_positions: int = 100
+    """A pool has as many positions as that many operations give, but at least these."""
+
+
 BUDGET = Budget()
 SEARCH = Search()
 VALLEYS = Valleys()
@@ -387,3 +413,4 @@ INDEPENDENCE = Independence()
 MONITORING = Monitoring()
 TEMPERING = Tempering()
 REUSE = Reuse()
+PROCESSES = Processes()

@@ -38,10 +38,13 @@ class Tuning(NamedTuple):
     def transitions_a_draw(self) -> int:
         return self.states_a_draw * self.thinning
 
+    @property
+    def evaluations_a_draw(self) -> float:
+        return self.transitions_a_draw * self.evaluations_a_transition
+
     def work_of_a_draw(self, table: Table) -> float:
         """Return a draw's evaluations times the rows and parameters that each one reads."""
-        evaluations = self.transitions_a_draw * self.evaluations_a_transition
-        return evaluations * (len(table) + self.moves.size)
+        return self.evaluations_a_draw * (len(table) + self.moves.size)
 
     @classmethod
     def after_warm_up(cls, moves: Moves, mixing: Mixing, trace: Trace) -> "Tuning":

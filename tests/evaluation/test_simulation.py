@@ -206,7 +206,8 @@ def test_paths_of_different_lengths_are_padded():
 
 
 def test_record_keeps_less():
-    assert {"regret", "seconds", "doubtful_draws", "error", "truth_p"} == set(arms(record=[]))
+    kept = {"regret", "seconds", "doubtful_draws", "approximate", "error", "truth_p"}
+    assert kept == set(arms(record=[]))
     assert set(arms(record="actions")) - set(arms(record=[])) == {"index", "action_arm"}
 
 
@@ -234,7 +235,7 @@ def test_results_survive_netcdf(tmp_path):
         ({"policies": {"a": pb.policies.Uniform}}, r"Uniform\(\)"),
         ({"policies": {"a": always(5)}}, "chose 5"),
         ({"policies": {"a": always({"arm": 7})}}, "7"),
-        ({"truth": {"q": RATES}}, "'q' is not one"),
+        ({"truth": {"q": RATES}}, "'q' in the truth is not one"),
         ({"contexts": {"a": [1], "b": [1, 2]}}, "equally long"),
         ({"contexts": {"a": 1}}, "single value"),
         ({"contexts": "file.csv"}, "Read a file with pandas"),

@@ -57,21 +57,6 @@ def summed_steps(data):
     return model
 
 
-def with_basis(data):
-    with pm.Model() as model:
-        gp = pm.gp.HSGP(m=[6], c=1.5, cov_func=pm.gp.cov.ExpQuad(1, 1.0))
-        pm.Normal("obs", gp.prior("f", X=data[["x"]].values), 1, observed=data["y"])
-    return model, data
-
-
-@refusal("'obs' is one joint.*gp.Marginal.*HSGP", with_basis)
-def marginal_process(data):
-    with pm.Model() as model:
-        gp = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, pm.LogNormal("ell")))
-        gp.marginal_likelihood("obs", X=data[["x"]].values, y=data["y"].values, sigma=1.0)
-    return model
-
-
 def whole(data):
     data = data.dropna()
     with pm.Model() as model:

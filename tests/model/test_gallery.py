@@ -4,8 +4,11 @@ import warnings
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings, strategies as st
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.basic import Eye
 
 import pmbandit as pb
 from pmbandit.model import compile_model
@@ -13,6 +16,7 @@ from pmbandit.model.checks.rows import Rows
 from pmbandit.model.graphs.basic import Interpreted, substitute
 from pmbandit.model.meaning.means import default_reward
 from tests.gallery import GALLERY, REFUSED, tables
+from tests.gallery.rewritten import REWRITTEN
 from tests.zoo.compare import largest_score
 
 
@@ -93,3 +97,28 @@ def test_a_refusal_names_the_thing_and_its_advice_works(name):
         compile_model(pb.with_columns(build(data), data))
     model, data = recipe(data)
     assert len(compile_model(pb.with_columns(model, data)).rows.read(data, "the rows")) == 60
+
+
+@pytest.mark.parametrize("name", REWRITTEN)
+def test_a_process_has_the_originals_covariance_on_new_rows(name):
+    rng, build = np.random.default_rng(0), REWRITTEN[name]
+    data, new = tables.survey(rng, 30), tables.survey(rng, 7)
+    ours, theirs = compile_model(pb.with_columns(build(data), data)), build(new)
+    (process,), rows = ours.processes, ours.rows.read(new, "the rows")
+    cells = np.hstack([rows[:, ours.schema.by_name[each.name].span] for each in process.inputs])
+    matrix = process.kernel_at(pt.constant(cells))
+    original = next(v for v in ancestors(theirs.observed_RVs) if is_stabilised(v))
+    outputs = [pt.triu(matrix, 1), pt.triu(original, 1)]
+    values = {
+        rv: pt.full(rv.type.shape, 1.3, "float64")
+        for rv in [*ours.source.free_RVs, *theirs.free_RVs]
+        if "anchors" not in rv.name and "rotated" not in rv.name
+    }
+    np.testing.assert_allclose(*Interpreted([], substitute(outputs, values))(), rtol=1e-7)
+
+
+def is_stabilised(variable):
+    """PyMC adds its jitter last, as a multiple of the identity."""
+    terms = variable.owner.inputs if variable.owner and str(variable.owner.op) == "Add" else []
+    factors = terms[1].owner.inputs if terms and terms[1].owner else []
+    return any(factor.owner and isinstance(factor.owner.op, Eye) for factor in factors)

@@ -24,17 +24,6 @@ def observe(mu, y, **options):
     return pm.Normal("obs", mu, 1, observed=y, **options)
 
 
-def marginal_gp(x, y, beta):
-    gp = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, pt.exp(beta)))
-    gp.marginal_likelihood("obs", X=x[:, None], y=y, sigma=1.0)
-    return beta * x
-
-
-def latent_gp(x, y, beta):
-    f = pm.gp.Latent(cov_func=pm.gp.cov.ExpQuad(1, 1.0)).prior("f", X=x[:, None])
-    return observe(beta + f, y)
-
-
 REFUSED = {
     "reward reads the observed variable": (
         lambda x, y, b: x * observe(b * x, y),
@@ -63,8 +52,6 @@ REFUSED = {
         lambda x, y, b: (observe(b * x, y, total_size=100), b * x)[1],
         "couples the rows",
     ),
-    "marginal GP": (marginal_gp, "gp.Marginal"),
-    "latent GP on the rows": (latent_gp, "separate value for each row.*fixed grid"),
     "data in the prior": (
         lambda x, y, b: observe(pm.Normal("mu", y.mean()) + b * x, y),
         "prior of 'mu' reads 'y'",

@@ -96,6 +96,7 @@ def test_60_a_trend_does_not_crown_the_worse_arm():
 @pytest.mark.parametrize("has_bug", [False, True])
 def test_the_allowance_for_drift_is_what_a_regression_on_time_takes_off(has_bug, monkeypatch):
     """B takes over the traffic as both rise, so the residuals show only part of the trend."""
+    monkeypatch.setattr("pmbandit.reports.verdict.evidence._HINT_OF_TREND", np.inf)  # No margin.
     if has_bug:
         monkeypatch.setattr("pmbandit.reports.verdict.evidence._LEAST_VISIBLE_SHARE", 1.0)
     times, rng = np.linspace(0, 1, 20_000), np.random.default_rng(0)
@@ -106,8 +107,9 @@ def test_the_allowance_for_drift_is_what_a_regression_on_time_takes_off(has_bug,
             np.floor(np.cumsum(0.5 + 0.018 * times[arms == arm])), prepend=0
         )
     history = {"arm": arms, "sold": sold}
-    bandit = pb.Bandit(beta_arms(("A", "B")), {"arm": ["A", "B"]}, history, random_seed=1)
-    allowance = Judge.of(bandit._experiment(), bandit.check(), "A").evidence.drift_allowance(1, 0)
+    bandits = (pb.Bandit(beta_arms(("A", "B")), [*"AB"], history, random_seed=s) for s in range(12))
+    judges = (Judge.of(each._experiment(), each.check(), "A") for each in bandits)
+    allowance = np.mean([judge.evidence.drift_allowance(1, 0) for judge in judges])
 
     design = np.column_stack([np.ones(len(times)), arms, times])
     plain, adjusted = (np.linalg.lstsq(design[:, :n], sold)[0][1] for n in (2, 3))

@@ -221,8 +221,6 @@ def test_a_slate_reports_spend_for_its_clicked_rows_alone(tmp_path):
     bandit = pb.Bandit(problem.model, pb.TopK(problem.actions, 2), **options)
     click, spend = (column.name for column in bandit._model.schema.outcomes)
     first, second = bandit.ask_batch(2)
-    with pytest.raises(pb.DataError, match=r"Row 0 .* has no value"):
-        bandit.tell(first, {click: [np.nan, 1]})
     bandit.tell(first, {click: [0, 1], spend: [np.nan, 2.0]})
     bandit.tell(second, {click: [0, 1]})
     bandit.tell(second, {spend: [None, 3.0]})

@@ -1,11 +1,12 @@
 """The truth of one trial: what each action is worth, and what comes of taking it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from pmbandit.actions import ActionSet, Choice
+from pmbandit.actions.covering import Scope
 from pmbandit.errors import DataError
 from pmbandit.log.steps import Hazard
 from pmbandit.model import CompiledModel
@@ -39,17 +40,23 @@ class Environment(Protocol):
 
 
 def draw_truth(
-    model: CompiledModel, history: Mapping[str, Any], rng: np.random.Generator
+    model: CompiledModel,
+    history: Mapping[str, Any],
+    scopes: Iterable[Scope],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, str | None]:
-    """Return flat θ from the model given the history, and any doubt about the draw."""
-    if not history and model.prior.only_restricts and not model.source.potentials:
+    """Return flat θ from the model given the history, and any doubt about the draw.
+
+    Only a Gaussian process reads the `scopes`, which say where the truth will be evaluated.
+    """
+    if model.prior.only_restricts and not (history or model.source.potentials or model.processes):
         for count in (1, 100):  # Draws that break a restriction, such as an order, are dropped.
             for position in model.prior.positions(count, rng):
                 return model.constrain(position), None
     posterior = Posterior.of(model, "auto").conditioned(
         model.rows.read(history, "the history"), rng
     )
-    _, (theta, _, doubt) = posterior.drawn(rng)
+    _, (theta, _, doubt) = posterior.covering(scopes).drawn(rng)
     return theta, doubt
 
 

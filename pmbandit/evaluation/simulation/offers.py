@@ -1,18 +1,22 @@
 """Each round's action set and context in one trial, for `simulate` and `calibrate`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from pmbandit.actions import ActionSet
+from pmbandit.actions.covering import Scope
 from pmbandit.evaluation.environments.sources import ContextTable, as_contexts, as_offers, for_trial
 from pmbandit.evaluation.simulation.past import Past
 from pmbandit.model import CompiledModel
+from pmbandit.policies.rounds import RoundReader
 from pmbandit.problem import read_actions
 from pmbandit.rows.columns import read_row
 
 _NO_CONTEXT: Mapping[str, Any] = {}
+
+_MOST_FORESEEN = 2000
 
 
 class Offers:
@@ -34,6 +38,12 @@ class Offers:
         """Where functions read the trial's history, the one that each round must be added to."""
         self.context_position = 0
         """Of the latest context, if it came from a table."""
+
+    def foreseen(self, model: CompiledModel, horizon: int) -> Iterator[Scope]:
+        """Yield what some rounds would offer a model if nothing were played, which uses them up."""
+        reader = RoundReader(model)
+        for _ in range(1 if self.is_steady else min(horizon, _MOST_FORESEEN)):
+            yield reader.problem(*self.next_round()).scope
 
     def next_round(self) -> tuple[ActionSet, Mapping[str, Any]]:
         actions, contexts, context = self._actions, self._contexts, _NO_CONTEXT

@@ -1,12 +1,13 @@
 """The checked arguments of `simulate`, as every worker gets them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
+from pmbandit.actions.covering import Scope
 from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.kinds import (
     Environment,
@@ -18,6 +19,7 @@ from pmbandit.evaluation.environments.labeled import LabeledTable, TableEnvironm
 from pmbandit.evaluation.environments.sources import for_trial
 from pmbandit.evaluation.simulation.delays import ModelledDelay
 from pmbandit.evaluation.simulation.feedback import Feedback
+from pmbandit.evaluation.simulation.offers import Offers
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.policies import Policy
@@ -67,14 +69,23 @@ class Scenario:
         key = (trial, int(stream), *more)
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
-    def draw_environment(self, rng: np.random.Generator) -> tuple[Environment, str | None]:
+    def _scopes(self, model: CompiledModel, trial: int) -> Iterator[Scope]:
+        rngs = self.stream(trial, Stream.ACTIONS), self.stream(trial, Stream.CONTEXTS)
+        yield from Offers(self.model, self.actions, self.contexts, *rngs).foreseen(
+            model, self.horizon
+        )
+
+    def draw_environment(self, trial: int) -> tuple[Environment, str | None]:
         """Return a trial's environment, and any doubt about the draw of its θ."""
+        rng = self.stream(trial, Stream.TRUTH)
         environment = for_trial(self.environment, rng)
         if isinstance(environment, CompiledModel):
             hazard = self.delay and self.delay.hazard(environment)
             truth, doubt = for_trial(self.truth, rng), None
             if self.truth is None:
-                theta, doubt = draw_truth(environment, self.history, rng)
+                theta, doubt = draw_truth(
+                    environment, self.history, self._scopes(environment, trial), rng
+                )
                 truth = Truth.at(environment, theta)
             truths = Truths(environment, truth, self.horizon)
             return ModelEnvironment(environment, truths, hazard), doubt

@@ -66,7 +66,7 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
         warnings.simplefilter("ignore", SamplerWarning)  # They are counted, and given once.
         warnings.simplefilter("ignore", ConstraintWarning)  # What came of them is recorded.
         try:
-            environment, doubt = scenario.draw_environment(streams(Stream.TRUTH))
+            environment, doubt = scenario.draw_environment(number)
         except Exception as error:
             run = failure(error, "the set-up", is_raised=is_first)
             return Trial(number, {}, [run] * len(scenario.policies))

@@ -24,6 +24,9 @@ from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, operation
 from pmbandit.model.meaning.parameters import initial_point
 from pmbandit.model.meaning.roles import picked_axes
 
+ROW_LABELS = "_pmbandit_row_labels"
+"""The attribute of a copy that holds the table's columns which give each row a name of its own."""
+
 
 def with_columns(model: Any, data: Any, *, features: Mapping[str, Any] | None = None) -> Any:
     """Return a copy of a model in which each array that came from `data` is a `pm.Data` column.
@@ -64,6 +67,7 @@ def with_columns(model: Any, data: Any, *, features: Mapping[str, Any] | None = 
             )
         result = copied(rows, replacements, sources.axes, sources.length)
         _require_same_density(model, result)
+    vars(result)[ROW_LABELS] = sources.row_labels()
     return result
 
 
@@ -108,7 +112,9 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
         return array not in outcomes, array not in indices, is_plain, "biuf".find(_kind(array))
 
     by_row = {each: np.moveaxis(value_of(each), axis, 0) for each, axis in arrays.items()}
-    predictors = [by_row[each] for each in arrays if each not in indices and each not in outcomes]
+    # PyMC copies a Gaussian process's inputs for each of its kernels, so those copies are one array.
+    apart = {*indices, *outcomes, *reads(_covariances(rows), model.free_RVs)}
+    predictors = [by_row[each] for each in arrays if each not in apart]
     for variable in sorted(arrays, key=turn):
         values = by_row[variable]
         is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
@@ -119,7 +125,7 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
             levels=levels.get(variable, ()),
             is_index=variable in indices,
             is_only_added=_is_only_added(rows, variable),
-            predictors=predictors,
+            predictors=() if variable in apart - {*indices, *outcomes} else predictors,
         )
         try:
             if variable in outcomes:
@@ -156,6 +162,14 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
                 f"{_use(rows, variable)}, and has a value for each row. {advice}"
             )
     return found
+
+
+def _covariances(rows: RowAxes) -> Iterator[Variable]:
+    for node in rows.order:
+        if isinstance(node.op, pm.MvNormal):
+            yield node.inputs[-1]
+        elif (matrix := compat.factored_by_cholesky(node.outputs[0])) is not None:
+            yield matrix
 
 
 def _kind(variable: Variable) -> str:

@@ -121,7 +121,7 @@ def copied(
         if new is variable or new.name not in (None, name):
             new = new.copy() if variable not in old.basic_RVs else new
         new.name = _unused(name, "_", taken) if name in model.named_vars else name
-        _register(model, old, variable, new, named and tuple(map(dims.get, named)), done)
+        register(model, old, variable, new, named and tuple(map(dims.get, named)), done)
     return model
 
 
@@ -129,9 +129,8 @@ def _unused(name: str, suffix: str, taken: set[str]) -> str:
     return _unused(name + suffix, suffix, taken) if name in taken else name
 
 
-def _register(
-    model: Any, old: Any, variable: Variable, new: Variable, dims: Any, done: Any
-) -> None:
+def register(model: Any, old: Any, variable: Variable, new: Variable, dims: Any, done: Any) -> None:
+    """Give `new` the role in `model` that `variable` has in `old`."""
     if variable in old.data_vars:
         model.register_data_var(new, dims)
         return

@@ -69,6 +69,12 @@ class Sources:
     def is_text(self, name: str) -> bool:
         return self.arrays[name].dtype.kind in "OUT"
 
+    def row_labels(self) -> dict[str, tuple[Any, ...]]:
+        """Return the columns of text that are not in use, and in which no two rows are equal."""
+        unused = (name for name in self.arrays if self.is_text(name) and name not in self.used)
+        found = {name: tuple(self.arrays[name].tolist()) for name in unused}
+        return {name: each for name, each in found.items() if len({*map(str, each)}) == self.count}
+
     def labels(self, name: str) -> tuple[Any, ...]:
         """Return the labels whose codes a column holds, if it is in use in that way."""
         return self.used[name].tag.labels if name in self.used else ()

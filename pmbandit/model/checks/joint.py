@@ -17,10 +17,9 @@ def check_joint(model: Any) -> None:
     for rv in model.observed_RVs:
         if 0 < rv.ndim == getattr(rv.owner.op, "ndim_supp", 0):
             raise ModelError(
-                f"{rv.name!r} is one joint distribution over all the rows, as gp.Marginal or a "
-                "time series is. Observe a pm.Normal for each row. For a Gaussian process, take "
-                "its mean from pm.gp.HSGP or pb.priors.gaussian_process; for a series, from lags "
-                "that are columns."
+                f"{rv.name!r} is one joint distribution over all the rows, as a time series is. "
+                "Observe a pm.Normal for each row, with lags that are columns. A Gaussian process "
+                "may be gp.Marginal, gp.Latent or gp.HSGP, on inputs that are columns."
             )
     order = list(nodes(model.observed_RVs))
     for rv in model.free_RVs:

@@ -22,11 +22,11 @@ from pmbandit.rows.schema import Column
 _COUPLED_ROWS = (
     "{name} couples the rows: it {cause}. A row must have the same value whatever rows come with "
     "it. Use fixed numbers, as in (x - 10.0) / 2.0, and give each lag of an adstock, a running "
-    "total or a date a context column of its own."
+    "total or a date a context column of its own. An adstock's reward must then count its later "
+    "effect too: see 'Carry-over' in the cookbook."
 )
 _LATENT_PROCESS = (
-    " If the cause is gp.Latent, which has a separate value for each row, use pm.gp.HSGP, or put "
-    "the process on a fixed grid and index it by a column."
+    " If the cause is a Gaussian process, write it as gp.Latent with one output, or as gp.HSGP."
 )
 _SHOWN_BY_TRIAL = "gives a row another value when the other rows are reordered or left out"
 
@@ -131,8 +131,8 @@ class Probe:
             raise ModelError(
                 f"{name} must have one value a row, but has shape {several} on {_FEW_ROWS} rows "
                 f"and {one} on one. Index a per-arm variable by its column, as in mu[arm]; keep "
-                "the outcome and its predictor the same shape; and in place of gp.Marginal or "
-                "another joint likelihood, use pmbandit.priors with a pm.Normal."
+                "the outcome and its predictor the same shape; and in place of a joint "
+                "likelihood, observe a pm.Normal for each row."
             )
         return several[1:]
 

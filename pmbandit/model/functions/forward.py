@@ -39,7 +39,7 @@ class OutcomeDraws:
                 f"Outcomes cannot be simulated, because the likelihood has the Potentials {names}. "
                 "Write it as an observed distribution, such as pm.Censored or pm.CustomDist."
             )
-        theta = pt.tensor("theta", dtype="float64", shape=(parameters.theta_layout.size,))
+        theta = parameters.theta_layout.symbol()
         pieces = parameters.theta_layout.split(theta)
         known = dict(zip(parameters.variables, pieces, strict=True)) | dict(settled or {})
         inputs = [theta, *expressions.inputs.values(), *dict.fromkeys((settled or {}).values())]

@@ -9,14 +9,14 @@ from pmbandit.model.functions.prior import PriorDraws, is_flat
 from pmbandit.model.graphs.basic import Interpreted, reads
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.layout import Layout
-from pmbandit.model.meaning.parameters import Parameters
+from pmbandit.model.meaning.parameters import Parameters, is_open
 
 
 class PriorDensity:
     """It covers the proper part of θ: the variables that are not flat and have no flat ancestor."""
 
     def __init__(self, expressions: Expressions, parameters: Parameters) -> None:
-        flat = set(filter(is_flat, parameters.variables))
+        flat = {rv for rv in parameters.variables if is_flat(rv) or is_open(rv)}
         variables = tuple(rv for rv in parameters.variables if not flat & reads([rv]))
         self.layout = _part_of(parameters.theta_layout, {rv.name for rv in variables})
         """Where those variables lie in the vectors that the other members take and give."""

@@ -20,6 +20,8 @@ from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.rows.schema import Column
 
+_BLOCK = 128
+
 
 class Reward:
     """A per-row quantity as a function of flat natural θ and one array for each of `columns`.
@@ -47,13 +49,12 @@ class Reward:
 
     @cached_property
     def function(self) -> Callable[..., tuple[np.ndarray]]:
-        inputs, output = self._graph()
-        return compiled(inputs, [output])
+        return self._in_blocks(self._compiled, lambda parts: (np.hstack([p for (p,) in parts]),))
 
     @cached_property
     def for_each(self) -> Callable[..., np.ndarray]:
         """`function` for a matrix of θ, which gives a matrix."""
-        return for_each(self.function, len(self.columns))
+        return self._in_blocks(for_each(self._compiled, len(self.columns)), np.hstack)
 
     def gradient_function(self, columns: tuple[Column, ...]) -> Callable[..., Any]:
         """Return a function of the same arguments that gives the gradient in each of `columns`."""
@@ -90,12 +91,28 @@ class Reward:
             self._is_linear[key] = is_affine(self.expression, self._inputs(key), self._signs)
         return self._is_linear[key]
 
+    @cached_property
+    def _compiled(self) -> Callable[..., tuple[np.ndarray]]:
+        inputs, output = self._graph()
+        return compiled(inputs, [output])
+
+    def _in_blocks(self, function: Callable[..., Any], joined: Callable[..., Any]) -> Any:
+        """A Gaussian process makes a matrix of rows by anchors, so it takes few rows at a time."""
+        if not self._parameters.theta_layout.slots[-1].is_open:
+            return function
+
+        def blockwise(theta: np.ndarray, *columns: np.ndarray) -> Any:
+            starts = range(0, max(len(columns[0]), 1), _BLOCK)
+            return joined([function(theta, *(c[s : s + _BLOCK] for c in columns)) for s in starts])
+
+        return blockwise
+
     def _inputs(self, columns: Collection[Column]) -> list[Variable]:
         return [self._expressions.inputs[column.name] for column in columns]
 
     def _graph(self) -> tuple[list[Variable], Variable]:
         layout = self._parameters.theta_layout
-        theta = pt.tensor("theta", dtype="float64", shape=(layout.size,))
+        theta = layout.symbol()
         placeholders = list(self._parameters.natural_values)
         columns = {column.name: self._expressions.inputs[column.name] for column in self.columns}
         inputs = list(columns.values())

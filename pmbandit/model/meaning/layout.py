@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,15 @@ class Slot:
     axes: tuple[Axis, ...] = ()
 
     @property
+    def is_open(self) -> bool:
+        """Whether it has any number of rows, as a Gaussian process's anchors have. It is last."""
+        return self.span.stop is None
+
+    def shape_of(self, size: int) -> tuple[int, ...]:
+        """Return its shape, where it holds `size` numbers."""
+        return (size // self.shape[-1], self.shape[-1]) if self.is_open else self.shape
+
+    @property
     def is_discrete(self) -> bool:
         return not self.dtype.startswith("float")
 
@@ -43,6 +52,28 @@ class Layout:
             start += value.size
         return cls(tuple(slots))
 
+    def opened(self) -> "Layout":
+        """Let the last variable, a matrix, have any number of rows. `size` then counts one."""
+        *fixed, last = self.slots
+        return Layout((*fixed, replace(last, span=slice(last.span.start, None))))
+
+    @property
+    def fixed_slots(self) -> tuple[Slot, ...]:
+        return tuple(slot for slot in self.slots if not slot.is_open)
+
+    def symbol(self) -> Variable:
+        """Return a new variable that stands for a flat vector."""
+        return pt.tensor(
+            "theta", dtype="float64", shape=(None if self.slots[-1].is_open else self.size,)
+        )
+
+    def stacked(self, flats: Sequence[np.ndarray]) -> np.ndarray:
+        """Return flat vectors as a matrix. Anchors are made up to one number with rows of 0."""
+        matrix = np.zeros((len(flats), max(map(len, flats))))
+        for row, flat in zip(matrix, flats, strict=True):
+            row[: len(flat)] = flat
+        return matrix
+
     @cached_property
     def size(self) -> int:
         return sum(math.prod(slot.shape) for slot in self.slots)
@@ -52,13 +83,14 @@ class Layout:
         return sum(math.prod(slot.shape) for slot in self.slots if not slot.is_discrete)
 
     def name_at(self, position: int) -> str:
-        return next(slot.name for slot in self.slots if position < slot.span.stop)
+        return next(slot.name for slot in self.slots if slot.is_open or position < slot.span.stop)
 
     def unpack(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """Return each variable's values; leading axes of `flat` are kept."""
-        lead = flat.shape[:-1]
+        lead, pieces = flat.shape[:-1], ((slot, flat[..., slot.span]) for slot in self.slots)
         return {
-            s.name: flat[..., s.span].reshape(lead + s.shape).astype(s.dtype) for s in self.slots
+            slot.name: piece.reshape(lead + slot.shape_of(piece.shape[-1])).astype(slot.dtype)
+            for slot, piece in pieces
         }
 
     def values(self, flat: np.ndarray) -> dict[str, Any]:
@@ -68,7 +100,7 @@ class Layout:
             value = flat[slot.span]
             value = value.copy() if slot.dtype == "float64" else value.astype(slot.dtype)
             if len(slot.shape) != 1:
-                value = value.reshape(slot.shape) if slot.shape else value.item()
+                value = value.reshape(slot.shape_of(len(value))) if slot.shape else value.item()
             values[slot.name] = value
         return values
 
@@ -85,14 +117,19 @@ class Layout:
         for name in [*values, *names]:
             if (name in names) != (name in values):
                 hint = near_match(name, values if name in names else names)
+                if self.slots[-1].is_open and name == names[-1]:
+                    raise DataError(
+                        f"{where.capitalize()} must say what the Gaussian process is. Give the "
+                        "theta of a Decision, or in simulate and regret a function of the columns."
+                    )
                 raise DataError(
                     f"Give {where} a value for each of the free variables {names} and for nothing "
                     f"else: {name!r} is {'missing' if name in names else 'not one'}.{hint}"
                 )
-        flat = np.empty(self.size)
+        pieces = []
         for slot in self.slots:
             value = np.asarray(in_order(values[slot.name], slot.axes, f"{slot.name!r} in {where}"))
-            is_valid = value.shape == slot.shape and value.dtype.kind in "biuf"
+            is_valid = value.shape == slot.shape_of(value.size) and value.dtype.kind in "biuf"
             if (
                 not is_valid
                 or not np.isfinite(value).all()
@@ -103,8 +140,8 @@ class Layout:
                     f"{slot.name!r} in {where} must be {kind} numbers of shape {slot.shape}, "
                     f"but is {values[slot.name]!r}."
                 )
-            flat[slot.span] = value.ravel()
-        return flat
+            pieces.append(value.ravel())
+        return np.concatenate(pieces, dtype=float)
 
     def split(self, flat: Variable) -> list[Variable]:
         """Return each variable as a symbolic piece of `flat`, which has this layout's size."""
@@ -113,7 +150,8 @@ class Layout:
             piece = flat[slot.span] if slot.shape else flat[slot.span.start]
             if len(self.slots) == 1 and slot.shape:
                 piece = flat
-            piece = piece.reshape(slot.shape) if len(slot.shape) > 1 else piece
+            shape = slot.shape_of(piece.shape[0]) if slot.is_open else slot.shape
+            piece = piece.reshape(shape) if len(shape) > 1 else piece
             pieces.append(piece.astype(slot.dtype))
         return pieces
 

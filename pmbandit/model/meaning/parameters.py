@@ -35,6 +35,11 @@ class Parameters:
     log_potentials: Variable | None
 
 
+def is_open(rv: Variable) -> bool:
+    """Say whether a variable holds the anchors of Gaussian processes, whose number varies."""
+    return getattr(rv.tag, "is_open", False)
+
+
 def initial_point(model: Any, unset: Collection[Variable] = ()) -> list[Variable]:
     """Return an expression for each free variable's unconstrained initial value."""
     return make_initial_point_expression(
@@ -72,6 +77,12 @@ def find_parameters(expressions: Expressions) -> Parameters:
     if any(value is not None for value in model.rvs_to_initial_values.values()):
         start = initial_values(expressions, 2, per_row)  # An array for the rows fits only those.
     variables = tuple(rv for rv in expressions.natural if rv not in per_row)
+    if not variables:
+        raise ModelError(
+            f"Every free variable, such as {next(iter(per_row)).name!r}, has one value a row, so "
+            "no row says anything of a new one. Give the variable a fixed size and index it by a "
+            "column, as in p[arm]. A Gaussian process may be gp.Latent, gp.Marginal or gp.HSGP."
+        )
     potentials = [p for p in model.potentials if p not in expressions.roles.likelihood_potentials]
     for variable in [*variables, *potentials]:
         forbidden = [*expressions.roles.columns, *model.observed_RVs]
@@ -103,14 +114,15 @@ def find_parameters(expressions: Expressions) -> Parameters:
             "Use a fixed number in place of the data's length."
         )
     has_potentials = potentials and not set(per_row) & reads(potentials)
+    theta_layout = Layout.of(
+        {rv.name: v for rv, v in zip(variables, theta, strict=True)},
+        {rv.name: axes_of(model, rv) for rv in variables},
+    )
     return Parameters(
         variables=variables,
         per_row=per_row,
         position_layout=layout,
-        theta_layout=Layout.of(
-            {rv.name: v for rv, v in zip(variables, theta, strict=True)},
-            {rv.name: axes_of(model, rv) for rv in variables},
-        ),
+        theta_layout=theta_layout.opened() if is_open(variables[-1]) else theta_layout,
         start=flat_start,
         position=position,
         natural_values={

@@ -1,6 +1,6 @@
 """Work out which `pm.Data` are columns, and what each column may hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -174,6 +174,10 @@ def _needs_integers(model: Any, data: Variable, order: list[Apply]) -> bool:
     for rv in model.observed_RVs:
         if bare(model.rvs_to_values[rv]) is data:
             return not rv.dtype.startswith("float")
+    return is_used_as_integer(data, order)
+
+
+def is_used_as_integer(data: Variable, order: Iterable[Apply]) -> bool:
     integers = set() if data.dtype.startswith("float") else {data}
     for node in order:
         picks = indexed_axes(node) if isinstance(node.op, compat.READS + compat.WRITES) else []

@@ -31,7 +31,7 @@ def information_findings(
     """Yield a finding if the rows say nothing of the variables that the reward reads."""
     is_continuous = model.layout.continuous_size == model.layout.size
     row_count = min(weights.sum() for weights, *_ in table.used()[:-1])
-    if model.parameters.per_row or not is_continuous or row_count < _FEWEST_ROWS:
+    if model.parameters.per_row or model.processes or not is_continuous or row_count < _FEWEST_ROWS:
         return
     terms = [term.log_density for members in model.terms.values() for term in members]
     shared = {variable.name for variable in reads([model.reward.expression]) & reads(terms)}

@@ -17,6 +17,7 @@ from pmbandit.reports.check.shape import shape_findings
 from pmbandit.reports.check.steadiness import Steadiness
 from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.experiment import Experiment
+from pmbandit.samplers.processes.chain import ProcessChain
 from pmbandit.samplers.refit import Refit
 
 
@@ -62,6 +63,8 @@ def _action_cells(experiment: Experiment) -> np.ndarray:
 def _few_draws(posterior: Posterior, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw from a copy of the sampler. Its doubts are for the calls that use draws to report."""
     table, state = posterior.rows.table, posterior.state
+    if isinstance(state, ProcessChain):
+        state = state.covering(None)  # The history's own rows are all that is tested.
     if state is None or isinstance(posterior.plan.sampler, Refit):  # Each draw would be a new fit.
         chains = posterior.sample(count, rng).theta
         return chains[:, ::4].swapaxes(0, 1).reshape(-1, chains.shape[-1])
@@ -69,7 +72,7 @@ def _few_draws(posterior: Posterior, count: int, rng: np.random.Generator) -> np
     for _ in range(count):
         state, draw = state.draw(table, rng)
         thetas.append(draw.theta)
-    return np.array(thetas)
+    return posterior.model.layout.stacked(thetas)
 
 
 def _under_drift(finding: Finding) -> Finding:
@@ -100,8 +103,10 @@ def _untested(
 ) -> tuple[str, ...]:
     model, gaps = posterior.model, []
     tested = {each.subject for each in findings if each.test == "prior"}
-    if names := [slot.name for slot in model.layout.slots if slot.name not in tested]:
+    if names := [slot.name for slot in model.layout.fixed_slots if slot.name not in tested]:
         gaps.append(f"the priors of {names}, from which no draws can be had.")
+    if names := [process.name for process in model.processes]:
+        gaps.append(f"the kernels of {names}, except through the outcomes' residuals.")
     simulated = {each.outcome for each in outcomes if not np.isnan(each.expected).all()}
     for outcome in model.schema.outcomes:
         if not outcome.is_in(chronology.rows).any():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmbandit.actions import Finite
+from pmbandit.actions.covering import Scope
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.errors import DataError, ModelError, SamplerError
 from pmbandit.reports.comparison import Averages
@@ -57,7 +58,8 @@ def belief(found: Findings) -> Chart | None:
     problem = found.contest.report.problem._replace(
         actions=EncodedActions(found.contest.table.schema, table.take(places))
     )
-    posterior, counts, beliefs = state.posterior.without_rows(), [], []
+    contexts, counts, beliefs = _some_contexts(found), [], []
+    posterior = state.posterior.without_rows().covering([Scope(problem.actions, contexts)])
     moments = min(max(_WORK / state.posterior.work_of_a_draw, _FEWEST_MOMENTS), _MOST_MOMENTS)
     ends = np.unique(np.linspace(0, len(rows), int(moments) + 1).round().astype(int))
     for start, end in pairwise(ends):
@@ -78,7 +80,6 @@ def belief(found: Findings) -> Chart | None:
                 thetas=posterior.thetas(_DRAWS, rng),
                 constraints=(),
             )
-            contexts = _some_contexts(found)
             beliefs.append(Averages.of(report, contexts).values[:, :-1])
             counts.append(end)
     if len(counts) < 2:

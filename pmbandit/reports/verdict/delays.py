@@ -1,11 +1,12 @@
 """Other readings of a log whose outcomes have not all come, or have come too late to count."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from pmbandit.actions.covering import Scope
 from pmbandit.errors import PMBanditError, SamplerWarning
 from pmbandit.log.archive import NONE
 from pmbandit.log.deadline import Wait, statuses, suspicion
@@ -36,17 +37,21 @@ class Reading:
     is_about_zeros: bool = False
     is_evident: bool = False
     """Whether the log is plainly biased as it stands, whatever this reading shows."""
+    _drawn: list[np.ndarray | None] = field(default_factory=list)
+    """The draws on this reading's rows, once they have been made."""
 
     def warning(self, verb: str) -> str:
         return f"{self.cause} {self.subject} {verb} the order of the actions. {self.remedy}"
 
     def evidence(self, original: Evidence) -> Evidence | None:
         """Return the contest on this reading's rows, or None if the model can make none of them."""
-        if self._thetas is None:
+        problem, contexts = original.contest.report.problem, original.contest.averages.contexts
+        if not self._drawn:
+            self._drawn.append(self._thetas(Scope(original.contest.offered, contexts)))
+        if (thetas := self._drawn[0]) is None:
             return None
-        problem = original.contest.report.problem
-        payoffs = payoffs_of(problem.model, problem.reward, self._chronology, self._thetas)
-        contest = original.contest.under(self._thetas)
+        payoffs = payoffs_of(problem.model, problem.reward, self._chronology, thetas)
+        contest = original.contest.under(thetas)
         return replace(original, contest=contest, chronology=self._chronology, payoffs=payoffs)
 
     @cached_property
@@ -54,12 +59,11 @@ class Reading:
         counting = self.experiment.state.counting.under(self.waits)
         return Chronology.of(self.experiment.state, self.experiment.now, counting)
 
-    @cached_property
-    def _thetas(self) -> np.ndarray | None:
+    def _thetas(self, scope: Scope) -> np.ndarray | None:
         rng = self.experiment.rng
         try:
             with warnings.catch_warnings(action="ignore", category=SamplerWarning):
-                blank = Posterior.of(self.experiment.model, "auto")
+                blank = Posterior.of(self.experiment.model, "auto").covering([scope])
                 return blank.conditioned(self._chronology.rows, rng).thetas(_DRAWS, rng)
         except PMBanditError:
             return None

@@ -143,7 +143,7 @@ def _contexts(contest: Contest, rows: np.ndarray) -> np.ndarray:
     model, cells = problem.model, cells_read([problem.model.reward], contest.table)
     cells |= contest.context_cells
     contexts = row_groups(rows[:, cells])
-    if contexts.max() < _MOST_CONTEXTS or contest.report.constraints:
+    if contexts.max() < _MOST_CONTEXTS or contest.report.constraints or model.processes:
         return contexts
     thetas = model.prior.exact(_PROBING_DRAWS, np.random.default_rng(0))[0]
     whole = rows[~np.isnan(rows[:, cells]).any(axis=1)]

@@ -39,3 +39,8 @@ LOST_PARTICLES = (
     "The particles of pm.sample_smc disagree with an independent chain, so they have lost a mode "
     "or have not moved enough. Raise Refit's particles, or use sampler='auto'."
 )
+TOO_SMOOTH = (
+    "The Gaussian process varies too quickly to be drawn over so large a set, so draws lack over a "
+    "fifth of their variance, and explore too little. Give a table of up to 2,048 actions, where "
+    "draws are exact, or narrow the set, or rule out the shortest lengthscales."
+)
