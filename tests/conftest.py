@@ -13,6 +13,7 @@ LONG = {
     "test_any_sequence_of_calls_agrees_with_the_plain_model": ["sqlite-60", "postgres-60"],
     "test_an_example_runs": [
         "benchmarks/*",
+        "approximate_inference.py",
         "email_campaign.py",
         "interval_*",
         "lab_batches.py",
@@ -21,7 +22,8 @@ LONG = {
     "test_four_processes_share_a_file": ["True"],
     "test_with_priors_draws_match_pymcs_fit_and_conditional": ["*"],
     "test_with_priors_calibration_passes": ["*"],
-    "test_103_with_a_fixed_kernel_draws_match_the_closed_form": ["centred-*"],
+    "test_103_with_a_fixed_kernel_draws_match_the_closed_form": ["*"],
+    "test_rules_learn_in_a_simulation_and_calibration_passes": ["*"],
     "test_twelve_such_switches": ["*"],
     "test_the_first_draw_after_a_shock": ["smc-*"],
     "test_a_level_that_no_particle_holds_is_still_drawn": ["*"],

@@ -112,9 +112,9 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
         return array not in outcomes, array not in indices, is_plain, "biuf".find(_kind(array))
 
     by_row = {each: np.moveaxis(value_of(each), axis, 0) for each, axis in arrays.items()}
-    # PyMC copies a Gaussian process's inputs for each of its kernels, so those copies are one array.
-    apart = {*indices, *outcomes, *reads(_covariances(rows), model.free_RVs)}
-    predictors = [by_row[each] for each in arrays if each not in apart]
+    # PyMC copies a Gaussian process's inputs for each kernel, so such copies are not in doubt.
+    in_kernels = reads(_covariances(rows), model.free_RVs)
+    predictors = [by_row[each] for each in arrays if each not in {*indices, *outcomes, *in_kernels}]
     for variable in sorted(arrays, key=turn):
         values = by_row[variable]
         is_counter = np.array_equal(values.ravel(), np.arange(rows.count))
@@ -125,7 +125,7 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
             levels=levels.get(variable, ()),
             is_index=variable in indices,
             is_only_added=_is_only_added(rows, variable),
-            predictors=() if variable in apart - {*indices, *outcomes} else predictors,
+            predictors=() if variable in in_kernels else predictors,
         )
         try:
             if variable in outcomes:
