@@ -16,10 +16,10 @@ from pmbandit.model.checks.probe import Probe
 from pmbandit.model.checks.rows import Rows
 from pmbandit.model.checks.signs import signs_of
 from pmbandit.model.functions import native
+from pmbandit.model.functions.covariance import Covariance
 from pmbandit.model.functions.density import density_graph, group_terms, per_row
 from pmbandit.model.functions.forward import OutcomeDraws
 from pmbandit.model.functions.hierarchy import Hierarchy
-from pmbandit.model.functions.kernels import Kernel
 from pmbandit.model.functions.likelihood import Likelihood
 from pmbandit.model.functions.outcome_means import OutcomeMeans
 from pmbandit.model.functions.prior import PriorDraws
@@ -62,7 +62,7 @@ class CompiledModel:
         self.given_model, self.given_reward = model, reward
         self.source = model = snapshot(model)
         self.processes: tuple[Process, ...] = vars(model).get(PROCESSES, ())
-        self._kernels: dict[Process, Kernel] = {}
+        self._kernels: dict[Process, Covariance] = {}
         check_joint(model)
         self.roles = roles or find_roles(model, [] if reward is None else [reward], readings or {})
         self.expressions = expressions = Expressions(model, self.roles, static_values or {})
@@ -139,9 +139,9 @@ class CompiledModel:
         signs = signs_of(self.expressions, [expression])
         return Reward(expression, self.expressions, self.parameters, columns, signs)
 
-    def kernel(self, process: Process) -> Kernel:
+    def kernel(self, process: Process) -> Covariance:
         if process not in self._kernels:
-            self._kernels[process] = Kernel(process, self.expressions, self.parameters)
+            self._kernels[process] = Covariance(process, self.expressions, self.parameters)
         return self._kernels[process]
 
     @cached_property

@@ -69,7 +69,7 @@ def _spread(agent: Agent, turn: Turn, problem: Problem, limits: Limits) -> Choic
     if not batch.taken or len(turn.posterior.rows.table) or not isinstance(agent.rule, ShippedRule):
         return None
     batch.design = batch.design or Design(problem.actions, turn.rng)
-    return batch.design.next(batch.taken.rows, limits.shortfalls(batch.design.candidates) == 0)
+    return batch.design.next(batch.taken, limits.shortfalls(batch.design.candidates) == 0)
 
 
 def from_table(agent: Agent, turn: Turn, problem: Problem) -> GuardedAnswer:

@@ -216,7 +216,7 @@ def test_no_password_reaches_a_repr(address):
 
 def test_a_missing_driver_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(pb.StorageError, match=r"pmbandit\[postgres\]"):
+    with pytest.raises(pb.StorageError, match=r"psycopg\[binary\]"):
         Postgres("postgresql:///unused").is_blank()
 
 

@@ -67,3 +67,7 @@ def test_a_regression_with_a_latent_variable_for_each_row_is_left_alone():
         trend = pm.Deterministic("trend", pm.Normal("b") * data["x"].values)
         pm.Poisson("obs", pm.math.exp(trend + pm.Normal("e", shape=3)), observed=data["sold"])
     assert compile_model(pb.with_columns(model, data), "trend").parameters.per_row
+    with pm.Model() as model:
+        noise = pm.HalfNormal("noise", shape=3)
+        pm.Normal("obs", pm.Normal("b") * data["x"].values, noise, observed=data["sold"])
+    assert compile_model(pb.with_columns(model, data)).parameters.per_row

@@ -37,7 +37,9 @@ def moves_of(model, roots, centres=None, **changes):
 
 def moved(moves, starts, transitions=1, table=None):
     target = Target(moves.model, moves.model.no_rows if table is None else table)
-    return moves.run(target, starts, 1, np.random.default_rng(1), transitions).trace.positions[:, 0]
+    ends = moves.run(target, starts, 1, np.random.default_rng(1), transitions).trace[:, 0]
+    np.testing.assert_allclose(ends.log_densities, target.log_densities(ends.positions), atol=1e-8)
+    return ends.positions
 
 
 def logistic_draws():

@@ -160,6 +160,6 @@ def _driver() -> Any:
         import psycopg
     except ImportError:
         raise StorageError(
-            "A log in PostgreSQL needs psycopg. Install it with: pip install 'pmbandit[postgres]'"
+            "A log in PostgreSQL needs psycopg. Install it with: pip install 'psycopg[binary]'"
         ) from None
     return psycopg

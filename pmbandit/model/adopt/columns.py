@@ -21,6 +21,7 @@ from pmbandit.model.adopt.sources import Sources, Unmatched, Use
 from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import indexed_axes
 from pmbandit.model.graphs.basic import GRAPH_LOCK, Interpreted, bare, operation, reads, without_c
+from pmbandit.model.graphs.private import factored_by_cholesky
 from pmbandit.model.meaning.parameters import initial_point
 from pmbandit.model.meaning.roles import picked_axes
 
@@ -168,7 +169,7 @@ def _covariances(rows: RowAxes) -> Iterator[Variable]:
     for node in rows.order:
         if isinstance(node.op, pm.MvNormal):
             yield node.inputs[-1]
-        elif (matrix := compat.factored_by_cholesky(node.outputs[0])) is not None:
+        elif (matrix := factored_by_cholesky(node.outputs[0])) is not None:
             yield matrix
 
 

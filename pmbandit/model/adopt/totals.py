@@ -4,14 +4,15 @@ In ``Binomial("sold", n=sent, p=p, observed=sales)``, `p` has one value a row on
 variant has one row so far. The copy keeps `p` by variant, and gains a column that picks from it.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import MakeVector
@@ -20,17 +21,25 @@ from pmbandit.model.adopt.columns import ROW_LABELS
 from pmbandit.model.adopt.replacing import replaced
 from pmbandit.model.graphs.axes import follow
 from pmbandit.model.graphs.basic import GRAPH_LOCK, nodes, reads, substitute, without_c
-from pmbandit.model.meaning.means import by_names, named_reward
+from pmbandit.model.meaning.means import by_names, default_reward, named_reward
 
 
-class _Arms(NamedTuple):
-    """The copy, and what is needed to express a reward in it."""
+@dataclass(frozen=True, eq=False)
+class _Arms:
+    """A reading of a model's rows as its variants."""
 
-    model: Any
-    column: Variable
+    original: Any
     by_arm: frozenset[Variable]
-    """The original's variables that have one value for each variant."""
-    size: int
+    """The variables that have one value for each variant, or are one such value."""
+    along: set[tuple[Variable, int]]
+    """Each tensor and axis that runs along the variants."""
+    column: Variable
+    count: int
+
+    @cached_property
+    def model(self) -> Any:
+        with without_c():
+            return _indexed(self.original, self.column, self.along, self.count)
 
 
 def with_arms(model: Any, reward: Any = None) -> tuple[Any, Any]:
@@ -39,20 +48,20 @@ def with_arms(model: Any, reward: Any = None) -> tuple[Any, Any]:
         arms = _arms(model, tuple(model.named_vars.values()))
         if arms is None:
             return model, reward
-        if reward is None:
-            return arms.model, _rate(arms.model)
         variable = named_reward(model, reward)
-        if not arms.by_arm & reads([variable]):
+        if not arms.by_arm & reads([default_reward(model) if variable is None else variable]):
             return model, reward
+        if variable is None:
+            return arms.model, _rate(arms.model)
         own = by_names(arms.model, variable)
-        is_by_row = any(data in reads([own]) for data in _row_data(model, arms.size))
+        is_by_row = any(data in reads([own]) for data in _row_data(model, arms.count))
         return arms.model, own if is_by_row else own[arms.column]
 
 
 def _rate(model: Any) -> Variable | None:
     """Totals differ in size, so the default reward of a Binomial is its chance, not its mean."""
-    (rv, *others), kinds = model.observed_RVs, pm.Binomial
-    return None if others or not isinstance(rv.owner.op, kinds) else rv.owner.inputs[-1]
+    (rv,) = model.observed_RVs
+    return rv.owner.inputs[-1] if isinstance(rv.owner.op, pm.Binomial) else None
 
 
 @lru_cache(maxsize=16)
@@ -64,29 +73,31 @@ def _arms(model: Any, _variables: tuple[Variable, ...]) -> _Arms | None:
         *(s for s in stacks if _is_random(s, model)),
     ]
     flows = {variable: follow(variable, 0, order, in_place=True).sure for variable in tried}
-    by_arm = [v for v in tried if any((rv, 0) in flows[v] for rv in model.observed_RVs)]
+    # The parameters of a logp of the user's own need not run along its rows.
+    plain = [rv for rv in model.observed_RVs if not isinstance(rv.owner.op, CustomDistRV)]
+    by_arm = [v for v in tried if any((rv, 0) in flows[v] for rv in plain)]
     observed = reads(model.rvs_to_values[rv] for rv in model.observed_RVs)
     outcomes = [data for data in _row_data(model, None) if data in observed]
     if not by_arm or not outcomes or (count := len(outcomes[0].get_value())) < 2:
         return None
+    if any(variable.type.shape[0] not in (None, count) for variable in by_arm):
+        return None
     name, labels = _labels(model, outcomes[0], count)
     # Without names for its rows, a model with other variables too is a regression with a latent
     # variable for each row.
-    if not labels and not all(rv in by_arm or _is_read_by(rv, by_arm) for rv in model.free_RVs):
+    if not labels and not reads(by_arm).issuperset(model.free_RVs):
         return None
 
     index = pytensor.shared(np.arange(count), name)
     index.tag.labels = labels
     along = set().union(*(flows[variable] for variable in by_arm))
-    with without_c():
-        copy = _indexed(model, index, along, count)
     stacked = reads((v for v in by_arm if v in stacks), model.free_RVs).intersection(model.free_RVs)
-    return _Arms(copy, index, frozenset(by_arm) | stacked, count)
+    return _Arms(model, frozenset(by_arm) | stacked, along, index, count)
 
 
 def _indexed(model: Any, index: Variable, along: set[tuple[Variable, int]], count: int) -> Any:
     """Fix the size of all that is by variant, and index it where it meets the rows' data."""
-    data = [each for each in _row_data(model, count) if each not in model.free_RVs]
+    data = _row_data(model, count)
     fixed = {each: pt.constant(each.get_value()) for each in data}
 
     def is_by_row(variable: Variable) -> bool:
@@ -130,10 +141,6 @@ def _is_exchangeable(rv: Variable) -> bool:
 
 def _is_random(variable: Variable, model: Any) -> bool:
     return not reads([variable]).isdisjoint(model.free_RVs) and not variable.broadcastable[0]
-
-
-def _is_read_by(rv: Variable, others: Sequence[Variable]) -> bool:
-    return rv in reads(others)
 
 
 def _labels(model: Any, outcome: Variable, count: int) -> tuple[str, tuple[str, ...]]:

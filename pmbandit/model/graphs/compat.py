@@ -43,13 +43,6 @@ def joined_axis(node: Apply) -> int | None:
     return None if axis is None else int(axis) % node.outputs[0].ndim
 
 
-def factored_by_cholesky(factor: Variable) -> Variable | None:
-    """Return the matrix of which a variable is the lower Cholesky factor, if it is one."""
-    op = factor.owner and getattr(factor.owner.op, "core_op", factor.owner.op)
-    is_factor = type(op).__name__ == "Cholesky" and op.lower  # Its module differs.
-    return factor.owner.inputs[0] if is_factor else None
-
-
 def inner_graph(op: Any) -> tuple[list[Variable], list[Variable]]:
     """Return the inputs and outputs of an op's inner graph, as one that can be rebuilt."""
     if not hasattr(op.fgraph, "bind"):

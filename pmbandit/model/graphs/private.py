@@ -20,6 +20,7 @@ class Kind(StrEnum):
 
     CATEGORICAL = "CategoricalRV"
     CENSORED = "CensoredRV"
+    CHOLESKY = "Cholesky"
     EX_GAUSSIAN = "ExGaussianRV"
     FROM_FUNCTION = "FromFunctionOp"
     HURDLE = "_HurdleRV"
@@ -71,3 +72,9 @@ def numba_form(graph: Any) -> tuple[Any, str | None]:
 def knots_and_degree(spline: Any) -> tuple[Any, int]:
     """Read a `bs()` term of Bambi's formulas."""
     return spline._knots, spline._degree
+
+
+def factored_by_cholesky(factor: Variable) -> Variable | None:
+    """Return the matrix of which a variable is the lower Cholesky factor, if it is one."""
+    op = factor.owner and getattr(factor.owner.op, "core_op", factor.owner.op)
+    return factor.owner.inputs[0] if kind_of(op) == Kind.CHOLESKY and op.lower else None

@@ -17,7 +17,6 @@ from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 
 from pmbandit.errors import ModelError
 from pmbandit.model.adopt.replacing import replaced
-from pmbandit.model.graphs import compat
 from pmbandit.model.graphs.axes import follow
 from pmbandit.model.graphs.basic import (
     GRAPH_LOCK,
@@ -30,6 +29,7 @@ from pmbandit.model.graphs.basic import (
     substitute,
     without_c,
 )
+from pmbandit.model.graphs.private import factored_by_cholesky
 from pmbandit.model.meaning.roles import is_used_as_integer
 from pmbandit.model.processes.covariances import inputs_of, kernel, white_noise
 
@@ -164,7 +164,7 @@ def _over_the_rows(model: Any) -> Iterator[_Found]:
             mean = mean.owner.inputs[1] if isinstance(operation(mean), scalar.Second) else mean
             found = _Found(value.name, covariance, value, mean, value)
         elif isinstance(node.op, Dot) and (rv := bare(node.inputs[1])) in is_standard:
-            if (covariance := compat.factored_by_cholesky(node.inputs[0])) is None:
+            if (covariance := factored_by_cholesky(node.inputs[0])) is None:
                 continue
             name = rv.name.removesuffix("_rotated_")
             found = _Found(name, covariance, value, pt.zeros(()), rv)

@@ -10,6 +10,7 @@ import scipy  # It loads each subpackage at first use.
 
 from pmbandit.actions import Choice
 from pmbandit.actions.encoded import EncodedActions
+from pmbandit.rules.safety.distinct import Taken
 
 _CANDIDATES = 1000
 
@@ -29,13 +30,15 @@ class Design:
         self._scaled = cells / self._ranges
         self._distances = _distances(self._scaled, self._scaled)
 
-    def next(self, taken: np.ndarray, is_allowed: np.ndarray) -> Choice | None:
-        """Choose an allowed candidate, given the rows that are `taken` already."""
-        if not is_allowed.any():
+    def next(self, taken: Taken, is_allowed: np.ndarray) -> Choice | None:
+        """Choose a candidate that the constraints allow and that is not taken, if there is one."""
+        is_free = is_allowed & (taken.crowding(self.candidates) == 0)
+        if not is_free.any():
             return None
-        to_taken = _distances(self._scaled, taken[:, self._actions.is_filled] / self._ranges)
-        costs = self._distances.mean(axis=1) - to_taken.sum(axis=1) / (len(taken) + 1)
-        return self._choices[int(np.where(is_allowed, costs, np.inf).argmin())]
+        to_taken = _distances(self._scaled, taken.rows[:, self._actions.is_filled] / self._ranges)
+        to_allowed = self._distances[:, is_allowed].mean(axis=1)
+        costs = to_allowed - to_taken.sum(axis=1) / (len(taken.rows) + 1)
+        return self._choices[int(np.where(is_free, costs, np.inf).argmin())]
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ from pmbandit.samplers.kernels.state import AXIS, Hierarchy, Kernel, State, new_
 from pmbandit.samplers.kernels.trajectory import Nuts
 
 Move = Callable[[State, Kernel, float], float]
-"""A move takes the log density at `state.position`, changes that, and returns the new one."""
+"""A move is given the log density at `state.position`, changes the position in place, and returns
+the log density there."""
 
 EXAMPLE_DENSITY = Density.at(0, np.zeros(1, np.int64), size=1)
 EXAMPLE_KERNEL = Kernel(

@@ -80,6 +80,7 @@ class State(NamedTuple):
     tree: Tree
     proposal: np.ndarray
     spare: np.ndarray
+    """This and `proposal` are scratch space, as long as the position."""
     conditional_priors: np.ndarray
     """The output of `Hierarchy.function`: from `GRADIENT` on, the locations and then the scales."""
     shares: np.ndarray

@@ -15,7 +15,7 @@ from pmbandit.model.meaning.parameters import Parameters
 from pmbandit.model.processes.rewriting import Process
 
 
-class Kernel:
+class Covariance:
     """From the hyperparameters, as the start of a flat θ, and some inputs, to their covariance."""
 
     def __init__(self, process: Process, expressions: Expressions, parameters: Parameters) -> None:
