@@ -8,6 +8,7 @@ from typing import Any
 
 from pymc.distributions.moments.means import _mean as mean_given
 from pymc.distributions.transforms import _default_transform as default_transform
+from pytensor.graph.basic import Variable
 from pytensor.link.numba.cache import compile_numba_function_src as cached_source
 from pytensor.link.numba.dispatch import numba_funcify
 from pytensor.link.numba.linker import NumbaLinker
