@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from pmbandit.errors import ModelError
@@ -25,7 +26,7 @@ from pmbandit.model.functions.outcome_means import OutcomeMeans
 from pmbandit.model.functions.prior import PriorDraws
 from pmbandit.model.functions.prior_density import PriorDensity
 from pmbandit.model.functions.reward import Reward
-from pmbandit.model.graphs.basic import reads, snapshot
+from pmbandit.model.graphs.basic import reads, snapshot, substitute
 from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.python_ops import python_ops
 from pmbandit.model.meaning.expressions import Expressions
@@ -125,7 +126,12 @@ class CompiledModel:
                 f"The reward reads {rv.name!r}, which has a separate value for each row and so "
                 "none for a new one. Pass a reward= that averages over it."
             )
-        return self.expressions.given_theta([variable])[0]
+        # A mean may still have been broadcast to such a variable's shape.
+        count, shapes = next(iter(self.expressions.inputs.values())).shape[0], {}
+        for rv, axis in self.parameters.per_row.items():
+            shape = [count if each == axis else 1 for each in range(rv.ndim)]
+            shapes[self.expressions.natural[rv]] = pt.zeros(shape)
+        return substitute(self.expressions.given_theta([variable]), shapes)[0]
 
     def _checked_reward(self, expression: Variable) -> Reward:
         columns = self.schema.columns

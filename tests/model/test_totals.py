@@ -70,4 +70,5 @@ def test_a_regression_with_a_latent_variable_for_each_row_is_left_alone():
     with pm.Model() as model:
         noise = pm.HalfNormal("noise", shape=3)
         pm.Normal("obs", pm.Normal("b") * data["x"].values, noise, observed=data["sold"])
-    assert compile_model(pb.with_columns(model, data)).parameters.per_row
+    ours = compile_model(pb.with_columns(model, data))
+    assert ours.parameters.per_row and ours.reward.function(np.array([2.0]), np.ones(1)) == ([2],)
