@@ -33,7 +33,7 @@ def with_step(step):
 def test_a_chain_that_cannot_move_is_flagged_at_once_and_not_drawn_again():
     with pytest.warns(pb.SamplerWarning, match="diverged even with its smallest steps") as caught:
         decisions = with_step(1e5)
-    assert len(caught) == len(decisions)
+    assert sum(each.category is pb.SamplerWarning for each in caught) == len(decisions)
     assert len({decision.theta["theta"][0] for decision in decisions}) == 1
 
 
