@@ -72,3 +72,12 @@ def test_a_regression_with_a_latent_variable_for_each_row_is_left_alone():
         pm.Normal("obs", pm.Normal("b") * data["x"].values, noise, observed=data["sold"])
     ours = compile_model(pb.with_columns(model, data))
     assert ours.parameters.per_row and ours.reward.function(np.array([2.0]), np.ones(1)) == ([2],)
+
+
+@pytest.mark.parametrize("sent", [[1000, 1200], [1000, 1000]])
+def test_two_variants_need_no_more_evidence_of_their_sizes(sent):
+    data = pd.DataFrame({"variant": ["A", "B"], "sent": sent, "sold": [31, 52]})
+    with pm.Model() as model:
+        pm.Binomial("obs", sent, pm.Beta("p", 2, 50, shape=2), observed=data["sold"])
+    columns = compile_model(pb.with_columns(model, data)).schema.columns
+    assert {column.name for column in columns} == {"variant", "sent", "sold"}

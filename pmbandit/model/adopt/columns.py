@@ -105,6 +105,8 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
     outcomes = {
         bare(value): rv.name for rv, value in zip(model.observed_RVs, rows.observed, strict=True)
     }
+    binomials = (rv for rv in model.observed_RVs if isinstance(rv.owner.op, pm.Binomial))
+    trials = {bare(rv.owner.op.dist_params(rv.owner)[0]) for rv in binomials}
     arrays, levels = dict(_row_arrays(rows)), _levels(rows)
 
     def turn(array: Variable) -> tuple[Any, ...]:
@@ -125,6 +127,7 @@ def _replacements(rows: RowAxes, matcher: Matcher) -> dict[Variable, Variable]:
             neighbours=(*_partners(rows, variable), *_users(rows, variable)),
             levels=levels.get(variable, ()),
             is_index=variable in indices,
+            is_total=variable in trials and bool(sources.row_labels()),
             is_only_added=_is_only_added(rows, variable),
             predictors=() if variable in in_kernels else predictors,
         )

@@ -90,6 +90,8 @@ class Matcher:
         sources, name = self.sources, self._equal(values, use)
         if name and (name in self._named(use) or self._is_itself(name, values, use)):
             return sources.numbers(name, values)
+        if name and use.is_total:  # Two variants, or equal sizes, could give no more evidence.
+            return sources.numbers(name, values)
         if name and not _is_steady(values):
             return self._from_evidence(name, values, use)
         if (codes := self._coded(values, use)) is not None:

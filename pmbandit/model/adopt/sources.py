@@ -32,6 +32,8 @@ class Use:
     """For an index or a categorical outcome: the coords of what it picks from, or a range."""
     is_index: bool
     is_only_added: bool
+    is_total: bool
+    """Whether it is a Binomial's number of trials, in a table that names each of its rows."""
     predictors: Sequence[np.ndarray]
     """All of the model's per-row arrays, but for indices and outcomes."""
 
