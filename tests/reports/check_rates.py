@@ -32,7 +32,7 @@ def right_model(kind, rng, batches=30, size=10):
     """Play a model of the zoo against a truth from its own prior."""
     problem = ZOO[kind]()
     model = compile_model(problem.model, problem.reward)
-    truth, problems = draw_truth(model, {}, rng)[0], Problems(model, problem.actions)
+    truth, problems = draw_truth(model, {}, [], rng)[0], Problems(model, problem.actions)
     bandit = pb.Bandit(model, problem.actions, [], random_seed=rng)
     outcomes = [column.name for column in model.schema.outcomes]
     for _ in range(batches):
