@@ -113,9 +113,7 @@ def _indexed(model: Any, index: Variable, along: set[tuple[Variable, int]], coun
     }
     unchanged = [*(v for v in named if v not in by_row), *meeting]
     frozen = dict(zip(unchanged, substitute(unchanged, fixed), strict=True))
-    row_dims = {(model.named_vars_to_dims.get(v.name) or [None])[0] for v in [*data, *by_row]} - {
-        None
-    }
+    row_dims = {_first_dim(model, variable) for variable in [*data, *by_row]} - {None}
     picked = frozen | {each: frozen[each][index] for each in meeting}
     picked |= {model.dim_lengths[dim]: index.shape[0] for dim in row_dims}
     changed = dict(zip(by_row, substitute(by_row, picked), strict=True))
@@ -125,6 +123,10 @@ def _indexed(model: Any, index: Variable, along: set[tuple[Variable, int]], coun
             copy.named_vars_to_dims[variable.name] = (None, *dims[1:])
     copy.data_vars.insert(0, index)
     return copy
+
+
+def _first_dim(model: Any, variable: Variable) -> str | None:
+    return (model.named_vars_to_dims.get(variable.name) or [None])[0]
 
 
 def _row_data(model: Any, count: int | None) -> list[Variable]:
@@ -145,8 +147,8 @@ def _is_random(variable: Variable, model: Any) -> bool:
 
 def _labels(model: Any, outcome: Variable, count: int) -> tuple[str, tuple[str, ...]]:
     """Return the new column's name, and the rows' names if each has one of its own."""
-    dim = (model.named_vars_to_dims.get(outcome.name) or [None])[0]
-    dims = [dim, *((model.named_vars_to_dims.get(v.name) or [None])[0] for v in model.basic_RVs)]
+    dim = _first_dim(model, outcome)
+    dims = [dim, *(_first_dim(model, rv) for rv in model.basic_RVs)]
     options = {**vars(model).get(ROW_LABELS, {})}
     options |= {dim: model.coords[dim] for dim in dims if dim and dim not in options}
     for name, values in options.items():

@@ -53,7 +53,7 @@ class Layout:
         return cls(tuple(slots))
 
     def opened(self) -> "Layout":
-        """Let the last variable, a matrix, have any number of rows. `size` then counts one."""
+        """Let the last variable, a matrix, have any number of rows. `size` counts its first."""
         *fixed, last = self.slots
         return Layout((*fixed, replace(last, span=slice(last.span.start, None))))
 
@@ -68,7 +68,7 @@ class Layout:
         )
 
     def stacked(self, flats: Sequence[np.ndarray]) -> np.ndarray:
-        """Return flat vectors as a matrix. Anchors are made up to one number with rows of 0."""
+        """Return flat vectors as a matrix. Shorter ones are padded with anchors of weight 0."""
         matrix = np.zeros((len(flats), max(map(len, flats))))
         for row, flat in zip(matrix, flats, strict=True):
             row[: len(flat)] = flat

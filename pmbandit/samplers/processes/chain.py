@@ -157,7 +157,10 @@ class ProcessChain(NamedTuple):
     def _conditioned(
         self, process: Process, hyper: np.ndarray, inputs: np.ndarray, precisions: np.ndarray
     ) -> Conditioned | None:
-        """Take ever more of the points, until draws lack little. None if there is none at all."""
+        """Condition a process on its inputs, adding points until draws lack little variance.
+
+        Returns None if there are neither inputs nor points.
+        """
         columns, kernel = self.model.columns_of(process), self.model.outer.kernel(process)
         points, probes = self.points.of(columns) if self.points else (inputs[:0], inputs[:0])
         points = in_order_of_appearance(np.concatenate([inputs, points]))[0][len(inputs) :]
