@@ -155,7 +155,10 @@ def test_a_poor_optimiser_is_obeyed_and_its_regret_is_against_the_true_best():
 
 @pytest.mark.slow
 def test_a_gradient_that_is_infinite_on_the_boundary():
-    """Σ w √x peaks on a simplex at x ∝ w², over the channels with w > 0."""
+    """Σ w √x peaks on a simplex at x ∝ w², over the channels with w > 0.
+
+    A share below 1e-4 can be taken for 0, which loses up to 1e-4.
+    """
     with pm.Model() as model:
         x, y = pm.Data("x", np.zeros((0, 5))), pm.Data("y", np.zeros(0))
         pm.Normal("sales", pm.math.sqrt(x) @ pm.Normal("w", 0.5, 1, shape=5), 1, observed=y)
@@ -167,11 +170,11 @@ def test_a_gradient_that_is_infinite_on_the_boundary():
     bandit = pb.Bandit(model, pb.Simplex("x", 5, total=4), random_seed=rng)
     for _ in range(30):
         decision = bandit.ask()
-        assert decision.value == pytest.approx(best(decision.theta["w"]), abs=1e-5)
+        assert decision.value == pytest.approx(best(decision.theta["w"]), abs=1e-4)
         earned.append(np.sqrt(decision.action["x"]) @ truth)
         bandit.tell(decision, rng.normal(earned[-1]))
     regret = bandit.regret({"w": truth})
-    np.testing.assert_allclose(regret, best(truth) - np.array(earned), atol=1e-5)
+    np.testing.assert_allclose(regret, best(truth) - np.array(earned), atol=1e-4)
     assert regret.min() >= 0
 
 

@@ -1,6 +1,7 @@
 """Posteriors that a lone chain gets wrong in silence. A warning fails a test that needs none."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
@@ -249,3 +250,18 @@ def test_vague_gamma_priors_are_right_or_flagged():
         return stats.norm.ppf(shares)
 
     assert_right_or_flagged(bandit, "rate", 300, scores)
+
+
+@slow
+def test_a_truncated_likelihood_allows_no_invalid_scale():
+    """Below 0, the density and its normaliser are both -inf, and must not cancel."""
+    with pm.Model() as model:
+        x, y = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0))
+        noise = pm.Laplace.dist(x, pm.Normal("scale", 1, 1))
+        pm.Truncated("seen", noise, upper=1, observed=y)
+        pm.Deterministic("f", x * model["scale"])
+    y, scales = np.array([-2.0, -0.7, -0.1, 0.3, 0.8]), np.arange(0.005, 8, 0.01)
+    law = stats.laplace(0, scales[:, None])
+    log_density = (law.logpdf(y) - law.logcdf(1)).sum(axis=1) + stats.norm.logpdf(scales, 1)
+    bandit = pb.Bandit(model, {"x": [0, 1]}, {"x": 0 * y, "y": y}, reward="f", random_seed=1)
+    assert_moments(draws(bandit, "scale", 500), *moments(scales, log_density))

@@ -30,6 +30,10 @@ from pmbandit.rows.schema import Schema
 _MOMENT = 3.0
 """Seconds of compiling after which the user is told why nothing is happening."""
 
+_CANCELS_INFINITIES = "local_merge_switch_same_cond"
+"""Where a parameter is invalid, a truncated log density is -inf minus -inf. This rewrite would bring
+the two together, and they would cancel to 0: every row would be certain where none is possible."""
+
 _has_announced = threading.Event()
 
 
@@ -69,7 +73,7 @@ class Jitted(NamedTuple):
 
 def jitted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
     """Translate a graph. Numba compiles it with the first function that calls it."""
-    mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE)
+    mode = get_mode("NUMBA").including(INVALID_IS_IMPOSSIBLE).excluding(_CANCELS_INFINITIES)
     mode = inlining_only_plain_numbers(mode).clone(linker=RewritingLinker())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")  # `sampler_reason` says so.
