@@ -21,6 +21,8 @@ class Budget:
     fewest_rounds: int = 3
     most_rounds: int = 32
     """The same number limits the rounds of a search, and is kept between these two."""
+    evaluations_a_search: int = 300_000
+    """A search that has made its fewest rounds starts no other after this many evaluations."""
     curvature_coordinates: int = 768
     """The curvature is taken at this many peaks, divided by the model's size."""
     slices_a_transition: int = 8

@@ -59,7 +59,7 @@ def search(
     peaks = climber.grouped(peaks, climber.climbed(pointers.positions, pointers.hits))
 
     draws, scanned_from, modes, quiet_rounds, evaluations = first_draws, -np.inf, 1, 0, 0
-    for _ in range(BUDGET.rounds(target.size)):
+    for rounds_made in range(1, 1 + BUDGET.rounds(target.size)):
         best, maxima = peaks.positions[0], _counted_maxima(peaks, target.continuous_size)
         donors = np.concatenate([draws[-1:], pointers.positions, peaks.positions[1:4]])
         crossover_count = count // 2 if modes == 1 else 2 * count
@@ -83,6 +83,10 @@ def search(
         modes = max(found, modes)
         # The more modes there are, the likelier that one with a small basin is still to be found.
         if quiet_rounds >= math.log2(modes):
+            break
+        # Climbs along a curved bound are slow, and each stalls at what seems a new mode.
+        is_out_of_work = climber.evaluations > BUDGET.evaluations_a_search
+        if is_out_of_work and rounds_made >= BUDGET.fewest_rounds:
             break
         draws = starts.promising(target, scattered(model, candidate_count, rng), count)
     evaluations += climber.evaluations
