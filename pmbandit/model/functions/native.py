@@ -31,8 +31,8 @@ _MOMENT = 3.0
 """Seconds of compiling after which the user is told why nothing is happening."""
 
 _CANCELS_INFINITIES = "local_merge_switch_same_cond"
-"""Where a parameter is invalid, a truncated log density is -inf minus -inf. This rewrite would bring
-the two together, and they would cancel to 0: every row would be certain where none is possible."""
+"""Where a parameter is invalid, a truncated log density is -inf minus -inf. This rewrite brings the
+two together, and they cancel to 0, so that rows would be certain where they are impossible."""
 
 _has_announced = threading.Event()
 
