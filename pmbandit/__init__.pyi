@@ -47,6 +47,7 @@ from .evaluation.simulation.simulate import simulate as simulate
 from .evaluation.simulation.summary import summarize as summarize
 from .evaluation.tabulate import tabulate_prior as tabulate_prior
 from .evaluation.verdict import Calibration as Calibration
+from .game.game import Game as Game, play as play
 from .log.deadline import Deadline as Deadline
 from .log.stores.address import copy_log as copy_log
 from .model.adopt.columns import with_columns as with_columns

@@ -28,6 +28,7 @@ from pmbandit.log.stores.columns import read_fill
 from pmbandit.log.stores.protocol import Store
 from pmbandit.log.stores.sqlite import is_part_of_a_database
 from pmbandit.model import CompiledModel
+from pmbandit.notebook import card, labelled
 from pmbandit.opening import Opening, compiled_for
 from pmbandit.optimizers import Optimizer
 from pmbandit.options import read_clock, require_flag
@@ -677,16 +678,21 @@ class Bandit:
         return self._state.posterior.sampler[1]
 
     def __repr__(self) -> str:
-        log, actions = self._state.log, self._problems.default
-        waiting = len(np.unique(self._open_lines()["id"]))
-        return (
-            f"Bandit\n"
-            f"  variables: {', '.join(slot.name for slot in self._model.layout.slots)}\n"
-            f"  actions:   {actions.set if actions else 'given to each ask'}\n"
-            f"  sampler:   {type(self.sampler).__name__}, because {self.sampler_reason}\n"
-            f"  rows:      {len(self._state.rows(self._now()))}\n"
-            f"  decisions: {log.decisions}, of which {waiting} pending"
-        )
+        lines = (f"  {label + ':':10} {value}" for label, value in self._facts().items())
+        return "\n".join(["Bandit", *lines])
+
+    def _repr_html_(self) -> str:
+        return card("Bandit", labelled(self._facts()))
+
+    def _facts(self) -> dict[str, Any]:
+        actions, waiting = self._problems.default, len(np.unique(self._open_lines()["id"]))
+        return {
+            "variables": ", ".join(slot.name for slot in self._model.layout.slots),
+            "actions": actions.set if actions else "given to each ask",
+            "sampler": f"{type(self.sampler).__name__}, because {self.sampler_reason}",
+            "rows": len(self._state.rows(self._now())),
+            "decisions": f"{self._state.log.decisions}, of which {waiting} pending",
+        }
 
     def __getstate__(self) -> bytes:
         # An optimiser or a step method may be a lambda, which only cloudpickle takes.

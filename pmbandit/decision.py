@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 import numpy as np
 
 from pmbandit.errors import DataError
+from pmbandit.notebook import card, labelled
+from pmbandit.wording import listing, number, shown
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -112,6 +114,31 @@ class Decision:
             f"Decision(id={self.id}, action={_show(self.action, {})}{context}, "
             f"value={self.value:.4g}, theta={theta}{', approximate=True' * self.approximate})"
         )
+
+    def _repr_html_(self) -> str:
+        describer = vars(self)["_describer"]
+        labels = describer.labels if describer else {}
+        facts = {
+            "action": listing(self.action),
+            "context": listing(self.context) or None,
+            "reward under the draw": number(self.value),
+            "propensity": None if self.propensity is None else number(self.propensity),
+            "key": self.key,
+            "fallback": "no action met the constraints" if self.fallback else None,
+            "sampler": "approximate" if self.approximate else None,
+        }
+        draw = {
+            f"drawn {name}": _elements(value, labels.get(name, ()))
+            for name, value in self.theta.items()
+        }
+        return card(f"Decision {self.id}", labelled(facts | draw))
+
+
+def _elements(value: Any, labels: Sequence[Any]) -> str:
+    if not labels or np.shape(value)[:1] != (len(labels),):
+        return shown(value)
+    first = listing(dict(zip(labels[:_MOST_LABELS], value, strict=False)))
+    return first if len(labels) <= _MOST_LABELS else f"{first}, …"
 
 
 def _show(values: Mapping[Any, Any], labels: Mapping[str, Sequence[Any]]) -> str:

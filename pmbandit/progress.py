@@ -6,18 +6,22 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from multiprocessing import parent_process
 from time import monotonic
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from pmbandit.notebook import is_in_notebook
+
 Item = TypeVar("Item")
 Work = TypeVar("Work", bound=Callable[..., Any])
 
-_PATIENCE, _GRACE = 3.0, 0.2
-"""Seconds before work shows itself, and for which interrupted work is waited for."""
+_PATIENCE = 3.0
+"""Seconds before work shows itself."""
+_GRACE = 0.2
+"""Seconds for which interrupted work is waited for, and between two updates of a bar."""
 
 _is_direct = contextvars.ContextVar("is_direct", default=False)
 _stops = contextvars.ContextVar[tuple[threading.Event, ...]]("stops", default=())
@@ -35,17 +39,73 @@ def stop_if_abandoned() -> None:
             raise SystemExit
 
 
-def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
-    """Yield the items, and count the rest of them on standard error if the first are slow."""
-    due = monotonic() + _PATIENCE
-    for done, item in enumerate(items):
-        if done > 1 and monotonic() > due:  # The first may have had to compile.
-            from rich.console import Console
-            from rich.progress import track
+@contextmanager
+def progress_bar(
+    label: str, total: int | None = None, *, is_shown: bool = True
+) -> Iterator[Callable[[], None]]:
+    """Show work while it lasts, and give a function that counts one of `total` steps as done."""
+    if not is_shown:
+        yield lambda: None
+        return
+    bar = _notebook_bar if is_in_notebook() else _terminal_bar
+    with bar(label, total) as advance:
+        yield advance
 
-            yield from track(items[done:], label, console=Console(stderr=True), transient=True)
-            return
-        yield item
+
+@contextmanager
+def _terminal_bar(label: str, total: int | None) -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    if total is None:
+        with console.status(label):
+            yield lambda: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, redirect_stdout=False) as bar:
+        yield partial(bar.advance, bar.add_task(label, total=total))
+
+
+@contextmanager
+def _notebook_bar(label: str, total: int | None) -> Iterator[Callable[[], None]]:
+    """Rich's bar needs ipywidgets in a notebook, and HTML's own needs nothing."""
+    from IPython.display import HTML, display
+
+    done, updated = 0, monotonic()
+
+    def bar() -> Any:
+        if total is None:
+            return HTML(f"{label} <progress></progress>")
+        return HTML(f'{label} <progress max="{total}" value="{done}"></progress> {done}/{total}')
+
+    def advance() -> None:
+        nonlocal done, updated
+        done += 1
+        if monotonic() > updated + _GRACE:
+            updated = monotonic()
+            output.update(bar())
+
+    output = display(bar(), display_id=True)
+    try:
+        yield advance
+    finally:
+        output.update(HTML(""))
+
+
+def tracked(items: Sequence[Item], label: str) -> Iterator[Item]:
+    """Yield the items, and count them in a progress bar if the first are slow."""
+    due, done = monotonic() + _PATIENCE, 0
+    while done < len(items) and (done < 2 or monotonic() < due):  # The first may have to compile.
+        yield items[done]
+        done += 1
+    if done < len(items):
+        with progress_bar(label, len(items)) as advance:
+            for _ in range(done):
+                advance()
+            for item in items[done:]:
+                yield item
+                advance()
 
 
 @contextmanager
@@ -108,9 +168,7 @@ def _awaited(label: str, work: Callable[[], Item]) -> Item:
     try:
         thread.start()
         if not wait([future], _PATIENCE).done:
-            from rich.console import Console
-
-            with Console(stderr=True).status(label):
+            with progress_bar(label):
                 while not wait([future], _GRACE).done:  # On Windows, Ctrl-C cannot end a wait.
                     pass
     except BaseException:

@@ -18,6 +18,7 @@ FILES = sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*
 # A part may import from the layers below its own, and not from its neighbours.
 LAYERS = [
     {"__init__"},
+    {"game"},
     {"plots"},
     {"evaluation"},
     {"policies"},
@@ -35,7 +36,8 @@ LAYERS = [
     {"model", "optimizers"},
     {"rows"},
     {"decision", "seeds", "progress", "kernel", "priors", "theory"},
-    {"options"},
+    {"notebook"},
+    {"options", "wording"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -20,7 +20,7 @@ from pmbandit.policies import Observation
 from pmbandit.policies.rounds import RoundReader
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
-from pmbandit.progress import directly
+from pmbandit.progress import directly, tracked
 from pmbandit.rows.columns import listed
 from pmbandit.rows.reader import check_complete
 from pmbandit.rules.agent import Agent
@@ -70,8 +70,6 @@ def calibrate(
     draws
         How many draws the truth is ranked among. They are the ones that `ask` would make.
     """
-    from rich.progress import track
-
     compiled = compile_model(model, reward)
     agent = Agent(rule, optimizer)
     actions, contexts = as_offers(compiled, actions), as_contexts(compiled, contexts)
@@ -87,7 +85,7 @@ def calibrate(
 
     ranks = np.empty((2, len(stops), len(names), trials), dtype=np.int32)
     seeds, doubts = seed_sequence(random_seed).spawn(trials), 0
-    for trial in track(range(trials), "Calibrating", disable=not progressbar, transient=True):
+    for trial in tracked(range(trials), "Calibrating") if progressbar else range(trials):
         rng, prior = np.random.default_rng(seeds[trial]), Posterior.of(compiled, sampler)
         offers, foresight = (
             Offers(compiled, actions, contexts, own, own)

@@ -14,9 +14,9 @@ from pmbandit.model import compile_model
 from pmbandit.options import require_cells, require_count, require_duration
 from pmbandit.problem import Problems
 from pmbandit.progress import tracked
-from pmbandit.reports.wording import number, percent
 from pmbandit.rows.columns import MOST_ROWS
 from pmbandit.seeds import RandomSeed, seed_sequence
+from pmbandit.wording import number, percent
 
 
 @dataclass(frozen=True, eq=False, repr=False)

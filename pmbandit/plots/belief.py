@@ -17,6 +17,7 @@ from pmbandit.seeds import RandomSeed, seed_sequence
 
 BELIEF_COLOR = "tab:green"
 MOST_DENSITIES = 20
+MOST_COUNTS = 10
 
 
 def plot_posterior(
@@ -54,8 +55,8 @@ def plot_posterior(
     truth
         A value for every free variable, whose reward is drawn in black.
     outcome
-        An outcome column on the reward's scale, to draw as dots. Without it, ticks mark the
-        actions played. Only rows from this context are shown.
+        An outcome column on the reward's scale, to draw as dots. Without it, counts or
+        ticks mark the actions played. Only rows from this context are shown.
     draws, probability
         How many posterior draws to take, and the central share of them to shade at each action.
     random_seed
@@ -132,13 +133,35 @@ def draw_belief(ax: Axes, axis: ActionAxis, belief: BeliefData, true: np.ndarray
 
     # Rows outside the plotted actions must not stretch the axis.
     ax.set_xlim(ax.get_xlim())
+    has_counts = not axis.is_curve and len(axis.x) <= MOST_COUNTS
+    if has_counts:
+        draw_counts(ax, axis, belief.played)
     if len(belief.played) and belief.outcomes is not None:
-        ax.plot(belief.played, belief.outcomes, ".", color="0.35", alpha=0.6, label="outcomes")
-    elif len(belief.played):
+        places = belief.played if axis.is_curve else side_by_side(belief.played)
+        ax.plot(places, belief.outcomes, ".", color="0.35", alpha=0.6, label="outcomes")
+    elif len(belief.played) and not has_counts:
         played = np.unique(belief.played)
         floor, frame = np.full(len(played), 0.02), ax.get_xaxis_transform()
         ax.plot(played, floor, "^", ms=4, color="0.35", transform=frame, label="actions played")
     ax.set_xlabel(plain(axis.name))
+
+
+def draw_counts(ax: Axes, axis: ActionAxis, played: np.ndarray) -> None:
+    """Write along the bottom how many rows each action has."""
+    style: dict[str, Any] = {"ha": "center", "color": "0.35", "fontsize": "small"}
+    for place in axis.x:
+        count = np.count_nonzero(played == place)
+        ax.text(place, 0.02, f"n={count:,}", transform=ax.get_xaxis_transform(), **style)
+    ax.margins(y=0.12)
+
+
+def side_by_side(played: np.ndarray) -> np.ndarray:
+    """Spread each action's rows across its width, in their order, so that none hides another."""
+    places = played.astype(float)
+    for place in np.unique(played):
+        is_here = played == place
+        places[is_here] += np.linspace(-0.3, 0.3, is_here.sum() + 2)[1:-1]
+    return places
 
 
 def draw_function(ax: Axes, axis: ActionAxis, values: np.ndarray, **style: Any) -> None:

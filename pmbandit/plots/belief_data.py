@@ -11,7 +11,7 @@ from pmbandit.errors import DataError
 from pmbandit.options import require_rate
 from pmbandit.problem import Problems, quantity_of
 from pmbandit.reports.experiment import Snapshot
-from pmbandit.reports.wording import action_name
+from pmbandit.reports.names import action_name
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
@@ -26,7 +26,7 @@ class ActionAxis:
     def __init__(
         self, problems: Problems, actions: Any, context: Any, quantity: Any = None
     ) -> None:
-        grid = _grid(problems.actions(actions).set)
+        self.grid = grid = _grid(problems.actions(actions).set)
         self._problem = Problems(problems.model, grid)(
             context, None, quantity_of(problems.model, quantity)
         )
@@ -45,6 +45,10 @@ class ActionAxis:
         """Return f_θ at each of `x`, for one θ or a matrix of them."""
         rewards = self._problem.rewards(np.atleast_2d(theta))[:, self._order]
         return rewards.reshape(*theta.shape[:-1], -1)
+
+    def ordered(self, values: np.ndarray) -> np.ndarray:
+        """Given a value for each row of `grid`, return one for each of `x`."""
+        return values[self._order]
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Return where each row lies on the axis, or NaN if it has another action or context."""

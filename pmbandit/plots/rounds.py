@@ -1,23 +1,37 @@
 """The four steps of a round, after Figure 1 of Grant and Leslie (2020)."""
 
 from collections.abc import Callable, Mapping, Sequence
+from textwrap import shorten
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
 from pmbandit.plots.belief import draw_belief, draw_function
-from pmbandit.plots.canvas import axes_or_new
-from pmbandit.plots.rounds_data import Story, play
+from pmbandit.plots.belief_data import ActionAxis, BeliefData
+from pmbandit.plots.canvas import axes_or_new, plain
+from pmbandit.plots.rounds_data import RoundData, Story, play
 from pmbandit.samplers.protocol import SamplerOption
 from pmbandit.seeds import RandomSeed, seed_sequence
+from pmbandit.wording import listing
 
 STEPS = ("belief", "draw", "choice", "update")
+
+
+class Playable(FuncAnimation):
+    """An animation that a notebook shows with its controls."""
+
+    _fig: Figure
+
+    def _repr_html_(self) -> str:
+        plt.close(self._fig)  # The notebook would show it as a still picture too.
+        return self.to_jshtml()
 
 
 def plot_round(
@@ -53,7 +67,7 @@ def plot_round(
     respond
         A function from the `Decision` to its outcome, to use instead of simulating one.
     outcome, draws, probability
-        As in `plot_posterior`.
+        As in `plot_posterior`. Under the default reward, the outcome is drawn without being named.
 
     Returns
     -------
@@ -73,7 +87,7 @@ def plot_round(
     panels = np.ravel(np.asarray(ax))
     for step, panel in enumerate(panels):
         _draw_step(panel, story, 0, step)
-        panel.set_title(f"{step + 1}. {STEPS[step]}")
+        panel.set_title(f"{step + 1}. {_title(story.rounds[0], step)}")
     panels[0].set_ylabel("expected reward")
     entries = _legend_entries(panels[2:])
     if is_new:
@@ -109,7 +123,7 @@ def animate_rounds(
     Returns
     -------
     matplotlib.animation.FuncAnimation
-        Write it with ``.save("rounds.gif", writer="pillow")``, or show ``.to_jshtml()``.
+        A notebook plays it. Write it to a file with ``.save("rounds.gif", writer="pillow")``.
     """
     rng = np.random.default_rng(seed_sequence(random_seed))
     bandit = Bandit(
@@ -125,7 +139,7 @@ def animate_rounds(
         number, step = frame
         panel.clear()
         _draw_step(panel, story, number, step)
-        panel.set_title(f"round {number + 1}: {STEPS[step]}", loc="left")
+        panel.set_title(f"round {number + 1}: {_title(story.rounds[number], step)}", loc="left")
         panel.set_ylabel("expected reward")
         panel.legend(*entries, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
         return []
@@ -133,7 +147,7 @@ def animate_rounds(
     frames = [(0, 0)] + [(number, step) for number in range(rounds) for step in (1, 2, 3)]
     show(frames[0])
     figure: Any = panel.figure
-    return FuncAnimation(figure, show, frames, interval=600)
+    return Playable(figure, show, frames, interval=600)
 
 
 def _draw_step(ax: Axes, story: Story, number: int, step: int) -> None:
@@ -144,13 +158,30 @@ def _draw_step(ax: Axes, story: Story, number: int, step: int) -> None:
     if name == "draw" and not story.follows_draw:
         for values in one.others:
             draw_function(ax, story.axis, values, color="tab:blue", alpha=0.3, linewidth=0.8)
-    if name == "choice":
+    if name == "update":
+        _outline(ax, story.axis, one.before)
+    if name in ("choice", "update"):
         ax.axvline(one.chosen, color="tab:red", linestyle="--", label="choice")
-    if name in ("choice", "update") and one.outcome is not None:
+    if name == "update" and one.outcome is not None:
         ax.plot(one.chosen, one.outcome, "o", color="tab:red", label="new outcome")
     low, high = story.limits
     margin = 0.06 * (high - low) or 1.0
-    ax.set_ylim(low - margin, high + margin)
+    ax.set_ylim(low - 2 * margin, high + margin)
+
+
+def _outline(ax: Axes, axis: ActionAxis, belief: BeliefData) -> None:
+    """Draw the edges of an earlier credible band, to show what an outcome changed."""
+    style: dict[str, Any] = {"color": "0.3", "linestyle": ":", "linewidth": 1.2}
+    draw_function(ax, axis, belief.lower, label="interval before", **style)
+    draw_function(ax, axis, belief.upper, **style)
+
+
+def _title(one: RoundData, step: int) -> str:
+    name = STEPS[step]
+    values = {"choice": one.action, "update": one.outcomes}.get(name)
+    if values is None:
+        return name
+    return plain(f"{name}: {shorten(listing(values), 28, placeholder='…')}")
 
 
 def _legend_entries(panels: Any) -> tuple[list[Any], list[str]]:

@@ -11,6 +11,7 @@ from pmbandit.actions import Choice
 from pmbandit.bandit import Bandit
 from pmbandit.decision import Decision
 from pmbandit.errors import DataError
+from pmbandit.model import CompiledModel
 from pmbandit.options import require_count
 from pmbandit.plots.belief_data import ActionAxis, BeliefData, belief_data
 from pmbandit.reports.experiment import snapshot
@@ -29,6 +30,9 @@ class RoundData:
     after: BeliefData
     others: np.ndarray
     """A few more draws, for a rule that weighs many."""
+    action: Mapping[str, Any]
+    outcomes: Mapping[str, Any]
+    """All that was observed, by column. `outcome` is the one that is drawn, if any is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,7 @@ def play(
         raise DataError("This plot needs a set of single actions, such as Box(x=(0, 1)).")
     if respond is not None and not callable(respond):
         raise DataError(f"respond must be a function from a Decision to its outcome: {respond!r}.")
+    outcome = outcome or _averaged_outcome(model)
     axis = ActionAxis(experiment.problems, None, context)
     seen = snapshot(experiment, axis.scope, require_count("draws", draws, 2), rng)
     theta = None if truth is None else model.layout.pack(truth)
@@ -92,7 +97,11 @@ def play(
         is_new = len(after.played) > len(before.played)
         newest = after.outcomes[-1] if is_new and after.outcomes is not None else None
         drawn = axis.rewards(model.layout.pack(decision.theta))
-        played.append(RoundData(before, drawn, axis.places(rows)[0], newest, after, others))
+        told = {column.name: decode(column, seen.rows[-1:])[0] for column in model.schema.outcomes}
+        chosen = axis.places(rows)[0]
+        played.append(
+            RoundData(before, drawn, chosen, newest, after, others, decision.action, told)
+        )
         before = after
     return Story(
         axis,
@@ -100,3 +109,10 @@ def play(
         played,
         isinstance(bandit._agent.rule, Thompson),
     )
+
+
+def _averaged_outcome(model: CompiledModel) -> str | None:
+    """Return the outcome whose mean is the reward, if it is one number a row."""
+    column = model.schema.outcomes[0]
+    is_plain = model.given_reward is None and not (column.shape or column.labels)
+    return column.name if is_plain else None

@@ -10,9 +10,9 @@ import pandas as pd
 
 from pmbandit.log.counting import Counting
 from pmbandit.log.steps import Hazard
-from pmbandit.reports.wording import day
 from pmbandit.rows.schema import Schema
 from pmbandit.state import State
+from pmbandit.wording import day
 
 DAY = 86_400.0
 _FEWEST_UNITS = 4

@@ -10,12 +10,14 @@ import xarray as xr
 
 from pmbandit.actions import Choice, maximize
 from pmbandit.decision import ReadOnly
+from pmbandit.notebook import card, labelled
 from pmbandit.optimizers import Optimizer
 from pmbandit.optimizers.scores import one_row
 from pmbandit.options import require_rate
 from pmbandit.problem import Problem, blocks
 from pmbandit.rules.safety.constraints import Constraints, holding
 from pmbandit.rules.safety.limits import Limits, warn_unsafe
+from pmbandit.wording import chance, interval, listing, number
 
 _SEARCHES = 40
 """Under so many draws is a set that is not a table searched, for the expected loss."""
@@ -50,6 +52,17 @@ class Recommendation:
     probability_best: float | None
     expected_loss: float
     probability_safe: float | None = None
+
+    def _repr_html_(self) -> str:
+        best, safe = self.probability_best, self.probability_safe
+        facts = {
+            "action": listing(self.action),
+            "expected reward": interval(self.mean, self.lower, self.upper),
+            "chance that it is the best": None if best is None else chance(best),
+            "expected loss a round": number(self.expected_loss, 2),
+            "chance that it keeps the constraints": None if safe is None else chance(safe),
+        }
+        return card("Recommendation", labelled(facts))
 
 
 @dataclass(frozen=True)

@@ -162,3 +162,22 @@ def test_a_round_follows_any_rule():
     assert line(panels[2], "choice")[0].tolist() == [7, 7]
     assert "drawn function" not in [each.get_label() for each in panels[2].lines]
     assert pricing(pb.plots.animate_rounds, rule=pb.rules.Greedy(), rounds=1, draws=100).to_jshtml()
+
+
+def test_each_arm_shows_its_number_of_rows_and_no_outcome_hides_another():
+    bandit = pb.Bandit(models.beta_arms(), [*"ABC"], models.counts(A=(11, 9), C=(0, 2)))
+    ax = pb.plots.plot_posterior(bandit, outcome="sold", draws=20)
+    assert [text.get_text() for text in ax.texts] == ["n=20", "n=0", "n=2"]
+    places, outcomes = line(ax, "outcomes")
+    assert len(set(places)) == 22 and outcomes[places.round() == 0].sum() == 11
+
+
+def test_the_update_names_its_outcome_and_outlines_the_belief_before_it():
+    options = {"respond": lambda decision: 1, "rule": lambda outlook, rng: {"price": 7.0}}
+    belief, _, choice, update = pricing(pb.plots.plot_round, draws=100, **options)
+    assert [choice.get_title(), update.get_title()] == [
+        "3. choice: price = 7",
+        "4. update: sold = 1",
+    ]
+    band = belief.collections[0].get_paths()[0].vertices[:, 1]
+    assert np.isin(line(update, "interval before")[1], band).all()

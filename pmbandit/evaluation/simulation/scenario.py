@@ -1,7 +1,7 @@
 """The checked arguments of `simulate`, as every worker gets them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
@@ -20,6 +20,7 @@ from pmbandit.evaluation.environments.sources import for_trial
 from pmbandit.evaluation.simulation.delays import ModelledDelay
 from pmbandit.evaluation.simulation.feedback import Feedback
 from pmbandit.evaluation.simulation.offers import Offers
+from pmbandit.evaluation.simulation.records import USUAL_RECORD
 from pmbandit.model import CompiledModel
 from pmbandit.optimizers import Optimizer
 from pmbandit.policies import Policy
@@ -49,20 +50,20 @@ class Scenario:
     actions: Any
     contexts: Any
     truth: Any
-    history: Mapping[str, Any]
-    policies: Mapping[str, Policy]
-    optimizer: Optimizer | None
-    constraints: Constraints
-    """Those that policies inherit."""
-    judged: Constraints
-    """Those whose violations are recorded."""
-    feedback: Feedback | None
-    delay: ModelledDelay | None
     horizon: int
-    trials: Sequence[int]
-    record: Collection[str]
-    simple_regret: bool
     seed: int
+    trials: Sequence[int] = (0,)
+    policies: Mapping[str, Policy] = field(default_factory=dict)
+    history: Mapping[str, Any] = field(default_factory=dict)
+    optimizer: Optimizer | None = None
+    constraints: Constraints = ()
+    """Those that policies inherit."""
+    judged: Constraints = ()
+    """Those whose violations are recorded."""
+    feedback: Feedback | None = None
+    delay: ModelledDelay | None = None
+    record: Collection[str] = USUAL_RECORD
+    simple_regret: bool = False
 
     def stream(self, trial: int, stream: Stream, *more: Any) -> np.random.Generator:
         """Start any stream afresh, so that no policy, trial or worker affects another's draws."""

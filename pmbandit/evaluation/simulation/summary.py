@@ -5,6 +5,31 @@ import pandas as pd
 import xarray as xr
 
 from pmbandit.errors import DataError, near_match
+from pmbandit.notebook import card, frame
+from pmbandit.wording import number
+
+_MAIN_COLUMNS = (
+    *("regret", "se", "difference", "difference_se"),
+    *("simple_regret", "simple_se", "violations", "violations_se"),
+)
+
+
+class Summary(pd.DataFrame):
+    """A DataFrame that shows its main columns first, and the rest in a table of their own.
+
+    pandas would hide the middle columns of so wide a table. What is derived from this one is a
+    plain DataFrame.
+    """
+
+    def _parts(self) -> list[pd.DataFrame]:
+        is_main = self.columns.isin(_MAIN_COLUMNS)
+        return [self.loc[:, chosen] for chosen in (is_main, ~is_main) if chosen.any()]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(part.to_string(float_format=number) for part in self._parts())
+
+    def _repr_html_(self) -> str:
+        return card("Cumulative regret", *map(frame, self._parts()))
 
 
 def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFrame:
@@ -54,7 +79,7 @@ def summarize(result: xr.Dataset, *, baseline: str | None = None) -> pd.DataFram
     if "violation" in result:
         shares = by_trial(result["violation"].mean("round"))
         further |= {"violations": shares.mean(), "violations_se": shares.sem()}
-    return pd.DataFrame(
+    return Summary(
         {
             "regret": totals.mean(),
             "se": totals.sem(),

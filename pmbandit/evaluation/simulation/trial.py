@@ -44,7 +44,9 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class _Progress:
+class Progress:
+    """The round that a run has reached, to say where it failed."""
+
     round: int = 0
 
 
@@ -71,9 +73,9 @@ def play_trial(scenario: Scenario, number: int, *, strict: bool = False) -> Tria
             run = failure(error, "the set-up", is_raised=is_first)
             return Trial(number, {}, [run] * len(scenario.policies))
         for name, policy in scenario.policies.items():
-            progress = _Progress()
+            progress = Progress()
             try:
-                runs.append(_play(scenario, policy, environment, streams, progress))
+                runs.append(play_run(scenario, policy, environment, streams, progress))
             except Exception as error:
                 where = f"round {progress.round} of policy {name!r}"
                 runs.append(failure(error, where, is_raised=is_first and not progress.round))
@@ -84,12 +86,12 @@ def _is_by_round(environment: Environment) -> bool:
     return isinstance(environment, ModelEnvironment) and environment.is_truth_by_round
 
 
-def _play(
+def play_run(
     scenario: Scenario,
     policy: Policy,
     environment: Environment,
     streams: Streams,
-    progress: _Progress,
+    progress: Progress,
 ) -> Run:
     contexts = (
         environment.contexts if isinstance(environment, TableEnvironment) else scenario.contexts

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, lru_cache
 
 import cloudpickle
@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from pmbandit.evaluation.simulation.dataset import bytes_of, require_room
 from pmbandit.evaluation.simulation.scenario import Scenario
 from pmbandit.evaluation.simulation.trial import Trial, play_trial
-from pmbandit.progress import directly
+from pmbandit.progress import directly, progress_bar
 
 WORTH_WORKERS = 200_000
 """From this many decisions on, `cores=None` starts workers, which takes seconds."""
@@ -19,20 +19,15 @@ WORTH_WORKERS = 200_000
 
 def run_trials(scenario: Scenario, cores: int | None, progressbar: bool) -> list[Trial]:
     """Return the trials in order. After Ctrl-C, return those that were finished, if any."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    task = bar.add_task("Trials", total=len(scenario.trials))
+    bar = progress_bar("Trials", len(scenario.trials), is_shown=progressbar)
     finished: dict[int, Trial] = {}
     try:
-        with directly(), bar if progressbar else nullcontext(), _started(scenario, cores) as trials:
+        with directly(), bar as advance, _started(scenario, cores) as trials:
             for trial in trials:
                 if not finished:
                     require_room(scenario, bytes_of(trial))
                 finished[trial.number] = trial
-                bar.advance(task)
+                advance()
     except KeyboardInterrupt:
         if not finished:
             raise

@@ -25,6 +25,7 @@ from pmbandit.model.graphs.basic import GRAPH_LOCK, INVALID_IS_IMPOSSIBLE, witho
 from pmbandit.model.graphs.constants import emptied, inlining_only_plain_numbers
 from pmbandit.model.graphs.private import RewritingLinker, cached_source, numba_form
 from pmbandit.model.graphs.python_ops import watched
+from pmbandit.notebook import is_in_notebook
 from pmbandit.rows.schema import Schema
 
 _MOMENT = 3.0
@@ -40,7 +41,11 @@ _has_announced = threading.Event()
 def _announce() -> None:
     if not _has_announced.is_set() and parent_process() is None:
         _has_announced.set()
-        print("pmbandit is compiling your model. The result is cached on disk.", file=sys.stderr)
+        print(
+            "pmbandit is compiling your model. That takes from a few seconds to a minute or so, "
+            "and the result is cached on disk.",
+            file=sys.stdout if is_in_notebook() else sys.stderr,  # A notebook shows stderr in red.
+        )
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pmbandit.notebook import card, frame, paragraph
+
 FALSE_ALARM = 0.01
 """The chance, at most, that a right model fails a check, over all of its tests together."""
 
@@ -134,12 +136,28 @@ class Check:
 
         return tuple(sorted(kept, key=rank))
 
-    def __repr__(self) -> str:
+    @property
+    def _headline(self) -> str:
         if not self.row_count:
             return "There are no rows to check the model against yet."
         if self.passed:
-            lines = [f"Check passed: {self.row_count:,} rows show no fault in the model."]
+            return f"Check passed: {self.row_count:,} rows show no fault in the model."
+        return f"Check FAILED: the model does not fit its {self.row_count:,} rows."
+
+    def __repr__(self) -> str:
+        faults = [f"- {fault}" for fault in self.faults]
+        untested = [f"Not tested: {text}" for text in self.untested if self.row_count]
+        return "\n".join([self._headline, *faults, *untested])
+
+    def _repr_html_(self) -> str:
+        if not self.row_count:
+            return card(self._headline)
+        if self.passed:
+            by_subject = self.table.groupby("subject", sort=False)["p_value"]
+            table = pd.DataFrame({"tests": by_subject.size(), "least p-value": by_subject.min()})
+            table = table.reset_index()
         else:
-            lines = [f"Check FAILED: the model does not fit its {self.row_count:,} rows."]
-        lines += [f"- {fault}" for fault in self.faults]
-        return "\n".join([*lines, *(f"Not tested: {text}" for text in self.untested)])
+            faults = [(each.symptom, each.remedy) for each in self.failures]
+            table = pd.DataFrame(faults, columns=["fault", "remedy"])
+        untested = (paragraph(f"Not tested: {text}") for text in self.untested)
+        return card(self._headline, frame(table, index=False), *untested)

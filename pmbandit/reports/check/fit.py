@@ -9,7 +9,7 @@ from pmbandit.reports.check.findings import MEAN_TESTS, Finding, Profile
 from pmbandit.reports.check.groupings import Grouping
 from pmbandit.reports.check.residuals import Residuals
 from pmbandit.reports.check.scores import Scores, scattered, two_sided
-from pmbandit.reports.wording import number
+from pmbandit.wording import number
 
 _MOST_SHOWN = 12
 

@@ -8,9 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from pmbandit.reports.chronology import row_groups
-from pmbandit.reports.wording import number, quoted, values_name
+from pmbandit.reports.names import values_name
 from pmbandit.rows.schema import Column, Schema
 from pmbandit.rows.sheet import cell_columns
+from pmbandit.wording import number, quoted
 
 MOST_CELLS = 40
 """So many cells of the actions and contexts are tested one at a time."""

@@ -15,7 +15,7 @@ from pmbandit.model import CompiledModel
 from pmbandit.model.meaning.layout import Slot
 from pmbandit.posterior import Posterior
 from pmbandit.reports.check.findings import Finding, Profile
-from pmbandit.reports.wording import number
+from pmbandit.wording import number
 
 _PRIOR_DRAWS, _TAIL = 1000, 0.04
 """Beyond this share of the prior's draws, a tail probability is extrapolated."""

@@ -10,9 +10,9 @@ from pmbandit.model import CompiledModel
 from pmbandit.reports.check.findings import Profile
 from pmbandit.reports.check.scores import Scores
 from pmbandit.reports.chronology import Chronology
-from pmbandit.reports.wording import number
 from pmbandit.rows.schema import Column
 from pmbandit.rows.sheet import cell_columns
+from pmbandit.wording import number
 
 MOST_CELLS = 20
 """So many cells of an outcome that is an array are tested."""

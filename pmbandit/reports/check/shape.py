@@ -8,7 +8,7 @@ import numpy as np
 from pmbandit.reports.check.findings import Finding, Profile
 from pmbandit.reports.check.residuals import BAND, HISTOGRAM_EDGES, Residuals
 from pmbandit.reports.check.scores import two_sided
-from pmbandit.reports.wording import number, percent
+from pmbandit.wording import number, percent
 
 _BIN_NAMES = [
     f"< {high:g}"

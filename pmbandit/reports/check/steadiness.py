@@ -11,7 +11,7 @@ from pmbandit.reports.check.groupings import Grouping
 from pmbandit.reports.check.residuals import Residuals
 from pmbandit.reports.check.scores import Scores, scattered, two_sided
 from pmbandit.reports.chronology import DAY
-from pmbandit.reports.wording import number
+from pmbandit.wording import number
 
 _MOST_ACTIONS, _FEWEST_ROWS = 10, 10
 """So many of the most played actions, if they have so many rows, are each tested for a change."""

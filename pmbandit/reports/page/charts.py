@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmbandit.reports.wording import number
+from pmbandit.wording import number
 
 Chart = dict[str, Any]
 Series = tuple[int, np.ndarray, np.ndarray]

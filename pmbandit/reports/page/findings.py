@@ -8,9 +8,9 @@ import pandas as pd
 from pmbandit.reports.comparison import Averages
 from pmbandit.reports.summaries import Report
 from pmbandit.reports.verdict.judge import Judge
-from pmbandit.reports.wording import shown
 from pmbandit.rows.cells import decode
 from pmbandit.rules.safety.constraints import quantity_bounded
+from pmbandit.wording import shown
 
 _MOST_SHOWN, _MOST_SEGMENTS = 8, 12
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmbandit.reports.check.findings import Check, Profile
 from pmbandit.reports.page.charts import axis_ticks
-from pmbandit.reports.wording import number
+from pmbandit.wording import number
 
 _MOST_OUTCOMES, _MOST_LINES = 3, 8
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from pmbandit.log.archive import NONE
 from pmbandit.log.deadline import statuses, suspicion
+from pmbandit.reports.names import values_name
 from pmbandit.reports.page.findings import Findings
-from pmbandit.reports.wording import duration, quoted, shown, values_name
 from pmbandit.rules.safety.fallback import is_safest, named_fallback
+from pmbandit.wording import duration, quoted, shown
 
 _WORDS = {
     "pending": "are waiting for an outcome",

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from pmbandit.errors import SamplerWarning
-from pmbandit.reports import wording
 from pmbandit.reports.page.findings import Findings
 from pmbandit.reports.page.fit import fit_by_outcome
 from pmbandit.reports.page.health import health, terms
 from pmbandit.reports.page.timelines import allocation, belief, slices
 from pmbandit.reports.verdict.judge import Judge
+from pmbandit.wording import FILTERS
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ def page_of(judge: Judge, title: str) -> Page:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    environment.filters |= wording.FILTERS
+    environment.filters |= FILTERS
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     text = template.render(
         title=title,

@@ -11,8 +11,8 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.reports.comparison import Averages
 from pmbandit.reports.contexts import cells_read, distinct
 from pmbandit.reports.experiment import Experiment, Population
+from pmbandit.reports.names import action_name
 from pmbandit.reports.summaries import Report
-from pmbandit.reports.wording import action_name
 from pmbandit.rows.cells import decode
 from pmbandit.rules.safety.constraints import quantity_bounded
 

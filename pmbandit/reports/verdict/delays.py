@@ -15,7 +15,7 @@ from pmbandit.reports.chronology import Chronology
 from pmbandit.reports.experiment import Experiment
 from pmbandit.reports.verdict.evidence import Evidence
 from pmbandit.reports.verdict.payoffs import payoffs_of
-from pmbandit.reports.wording import duration
+from pmbandit.wording import duration
 
 _FEWEST, _LEAST_SHARE = 3, 0.05
 """Late outcomes matter from this number and this share of one action's events."""

@@ -11,6 +11,7 @@ import scipy  # It loads each subpackage at first use.
 
 from pmbandit.decision import ReadOnly
 from pmbandit.errors import DataError
+from pmbandit.notebook import card, frame, labelled
 from pmbandit.options import require_number, require_rate
 from pmbandit.reports.check.findings import Check
 from pmbandit.reports.contexts import segments_of
@@ -21,6 +22,7 @@ from pmbandit.reports.verdict.delays import Reading, other_readings
 from pmbandit.reports.verdict.evidence import CLEAR, Conclusion, Evidence
 from pmbandit.reports.verdict.payoffs import Payoffs, payoffs_of
 from pmbandit.rules.safety.constraints import quantity_bounded
+from pmbandit.wording import interval, listing
 
 Status = Literal["winner", "equivalent", "undecided", "unreliable"]
 
@@ -64,6 +66,22 @@ class Verdict:
     def __repr__(self) -> str:
         lines = [f"{name}: {verdict!r}" for name, verdict in self.segments.items()]
         return "\n".join([f"{self.status.capitalize()}. {self.reason}", *lines])
+
+    def _repr_html_(self) -> str:
+        parts = [labelled(self._facts())]
+        if self.segments:
+            by_segment = {str(name): verdict._facts() for name, verdict in self.segments.items()}
+            parts.append(frame(pd.DataFrame(by_segment).T.fillna("")))
+        return card("Verdict", *parts)
+
+    def _facts(self) -> dict[str, str | None]:
+        has_lift = not np.isnan(self.lift)
+        return {
+            "status": self.status,
+            "leader": listing(self.action) if self.action else "each context's own action",
+            "lift": interval(self.lift, self.lower, self.upper) if has_lift else None,
+            "reason": self.reason,
+        }
 
 
 class Ruling(NamedTuple):

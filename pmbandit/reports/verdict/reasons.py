@@ -4,7 +4,7 @@ import numpy as np
 
 from pmbandit.reports.verdict.contest import SURELY_SAFE, Contest
 from pmbandit.reports.verdict.evidence import Conclusion, Evidence
-from pmbandit.reports.wording import chance, number, percent, quoted
+from pmbandit.wording import chance, number, percent, quoted
 
 _MANY_ROWS = 500
 _STARVED = 0.8

@@ -1,15 +1,11 @@
-"""Numbers and actions as a manager reads them."""
+"""Numbers as a manager reads them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-
-from pmbandit.actions.encoded import EncodedActions
-from pmbandit.rows.cells import decode
-from pmbandit.rows.schema import Column
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -62,20 +58,17 @@ def shown(value: Any) -> str:
     return number(value, 4) if isinstance(value, float) else str(value)
 
 
-def action_name(actions: EncodedActions, position: int) -> str:
-    row = actions.fill({name: v[[position]] for name, v in actions.encoded.items()}, actions.blank)
-    sizes = np.abs(actions.cells).max(axis=0)
-    row[:, actions.is_filled] *= np.abs(row[:, actions.is_filled]) > 1e-12 * sizes  # Round-off.
-    return values_name(actions.columns.values(), row[0])
+def listing(values: Mapping[str, Any]) -> str:
+    """Show an action or a context."""
+    return ", ".join(f"{name} = {shown(value)}" for name, value in values.items())
 
 
-def values_name(columns: Iterable[Column], row: np.ndarray) -> str:
-    """Name some columns of a row by their labels, or else by their names and values."""
-    values = (
-        (column.name, row[column.span] if column.shape else decode(column, row[None])[0])
-        for column in columns
-    )
-    return ", ".join(v if isinstance(v, str) else f"{name} {shown(v)}" for name, v in values)
+def interval(centre: float, lower: float, upper: float) -> str:
+    """Give an estimate and its interval, with as many digits as tell them apart."""
+    width, size = upper - lower, max(abs(lower), abs(upper))
+    is_narrow = 0 < width < size < math.inf
+    digits = min(2 + math.ceil(math.log10(size / width)), 12) if is_narrow else 3
+    return f"{number(centre, digits)} ({number(lower, digits)} to {number(upper, digits)})"
 
 
 def quoted(name: str) -> str:

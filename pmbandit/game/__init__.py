@@ -1,0 +1,1 @@
+"""A bandit problem for a person to play: its rules, its plot and its buttons."""

@@ -1,0 +1,153 @@
+"""What a player may see of a match: a few sentences, a table and a plot."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pmbandit.actions import Choice
+from pmbandit.actions.encoded import EncodedActions
+from pmbandit.game.match import PLAYER, RIVAL, Match
+from pmbandit.notebook import card, frame, paragraph
+from pmbandit.plots.belief import MOST_COUNTS, draw_counts, draw_function, side_by_side
+from pmbandit.plots.belief_data import ActionAxis
+from pmbandit.plots.canvas import name_ticks, plain
+from pmbandit.plots.regret import plot_regret
+from pmbandit.reports.names import action_name
+from pmbandit.rows.outcomes import with_outcome
+from pmbandit.rows.reader import to_frame
+from pmbandit.wording import listing, number
+
+MOST_LISTED = 20
+"""A table of up to so many actions gets a line and a button for each."""
+PANEL_INCHES = 4.0, 3.0
+_LATEST_ROUNDS = 5
+
+
+class Board:
+    """A match as its player sees it. Nothing here reads the truth before that is revealed."""
+
+    def __init__(self, match: Match) -> None:
+        self._match, self._schema = match, match.problems.model.schema
+        self._encoded = match.problems.actions(None)
+        self._first_context = self._known(match.context)
+        self.axis = ActionAxis(match.problems, None, self._first_context)
+        self._known_rows = np.empty((0, self._schema.width))
+        self.is_listed = match.actions.is_table and self._encoded.count <= MOST_LISTED
+
+    def names(self) -> list[str]:
+        """Name each row of the axis's grid, which for a table is each action."""
+        grid = EncodedActions(self._schema, self.axis.grid)
+        return [action_name(grid, place) for place in range(grid.count)]
+
+    def history(self) -> pd.DataFrame:
+        return to_frame(self._schema, self._rows()).dropna(axis="columns", how="all")
+
+    def latest_outcomes(self) -> dict[str, Any]:
+        rows = self._rows()[-1:]
+        (latest,) = to_frame(self._schema, rows).to_dict("records")
+        return {column.name: latest[column.name] for column in self._schema.outcomes}
+
+    def html(self, *notes: str) -> str:
+        table = self.table()
+        parts = [paragraph(text) for text in (" ".join(self.sentences()), *notes)]
+        return card("Game", *parts, frame(table) if len(table) else "")
+
+    def sentences(self) -> list[str]:
+        match, count = self._match, len(self._match.rounds)
+        played = f"You have played {count:,} round{'' if count == 1 else 's'}."
+        if match.result is None:
+            latest = self.history().iloc[-1:].to_dict("records")
+            lines = [played, *(f"The latest: {listing(row)}." for row in latest)]
+            return lines + ([f"Next: {listing(match.context)}."] if match.context else [])
+        regret = match.result["regret"].sum(["trial", "round"])
+        yours, theirs = (number(regret.sel(policy=name).item()) for name in (PLAYER, RIVAL))
+        rewards = self.axis.ordered(self._true_rewards())
+        best = self.axis.name_of(int(rewards.argmax()))
+        where = f" where {listing(match.context)}" if match.context else ""
+        return [
+            played,
+            f"Your regret is {yours}, and Thompson sampling's is {theirs}.",
+            f"The best action{where} is {best}, which earns {number(rewards.max())} on average.",
+        ]
+
+    def table(self) -> pd.DataFrame:
+        """Give each action a line, or else the latest rounds."""
+        if not self.is_listed:
+            return self.history().tail(_LATEST_ROUNDS).rename_axis("round")
+        match, count = self._match, self._encoded.count
+        chosen = np.array([played.position for played in match.rounds], dtype=int)
+        table = pd.DataFrame({"your pulls": np.bincount(chosen, minlength=count)})
+        for column in self._schema.outcomes:
+            if not (column.shape or column.labels):
+                outcomes = pd.Series(self._rows()[:, column.start])
+                table[f"mean of {column.name}"] = outcomes.groupby(chosen).mean()
+        if match.result is not None:
+            rivals = match.result["index"].sel(policy=RIVAL).values.ravel()
+            table["true expected reward"] = self._true_rewards()
+            table[f"{RIVAL}'s pulls"] = np.bincount(rivals, minlength=count)
+        return table.set_axis(self.names())
+
+    @property
+    def panel_count(self) -> int:
+        return 1 if self._match.result is None else 3
+
+    def draw(self, panels: Sequence[Axes]) -> None:
+        """Draw the outcomes and, once they are revealed, the truth and the regret."""
+        self._draw_outcomes(panels[0])
+        if self._match.result is None:
+            return
+        truth, context = panels[1], self._match.context
+        draw_function(truth, self.axis, self.axis.ordered(self._true_rewards()), color="black")
+        self._label_actions(truth)
+        title = f"The truth, where {listing(context)}" if context else "The truth"
+        truth.set(title=plain(title), ylabel="expected reward")
+        plot_regret(self._match.result, ax=panels[2], band=None).set_title("What it cost")
+
+    def _draw_outcomes(self, ax: Axes) -> None:
+        """Draw the first outcome that is one number a row, or else the rounds' numbers."""
+        axis, rows = self.axis, self._rows()
+        places = self._places(rows)
+        column = next((each for each in self._schema.outcomes if not each.shape), None)
+        heights = np.arange(len(rows)) if column is None else rows[:, column.start]
+        spread = places if axis.is_curve else side_by_side(places)
+        ax.plot(spread[:-1], heights[:-1], "o", color="0.35", alpha=0.5, markersize=4)
+        ax.plot(spread[-1:], heights[-1:], "o", color="tab:red")
+        if not axis.is_curve and len(axis.x) <= MOST_COUNTS:
+            draw_counts(ax, axis, places)
+        if column is None or column.is_integer:
+            name_ticks(ax.yaxis, column.labels if column else ())
+        self._label_actions(ax)
+        ax.set(title="What you saw", ylabel=plain(column.name) if column else "round")
+
+    def _places(self, rows: np.ndarray) -> np.ndarray:
+        """Return where each round's action lies on the axis, whatever its context was."""
+        row = self._encoded.context_row(self._first_context, ())
+        return self.axis.places(np.where(self._encoded.is_filled, rows, row))
+
+    def _label_actions(self, ax: Axes) -> None:
+        x = self.axis.x
+        margin = 0.03 * np.ptp(x) if self.axis.is_curve else 0.5
+        if not self.axis.is_curve:
+            name_ticks(ax.xaxis, self.axis.labels)
+        ax.set(xlabel=plain(self.axis.name), xlim=(x[0] - margin, x[-1] + margin))
+
+    def _true_rewards(self) -> np.ndarray:
+        """Return the expected reward of each row of the axis's grid, in the present context."""
+        grid = self.axis.grid
+        return self._match.environment.objective(grid, self._match.context)(grid.examples())
+
+    def _rows(self) -> np.ndarray:
+        """Return the rounds as the model's rows. Each round is encoded once."""
+        rows = [self._known_rows]
+        for played in self._match.rounds[len(self._known_rows) :]:
+            problem = self._match.problems(self._known(played.context))
+            asked = problem.rows(Choice(dict(played.action), played.position))
+            rows.append(with_outcome(self._schema, asked, played.outcome, several=False))
+        self._known_rows = np.concatenate(rows)
+        return self._known_rows
+
+    def _known(self, context: Any) -> dict[str, Any]:
+        return {name: value for name, value in context.items() if name in self._schema.by_name}
