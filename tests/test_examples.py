@@ -13,13 +13,14 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 DATA = Path(__file__).parents[2] / "shared/data"
 DATA_FILES = {"mushroom.py": "mushroom/mushroom.csv", "replay_obd.py": "obd/men_random.csv"}
 
-# A folder with a __main__.py is one script.
+# A folder with a __main__.py is one script. The course has its own tests.
 SCRIPTS = sorted(
     {
         (path.parent if path.with_name("__main__.py").exists() else path)
         .relative_to(EXAMPLES)
         .as_posix()
         for path in EXAMPLES.rglob("*.py")
+        if path.parent.name != "course"
     }
 )
 

@@ -58,7 +58,7 @@ def test_a_check_shows_its_faults_or_what_it_tested():
 
     assert "no rows" in texts([])
     assert "least p-value" in texts({"arm": ["A"] * 4, "sold": [0, 1, 1, 0]})
-    assert "remedy" in texts({"arm": ["A"] * 400, "sold": [0] * 200 + [1] * 200})
+    assert "remedy" in texts({"arm": ["A"] * 400, "sold": [0, 0, 0, 1] * 50 + [1, 1, 0, 1] * 50})
 
 
 def test_an_interval_has_the_digits_that_tell_its_ends_apart():

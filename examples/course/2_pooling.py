@@ -8,17 +8,15 @@
 # to explore.
 
 # %%
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 
 import pmbandit as pb
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (10, 3) if QUICK else (150, 60)
-RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 arms, agency = {"arm": range(50)}, np.repeat(np.arange(5), 10)
 with pm.Model() as model:
@@ -44,7 +42,7 @@ bandit = pb.Bandit(model, arms, history, random_seed=1)
 
 _, ax = plt.subplots(figsize=(10, 4), layout="constrained")
 pb.plots.plot_posterior(bandit, ax=ax, outcome="y", random_seed=1)
-plt.savefig("lesson2_belief.png")
+plt.show()
 
 # %% [markdown]
 # The 28 unplayed arms of those agencies have moved with their siblings, and their intervals have
@@ -61,24 +59,28 @@ plt.savefig("lesson2_belief.png")
 # %%
 policies = {"pooled": "auto", "unrelated arms": pb.policies.IndependentThompson(prior_sd=1.1**0.5)}
 result = pb.simulate(model, arms, policies=policies, **RUN)
-print(pb.summarize(result)[["regret", "se", "difference", "difference_se"]].round(1))
+pb.summarize(result)[["regret", "se", "difference", "difference_se"]].round(1)
+
+# %%
 pb.plot_regret(result)
-plt.savefig("lesson2_regret.png")
+plt.show()
 
 # %% [markdown]
 # The pooled bandit drops a poor agency after a few of its advertisements, and the rival has to
 # learn about each of the ten. Both met the same worlds, so judge them by `difference` and its
 # standard error. The bands in the picture also hold the variation between worlds.
-#
+
+# %% [markdown]
 # ## Exercise 1
 #
 # In the first picture, 38 arms were never played. Will the bandit explore them all equally?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** No. It plays an arm as often as that arm is likely to be the best. Nearly all of that
 # chance lies with the agency that has done well and the one that is untried. The other agencies'
 # unplayed arms are all but dismissed, without a single showing.
 
-# %%
+# %% tags=["answer"]
 print(bandit.probability_best().groupby(agency).sum().rename_axis("agency").round(2).to_string())
 
 # %% [markdown]
@@ -86,12 +88,13 @@ print(bandit.probability_best().groupby(agency).sum().rename_axis("agency").roun
 #
 # Why not pool completely, and treat each agency as one arm? Compare the regret a round, early and
 # late in a long run.
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** Complete pooling does as well at first, when the task is to find the best agency. But
 # it can never tell that agency's advertisements apart, so its regret a round stops falling. With
 # the spread fixed the model is linear and Gaussian, and `LinearThompson` plays it in closed form.
 
-# %%
+# %% tags=["answer"]
 siblings = agency[:, None] == agency
 fixed = {
     "spread of 0.3": pb.policies.LinearThompson(prior_covariance=siblings + 0.3**2 * np.eye(50)),
@@ -99,6 +102,4 @@ fixed = {
 }
 long = pb.simulate(model, arms, policies=fixed, **RUN | {"horizon": 15 * HORIZON})
 pb.plot_regret(long, cumulative=False, log=True)
-plt.savefig("lesson2_complete.png")
-
 plt.show()

@@ -10,8 +10,6 @@
 # rule out half of the prior.
 
 # %%
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
@@ -19,9 +17,9 @@ from scipy import special, stats
 
 import pmbandit as pb
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (10, 3) if QUICK else (200, 40)
-RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 # %% [markdown]
 # ## One coefficient, by brute force
@@ -55,7 +53,7 @@ def compare_densities(ax, x, clicks, misses):
 _, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 compare_densities(axes[0], x=1, clicks=3, misses=0)
 compare_densities(axes[1], x=10, clicks=3, misses=0)
-plt.savefig("lesson3_posteriors.png")
+plt.show()
 
 # %% [markdown]
 # With a weak feature the two curves nearly coincide. With a strong one, the clicks build a wall at
@@ -84,41 +82,93 @@ for ax, (strength, actions) in zip(axes, banners.items(), strict=True):
     result = pb.simulate(model, actions, policies=policies, **RUN)
     print(f"\n{strength} features\n{pb.summarize(result)[COLUMNS].round(1)}")
     pb.plot_regret(result, ax=ax).set_title(f"{strength.capitalize()} features")
-plt.savefig("lesson3_regret.png")
+plt.show()
 
 # %% [markdown]
 # On weak features the difference is within the noise. On strong ones Laplace loses nearly twice as
 # much as exact sampling, since it keeps acting on values that the data have ruled out.
 #
+# ## Other shortcuts
+#
+# Laplace is one of several *approximate samplers*. *Langevin* takes noisy steps up the gradient
+# from its last draw. The *bootstrap* reweights the rows and shifts the prior at random, and takes
+# the mode of the result. Each of them runs on any model with continuous parameters.
+
+# %%
+samplers = {
+    "exact": "auto",
+    "Langevin": pb.approximate.Langevin(),
+    "bootstrap": pb.approximate.Bootstrap(),
+}
+result = pb.simulate(model, banners["strong"], policies=samplers, **RUN | {"trials": TRIALS // 2})
+pb.summarize(result)[[*COLUMNS, "ms_per_decision"]].round(1)
+
+# %% [markdown]
+# Regret is a blunt test of a sampler, since it is noisy, and wrong draws can be lucky. To see the
+# draws themselves, we go back to the one coefficient and its wall at zero. A sampler of your own is
+# a function of the log posterior and of its last draw, as `random_walk` is here.
+
+# %%
+with pm.Model() as single:
+    feature, click = pm.Data("x", np.zeros(0)), pm.Data("y", np.zeros(0, dtype=int))
+    pm.Bernoulli("click", logit_p=pm.Normal("beta") * feature, observed=click)
+
+
+def random_walk(target, position, rng):
+    """Make 30 Metropolis steps."""
+    logp, _ = target.logp_and_grad(position)
+    for _ in range(30):
+        proposal = position + rng.normal(size=target.size)
+        proposed_logp, _ = target.logp_and_grad(proposal)
+        if np.log(rng.random()) < proposed_logp - logp:
+            position, logp = proposal, proposed_logp
+    return position
+
+
+three_clicks = {"x": [10.0] * 3, "y": [1] * 3}
+shown = {"Laplace": pb.approximate.Laplace(), **samplers, "random walk": random_walk}
+_, axes = plt.subplots(1, 5, figsize=(12, 2.8), sharey=True, layout="constrained")
+for ax, (name, sampler) in zip(axes, shown.items(), strict=True):
+    bandit = pb.Bandit(single, {"x": [-1, 1]}, three_clicks, sampler=sampler, random_seed=1)
+    draws = np.array([bandit.ask().theta["beta"] for _ in range(20 if QUICK else 1000)])
+    ax.hist(draws, bins=np.arange(-1, 3.1, 0.2), density=True, alpha=0.6)
+    ax.plot(grid, exact_and_laplace(10, clicks=3, misses=0)[0], color="black")
+    ax.set(title=f"{name}: {np.mean(draws < 0):.0%} below 0", xlabel="β", xlim=(-1, 3))
+plt.show()
+
+# %% [markdown]
+# The black curve is the exact posterior.
+
+# %% [markdown]
 # ## Exercise 1
 #
 # Does more data cure the approximation? Keep x = 10, and try 100 clicks with no miss, then 90
 # clicks with 10 misses.
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** Only data of both kinds does. Misses build a second wall, and between two walls the
 # posterior becomes nearly normal. Clicks alone leave it lopsided. A bandit that has found a
 # banner that nearly always works collects little else, so it can stay in the bad case.
 
-# %%
+# %% tags=["answer"]
 _, axes = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 compare_densities(axes[0], x=10, clicks=100, misses=0)
 compare_densities(axes[1], x=10, clicks=90, misses=10)
 axes[0].set_xlim(-1, 4)
 axes[1].set_xlim(0, 0.5)
-plt.savefig("lesson3_more_data.png")
+plt.show()
 
 # %% [markdown]
 # ## Exercise 2
 #
 # Laplace explores too much on strong features. Does halving its standard deviations help?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** Yes, and here it even edges past exact sampling: see the table for strong features.
 # But the factor is now a knob that must be tuned for each problem, by a simulation like this one.
 # Lesson 6 shows what happens when draws are too narrow.
 
-# %%
+# %% tags=["answer"]
 narrower = {"Laplace, halved": pb.policies.Laplace(scale=0.5)}
 result = pb.simulate(model, banners["strong"], policies=narrower, **RUN)
-print(pb.summarize(result)[["regret", "se"]].round(1))
-
-plt.show()
+pb.summarize(result)[["regret", "se"]].round(1)

@@ -9,17 +9,15 @@
 # how optimistic to be, and its regret depends on the answer. Thompson sampling does not.
 
 # %%
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 
 import pmbandit as pb
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (10, 3) if QUICK else (500, 50)
-RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 with pm.Model() as model:
     x = pm.Data("x", np.zeros((0, 10)))
@@ -45,9 +43,11 @@ policies = {
 }
 result = pb.simulate(model, actions, policies=policies, **RUN)
 proven = pb.summarize(result)
-print(proven[["regret", "se", "difference", "difference_se"]].round(1))
+proven[["regret", "se", "difference", "difference_se"]].round(1)
+
+# %%
 pb.plot_regret(result)
-plt.savefig("lesson5_regret.png")
+plt.show()
 
 # %% [markdown]
 # A proof needs bounds that hold for all actions in all rounds, so they are wide, and the policy
@@ -63,8 +63,9 @@ multiples = [0, 0.5, 1, 2, 3, 4, 6]
 tuned = {f"{m} sd": pb.policies.TunedUCB(prior_covariance=10, beta=m**2) for m in multiples}
 sweep = pb.simulate(model, actions, policies=tuned, **RUN)
 table = pb.summarize(sweep)
-print(table[["regret", "se", "worst"]].round(1))
+table[["regret", "se", "worst"]].round(1)
 
+# %%
 _, ax = plt.subplots(figsize=(6, 4), layout="constrained")
 ax.axhline(proven.loc["Thompson sampling", "regret"], label="Thompson sampling")
 ax.errorbar(multiples, table["regret"], table["se"], color="C1", marker="o", capsize=3, label="UCB")
@@ -73,21 +74,23 @@ ax.set_yscale("log")
 ax.set_yticks([50, 100, 200, 400, 800], [50, 100, 200, 400, 800])
 ax.minorticks_off()
 ax.legend()
-plt.savefig("lesson5_tuning.png")
+plt.show()
 
 # %% [markdown]
 # Well tuned, UCB beats Thompson sampling, as it does in the paper. With too little optimism or too
 # much, it loses. Finding the good range took a simulator of the problem.
-#
+
+# %% [markdown]
 # ## Exercise 1
 #
 # Does the best multiple depend on the horizon? Use the sweep that we have.
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** Yes. What exploring teaches pays off only in later rounds, so a very short run calls
 # for less optimism. None of these policies knows the horizon, so the first rounds of a long
 # run are a short run.
 
-# %%
+# %% tags=["answer"]
 for horizon in (10, 500):
     totals = pb.summarize(sweep.isel(round=slice(horizon)))["regret"]
     print(f"Over {horizon} rounds, the best is {totals.idxmin()}.")
@@ -96,14 +99,13 @@ for horizon in (10, 500):
 # ## Exercise 2
 #
 # Let the outcomes arrive in batches of 100 rounds. Which method suffers more?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** UCB. It is deterministic, so with no news it plays one action for the whole batch,
 # and learns about one direction out of ten. Thompson sampling draws afresh in each round, which
 # spreads a batch over all the plausible actions. The ranking is reversed.
 
-# %%
+# %% tags=["answer"]
 rivals = {"Thompson sampling": "auto", "UCB, 2 sd": tuned["2 sd"]}
 batched = pb.simulate(model, actions, policies=rivals, feedback=pb.Feedback(batch=100), **RUN)
-print(pb.summarize(batched)[["regret", "se", "difference", "difference_se"]].round(1))
-
-plt.show()
+pb.summarize(batched)[["regret", "se", "difference", "difference_se"]].round(1)

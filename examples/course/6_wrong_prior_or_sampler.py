@@ -8,7 +8,6 @@
 # gathers correct it. Too much confidence stops the very data that would correct it.
 
 # %%
-import sys
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -18,9 +17,9 @@ from scipy import stats
 
 import pmbandit as pb
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (20, 3) if QUICK else (1000, 40)
-RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 pages = {"arm": list("ABCDE")}
 with pm.Model(coords={"variant": pages["arm"]}) as model:
@@ -71,7 +70,7 @@ priors = {
     "sure that the worst is good": partial(BetaThompson, sales=[1, 1, 1, 1, 21]),
 }
 pb.plot_regret(compare(priors))
-plt.savefig("lesson6_prior.png")
+plt.show()
 
 # %% [markdown]
 # False hope is cheap: E is shown, disappoints, and is dropped. False despair is not: D is almost
@@ -86,23 +85,25 @@ plt.savefig("lesson6_prior.png")
 weights = {"exact": 1, "too narrow": 10, "too wide": 0.1}
 samplers = {name: partial(BetaThompson, weight=weight) for name, weight in weights.items()}
 pb.plot_regret(compare(samplers))
-plt.savefig("lesson6_sampler.png")
+plt.show()
 
 # %% [markdown]
 # Wide draws cost something in every trial. Narrow draws are more treacherous. Their median trial
 # is *better* than the exact sampler's, and their worst is a disaster, so a few test runs can
 # easily favour the broken sampler.
-#
+
+# %% [markdown]
 # ## Exercise 1
 #
 # Find a test that tells these samplers apart without looking at regret. Hint: if the truth is
 # drawn from the prior, then given the data it is one more draw from the posterior.
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** The share of the posterior that lies below the truth must then be uniform between 0
 # and 1, however the actions were chosen. Draws that are too narrow leave the truth in the tails,
 # and draws that are too wide leave it in the middle.
 
-# %%
+# %% tags=["answer"]
 short = RUN | {"horizon": 100, "trials": 5 if QUICK else 400}
 result = pb.simulate(model, pages, policies=samplers, **short)
 
@@ -117,20 +118,19 @@ for ax, (name, weight) in zip(axes, weights.items(), strict=True):
     ax.axhline(1, color="black", linestyle="--")
     ax.set(title=name, xlabel="share of the belief below the truth")
 axes[0].set_ylabel("density")
-plt.savefig("lesson6_ranks.png")
+plt.show()
 
 # %% [markdown]
 # ## Exercise 2
 #
 # `pb.calibrate` runs that test on pmbandit's own sampler, for any model. Run it. Would it have
 # caught the prior that was sure that D is bad?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** The sampler passes. And no: the test draws its truths from the model's own prior, so
 # it checks the computation and never the assumptions. To test a prior, simulate against worlds
 # that it does not expect, as we did with `truth=`.
 
-# %%
+# %% tags=["answer"]
 trials = 20 if QUICK else 200
-print(pb.calibrate(model, pages, rounds=[1, 20], trials=trials, progressbar=False, random_seed=1))
-
-plt.show()
+pb.calibrate(model, pages, rounds=[1, 20], trials=trials, progressbar=False, random_seed=1)

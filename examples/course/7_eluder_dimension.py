@@ -8,8 +8,6 @@
 # you have tried. That number is the *eluder dimension* (Russo and Van Roy, 2014).
 
 # %%
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -18,9 +16,9 @@ import pymc as pm
 import pmbandit as pb
 from pmbandit import theory
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (5, 2) if QUICK else (60, 30)
-RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1}
+RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 
 def needles(n):
@@ -39,7 +37,7 @@ for ax, family in zip(axes, (needles, waves), strict=True):
     ax.plot(family(12)[[2, 5, 9]].T, "o-")
     ax.set(title=f"Three of the twelve {family.__name__}", xlabel="action")
 axes[0].set_ylabel("expected reward")
-plt.savefig("lesson7_classes.png")
+plt.show()
 
 # %% [markdown]
 # ## Counting surprises
@@ -88,26 +86,30 @@ for family in (needles, waves):
 left.set(xlabel="actions and functions, n", ylabel="eluder dimension, at least", xticks=sizes)
 right.set(xlabel="actions and functions, n", ylabel="regret, ± one standard error", xticks=sizes)
 left.legend()
-plt.savefig("lesson7_regret.png")
+plt.show()
 
 # %% [markdown]
 # The exact search is too slow beyond 12 actions, so the left panel shows a lower bound. It grows
 # in step with n for needles and far more slowly for waves, and so does regret.
 # The number of functions cannot explain that, since both classes have n.
-#
+
+# %% [markdown]
 # ## Exercise 1
 #
 # Suppose there is no noise. What is the Bayesian regret on n needles? Could any policy do better?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** A miss costs 1 and removes one place. The needle is equally likely to be found at
 # each of the tries 1 to n, so there are (n − 1) / 2 misses on average: 23.5 for n = 48, as measured
 # above within the error. No order of search is better. The problem is hard, whatever the algorithm.
-#
+
+# %% [markdown]
 # ## Exercise 2
 #
 # Add signposts: an action to the left of the needle now pays 0.4, and one to its right still pays
 # 0. What happens to the dimension, and to the regret?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** The dimension stays at n − 1, since someone who walks in from one end can still be
 # surprised at every step. But Thompson sampling jumps to a random plausible place, and each
 # outcome discards a whole side, so its regret collapses. The eluder dimension is a worst case over
@@ -115,12 +117,10 @@ plt.savefig("lesson7_regret.png")
 # regret.
 
 
-# %%
+# %% tags=["answer"]
 def signposts(n):
     return np.eye(n) + 0.4 * np.tri(n, k=-1)
 
 
 print(f"\nsignposts: {theory.eluder_dimension(signposts(12), 0.1)}")
 print(pd.DataFrame([measure(signposts(n)) for n in sizes], index=sizes).round(1))
-
-plt.show()

@@ -8,17 +8,15 @@
 # choices still to come. A posterior lets us work that out.
 
 # %%
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 
 import pmbandit as pb
 
-QUICK = "--quick" in sys.argv
+QUICK = False  # True only checks that the code works, with runs too small to show anything.
 HORIZON, TRIALS = (10, 3) if QUICK else (200, 40)
-RUN = {"trials": TRIALS, "cores": 1, "progressbar": False, "random_seed": 1, "reward": "profit"}
+RUN = {"trials": TRIALS, "cores": 1, "random_seed": 1, "reward": "profit"}
 
 with pm.Model() as model:
     design = pm.Data("design", np.zeros(0, dtype=int))
@@ -57,22 +55,26 @@ policies = {
 result = pb.simulate(model, actions, policies=policies, horizon=HORIZON, **RUN)
 table = pb.summarize(result)[["regret", "se"]]
 table["surveys"] = result["action_is_survey"].sum("round").mean("trial").to_series()
-print(table.round(1))
+table.round(1)
+
+# %%
 pb.plot_regret(result)
-plt.savefig("lesson8_regret.png")
+plt.show()
 
 # %% [markdown]
 # Both rules start worse than Thompson sampling. They pay for their surveys early, and then have
 # little left to regret.
-#
+
+# %% [markdown]
 # ## Exercise 1
 #
 # The shop will close for good in three days. Who still runs surveys?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** `InformationDirected`, which knows no horizon. `Lookahead` sees that two days cannot
 # repay a survey.
 
-# %%
+# %% tags=["answer"]
 short = pb.simulate(model, actions, policies=policies, horizon=3, **RUN)
 print(short["action_is_survey"].sum("round").mean("trial").to_series().round(1))
 
@@ -81,21 +83,22 @@ print(short["action_is_survey"].sum("round").mean("trial").to_series().round(1))
 #
 # Now there are no surveys, profit does not matter, and the aim is to name the best design at the
 # end. Does the rule that earns the most also name it best?
-#
+
+# %% [markdown] tags=["answer"]
 # **Answer.** No. A rule that earns spends most days on its favourite, and so learns slowly about
 # the runner-up. `TopTwo` gives the challenger half of the days. Its regret is the higher, but its
 # *simple regret*, that of the design which it would name, tends to be the lower. Forty trials only
 # hint at that: compare the standard errors, and raise `TRIALS`.
 
-# %%
+# %% tags=["answer"]
 with pm.Model() as trial:
     appeal = pm.Normal("appeal", 0, 1, shape=5)[pm.Data("design", np.zeros(0, dtype=int))]
     pm.Normal("reading", pm.Deterministic("profit", appeal), 2, observed=pm.Data("y", np.zeros(0)))
 
 rivals = {"look-ahead": pb.rules.Lookahead(), "top two": pb.rules.TopTwo()}
 named = pb.simulate(trial, {"design": range(5)}, policies=rivals, horizon=HORIZON, **RUN)
-print(pb.summarize(named)[["regret", "se", "simple_regret", "simple_se"]].round(3))
-pb.plot_regret(named, simple=True)
-plt.savefig("lesson8_simple_regret.png")
+pb.summarize(named)[["regret", "se", "simple_regret", "simple_se"]].round(3)
 
+# %% tags=["answer"]
+pb.plot_regret(named, simple=True)
 plt.show()
