@@ -8,6 +8,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.basic import Variable
 
 from pmbandit.model.graphs.basic import substitute
+from pmbandit.model.graphs.branches import with_lazy_branches
 from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
 from pmbandit.model.graphs.rewrites import gradient_of_rows, with_fewer_calls, without_blas
@@ -63,7 +64,10 @@ def density_graph(
     for block in schema.blocks:
         weights = pt.vector("weights", dtype="float64")
         columns = {c.name: expressions.inputs[c.name].type(c.name) for c in block.columns}
-        (rows,) = expressions.on_rows([per_row(terms[block])], columns, weights.shape[0])
+        rows = per_row(terms[block])
+        if not parameters.per_row:
+            rows = with_lazy_branches(rows, expressions.inputs.values())
+        (rows,) = expressions.on_rows([rows], columns, weights.shape[0])
         parts.append((weights * rows).sum())
         inputs += [weights, *columns.values()]
     inputs.append(pt.vector("potential_weights", dtype="float64"))

@@ -126,4 +126,5 @@ def _is_singular(variable: Variable) -> bool:
 
 
 def _finite(term: Variable) -> Variable:
-    return pt.switch(abs(term) < np.inf, term, 0)
+    # PyTensor 3.4 prints a traceback when it rewrites the `abs` of a special function's gradient.
+    return pt.switch((term > -np.inf) & (term < np.inf), term, 0)
