@@ -38,14 +38,24 @@ class Made(NamedTuple):
     is_approximate: bool
 
     def decisions(self, problems: Sequence[Problem], keys: Sequence[str]) -> list[Decision]:
-        pairs = enumerate(zip(problems, self.selections, strict=True))
+        model = problems[0].model
+        draws = {id(selection.draw): selection.draw for selection in self.selections}
+        thetas = {key: ReadOnly(model.layout.values(draw.theta)) for key, draw in draws.items()}
+        if len(thetas) < len(self.selections):  # Decisions that share a draw share its arrays.
+            for theta in thetas.values():
+                for array in (value for value in theta.values() if isinstance(value, np.ndarray)):
+                    array.flags.writeable = False
+        describer, pairs = (
+            describer_of(model),
+            enumerate(zip(problems, self.selections, strict=True)),
+        )
         return [
             Decision(
                 id=self.first_id + place,
                 action=ReadOnly(selection.choice.action),
                 context=problem.context,
                 index=selection.choice.index,
-                theta=ReadOnly(problem.model.layout.values(selection.draw.theta)),
+                theta=thetas[id(selection.draw)],
                 value=selection.value,
                 diagnostics=ReadOnly(selection.draw.diagnostics),
                 propensity=selection.propensity,
@@ -54,7 +64,7 @@ class Made(NamedTuple):
                 fallback=selection.is_fallback,
                 approximate=self.is_approximate,
                 _token=self.token,
-                _describer=describer_of(problem.model),
+                _describer=describer,
             )
             for place, (problem, selection) in pairs
         ]

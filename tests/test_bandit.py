@@ -169,3 +169,19 @@ def test_bounds_are_checked_even_inside_a_model_that_turns_them_off():
         bandit = pb.Bandit(model, [0], {"y": [1]}, random_seed=1)
         draws = [bandit.ask().theta["p"] for _ in range(1000)]
     assert_moments(draws, 2 / 3, np.sqrt(1 / 18))
+
+
+def test_decisions_that_share_draws_are_each_the_best_in_their_own_context():
+    bandit = pb.Bandit(models.contextual(), {"arm": [0, 1]}, [], random_seed=0)
+    contexts = [{"segment": number % 3, "price": [0.0]} for number in range(90)]
+    decisions = bandit.ask_batch(contexts, draws=4)
+    for decision in decisions:
+        rewards = decision.theta["mu"][:, decision.context["segment"]]
+        assert (decision.index, decision.value) == (rewards.argmax(), rewards.max())
+    with pytest.raises(ValueError, match="read-only"):
+        decisions[0].theta["mu"][0] = 0
+
+
+def test_a_shared_draw_breaks_its_ties_anew_for_each_decision():
+    bandit = pb.Bandit(models.linear(), {"x": np.zeros((3, 10))}, [], random_seed=0)
+    assert {decision.index for decision in bandit.ask_batch(60, draws=1)} == {0, 1, 2}

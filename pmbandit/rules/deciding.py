@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmbandit.actions import Choice
+from pmbandit.actions import Choice, Finite
 from pmbandit.log.ledger import Log
+from pmbandit.optimizers.scores import any_of, best_rows
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
 from pmbandit.rules.agent import Agent
 from pmbandit.rules.guarded import GuardedAnswer, from_set, from_table
-from pmbandit.rules.outlook import run_rule
+from pmbandit.rules.outlook import Answer, run_rule
 from pmbandit.rules.turn import Batch, Turn
 from pmbandit.samplers.protocol import Draw
 
@@ -45,7 +46,7 @@ def decide(
         posterior = posterior.covering([problem.scope])
     turn = Turn(posterior, number, rng, log, batch, agent.optimizer, agent.horizon, agent.memo)
     if not (agent.table_option or agent.constraints or batch.taken):
-        guarded = GuardedAnswer(run_rule(agent.rule, turn, problem))
+        guarded = GuardedAnswer(_unguarded(agent, turn, problem))
     elif agent.table_option or problem.actions.set.is_table:
         problem.actions.require_table(agent.table_option or "")
         guarded = from_table(agent, turn, problem)
@@ -67,3 +68,17 @@ def decide(
         chances=guarded.chances,
         is_fallback=guarded.is_fallback,
     )
+
+
+def _unguarded(agent: Agent, turn: Turn, problem: Problem) -> Answer:
+    """Run the rule. A batch that shares its draws scores a table once for each draw and context."""
+    table, known = problem.actions.set, turn.batch.best_rows
+    if not (turn.batch.shared and agent.is_thompson and isinstance(table, Finite)):
+        return run_rule(agent.rule, turn, problem)
+    draw = turn.fresh_draw()
+    key = id(problem), id(draw)
+    if key not in known:
+        known[key] = best_rows(problem.objective(draw.theta), table.columns)
+    positions, value = known[key]
+    choice = table.row(any_of(positions, turn.rng))
+    return Answer(choice, is_maximum=True, theta=draw.theta, value=value)

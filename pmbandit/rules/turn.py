@@ -8,6 +8,7 @@ import numpy as np
 
 from pmbandit.log.ledger import Log
 from pmbandit.optimizers.protocol import Optimizer
+from pmbandit.optimizers.scores import Positions
 from pmbandit.options import MOST_DRAWS, require_count
 from pmbandit.posterior import Posterior
 from pmbandit.problem import Problem
@@ -44,6 +45,10 @@ class Batch:
     """The actions to pick those from, before there are any outcomes."""
     shared: Pool | None = None
     """The draws that stand in for fresh ones, if the batch shares some."""
+    shared_draws: dict[int, Draw] = field(default_factory=dict)
+    """Those of them that have been picked, by their place."""
+    best_rows: dict[tuple[int, int], tuple[Positions, float]] = field(default_factory=dict)
+    """A table's best actions and their reward, by the identities of a problem and a shared draw."""
     spare_draws: list[Draw] = field(default_factory=list)
     """Fresh draws that were made side by side, before they were needed."""
     preparations: dict[Hashable, Preparation] = field(default_factory=dict)
@@ -92,8 +97,10 @@ class Turn:
     def fresh_draw(self) -> Draw:
         batch = self.batch
         if shared := batch.shared:
-            theta = shared.thetas[int(self.rng.random() * len(shared.thetas))]
-            draw = Draw(theta, {}, shared.doubt)
+            place = int(self.rng.random() * len(shared.thetas))
+            if place not in batch.shared_draws:
+                batch.shared_draws[place] = Draw(shared.thetas[place], {}, shared.doubt)
+            draw = batch.shared_draws[place]
         elif batch.spare_draws or batch.ids.stop - self.number > AT_ONCE:
             if not batch.spare_draws:
                 self.posterior, batch.spare_draws = self.posterior.drawn_ahead(self.rng)
