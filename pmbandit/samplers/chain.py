@@ -149,7 +149,7 @@ class Chain(NamedTuple):
             "repairs": int(is_doubled),
         }
         doubt = self.doubt or tuning.doubt
-        if totals.divergences == transitions and not moves.model.hierarchy.depth:
+        if totals.divergences == transitions and not moves.model.hierarchy.is_centred:
             doubt = doubt or doubts.DIVERGENCES
         monitor, recent = monitor.after_draw(run.evaluations), self.recent.extended(trace)
         chain = Chain(tuning, monitor, recent, self.peaks, self.doubt)

@@ -124,12 +124,13 @@ class Moves:
             difference_move: len(differences) > 0,
             slice_move: bool(axes["slice_chance"].any() or axes["carry_chance"].any()),
             level_move: self.continuous_size < self.size,
-            neck_move: hierarchy.depth > 0,
+            neck_move: hierarchy.is_centred,
             jump_move: jump_count > 0,
         }
         most_halvings, conditional_priors = self.most_halvings, 0
-        if hierarchy.depth:
+        if hierarchy.is_centred:
             most_halvings = min(most_halvings, PROPOSALS.halvings_in_hierarchy)
+        if axes["carry_chance"].any():
             conditional_priors = hierarchy.conditional_priors.address
         return Kernel(
             moves=np.array([_address(move) for move in is_used if is_used[move]]),

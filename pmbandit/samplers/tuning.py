@@ -63,7 +63,9 @@ class Tuning(NamedTuple):
             share = INDEPENDENCE.flagged_work_share
             transitions = max(share * affordable, INDEPENDENCE.fewest_transitions)
             doubt = doubts.SLOW_MIXING
-        elif divergent_share > INDEPENDENCE.divergent_share and not moves.model.hierarchy.depth:
+        elif (
+            divergent_share > INDEPENDENCE.divergent_share and not moves.model.hierarchy.is_centred
+        ):
             doubt = doubts.DIVERGENCES
         thinning = 2 ** max(int(math.log2(transitions / INDEPENDENCE.states_a_draw)), 0)
         states = int(transitions / thinning + 0.7)  # It rounds up all but a small remainder.

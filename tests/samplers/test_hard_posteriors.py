@@ -265,3 +265,18 @@ def test_a_truncated_likelihood_allows_no_invalid_scale():
     log_density = (law.logpdf(y) - law.logcdf(1)).sum(axis=1) + stats.norm.logpdf(scales, 1)
     bandit = pb.Bandit(model, {"x": [0, 1]}, {"x": 0 * y, "y": y}, reward="f", random_seed=1)
     assert_moments(draws(bandit, "scale", 500), *moments(scales, log_density))
+
+
+@slow
+def test_a_scale_times_an_offset_that_the_rows_pin_down():
+    """The posterior is a thin hyperbola, over a thousandfold range of the scale."""
+    with pm.Model() as model:
+        effect = pm.HalfCauchy("scale", 100) * pm.Normal("offset", 0, 10) * hard.column("x")
+        pm.Normal("seen", effect, 0.3, observed=hard.column("y"))
+    bandit = pb.Bandit(model, {"x": [0, 1]}, {"x": [1], "y": [16.0]}, random_seed=2)
+    logs = np.arange(-3, 14, 0.01)
+    log_density = stats.halfcauchy.logpdf(np.exp(logs), scale=100) + logs
+    log_density += stats.norm.logpdf(16, 0, np.hypot(10 * np.exp(logs), 0.3))
+    found = np.log(draws(bandit, "scale", 4000))
+    assert_moments(found, *moments(logs, log_density))
+    assert_independent(found)

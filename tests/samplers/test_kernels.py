@@ -123,6 +123,18 @@ def test_slices_that_carry_a_group():
     assert_funnel(ends)
 
 
+def test_slices_that_keep_a_scale_times_its_offsets():
+    with pm.Model() as model:
+        effects = pm.LogNormal("scale") * pm.Normal("offset", shape=2)[hard.column("arm", int)]
+        pm.Normal("reward", effects, 1, observed=hard.column("y"))
+    starts = np.random.default_rng(0).normal(size=(COUNT, 3))
+    ends = moved(moves_of(model, [np.eye(3)], step_size=1e-9, max_treedepth=1), starts)
+    products = [np.exp(each[:, :1]) * each[:, 1:] for each in (starts, ends)]
+    np.testing.assert_allclose(*products, atol=1e-5)
+    assert np.corrcoef(starts[:, 0], ends[:, 0])[0, 1] < 0.9
+    assert_moments(ends, 0, 1)
+
+
 def test_a_group_moves_within_a_neck_that_the_metric_is_far_too_wide_for():
     starts = funnel_draws()
     ends = moved(

@@ -1,8 +1,12 @@
-"""Centred hierarchies: variables whose prior reads other variables, and where that puts them.
+"""Hierarchies: which variables are the children of others, and where their parents put them.
 
-A small scale squeezes its group into a funnel's neck. A sampler gets down it by moving a parent
-while each child stays as many of its prior's scales from its prior's location. Any location and
-scale that depend on the parents alone keep that move exact, and good ones make it fast.
+In a centred hierarchy, a small scale squeezes its group into a funnel's neck. A sampler gets down
+it by moving a parent while each child stays as many of its prior's scales from its prior's mean.
+In a non-centred one, rows that pin down `scale * offset` bend the posterior into a thin ridge. A
+sampler gets along it by moving the scale while that product stays as it is.
+
+Both are one move, given a location and a scale for each child. Any that depend on the parents alone
+keep it exact, and good ones make it fast.
 """
 
 import math
@@ -20,6 +24,7 @@ from pmbandit.model.graphs.basic import reads, substitute
 from pmbandit.model.graphs.centring import Centred
 from pmbandit.model.graphs.constants import loosened
 from pmbandit.model.graphs.indexing import guarded
+from pmbandit.model.graphs.offsets import scales_of_offsets
 from pmbandit.model.graphs.rewrites import without_blas
 from pmbandit.model.meaning.expressions import Expressions
 from pmbandit.model.meaning.parameters import Parameters
@@ -36,11 +41,30 @@ class Hierarchy:
             if read and rv.dtype.startswith("float") and not is_apart:
                 generations[rv] = 1 + max(generations.get(parent, 0) for parent in read)
                 parents |= read
+        self.is_centred = bool(generations)
         self._children = set(generations)
+        self._scales = {} if self.is_centred else self._scales_of_offsets()
+        for offset, scales in self._scales.items():
+            generations[offset] = 1
+            parents.update(scales)
         slots = zip(variables, parameters.position_layout.slots, strict=True)
         self.parents = [slot for rv, slot in slots if rv in parents]
         self.depth: int = max(generations.values(), default=0)
         """The number of generations of children; 0 if there is no hierarchy."""
+
+    def _scales_of_offsets(self) -> dict[Variable, list[Variable]]:
+        """Keep those scales that are one number, or one for each offset."""
+        parameters = self._parameters
+        natural, moved = (
+            {slot.name: slot.shape for slot in layout.slots}
+            for layout in (parameters.theta_layout, parameters.position_layout)
+        )
+        found = scales_of_offsets(self._expressions.model, parameters.variables)
+        fitting = {
+            offset: [rv for rv in scales if natural[rv.name] in ((), (1,), moved[offset.name])]
+            for offset, scales in found.items()
+        }
+        return {offset: scales for offset, scales in fitting.items() if scales}
 
     @cached_property
     def conditional_priors(self) -> Any:
@@ -51,7 +75,7 @@ class Hierarchy:
         pieces = dict(zip(values, layout.split(position), strict=True))
         with native.compiling():
             locations_and_scales = [
-                self._location_and_scale(rv, slot.shape) if rv in self._children else (0.0, 1.0)
+                self._location_and_scale(rv, slot.shape)
                 for rv, slot in zip(parameters.variables, layout.slots, strict=True)
             ]
             locations, scales = (
@@ -75,10 +99,15 @@ class Hierarchy:
     def _location_and_scale(self, rv: Variable, shape: tuple[int, ...]) -> tuple[Any, Any]:
         """Return a child's location and scale, by its parents' value variables.
 
-        The scale is the inverse of the density at the location, which is right up to a constant
-        for every location-scale family, and near enough for the others.
+        A centred child's scale is the inverse of the density at the location, which is right up to
+        a constant for every location-scale family, and near enough for the others.
         """
         model = self._expressions.model
+        if rv in self._scales:
+            (product,) = model.replace_rvs_by_values([math.prod(self._scales[rv])])
+            return 0.0, 1 / pt.abs(product if shape else product.sum())
+        if rv not in self._children:
+            return 0.0, 1.0
         value, transform = model.rvs_to_values[rv], model.rvs_to_transforms[rv]
         try:
             location = support_point(rv)

@@ -35,8 +35,8 @@ def _slice_sample(
 ) -> float:
     """Move coordinate `index`, and return the log density.
 
-    Its descendants in the hierarchy move along, as if the model were non-centred (Yu and Meng,
-    2011). Give a hierarchy of depth 0 to move the coordinate alone.
+    Its descendants in the hierarchy move along, as if a centred model were non-centred or the
+    reverse (Yu and Meng, 2011). Give a hierarchy of depth 0 to move the coordinate alone.
     """
     density, stream, position = state.density, state.stream, state.position
     proposal, offsets, priors = state.proposal, state.spare, state.conditional_priors

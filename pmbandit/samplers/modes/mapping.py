@@ -40,7 +40,7 @@ def map_regions(
     first += [Start(position, moves.covariance_root) for position in own]
     # Without slices, a pilot from far away is slow, and two in one region often seem apart.
     has_slices = BUDGET.slice_chance(moves.size) > 0
-    if has_slices or target.model.hierarchy.depth or not (gaussian or skewed):
+    if has_slices or target.model.hierarchy.is_centred or not (gaussian or skewed):
         first += [Start(position, None) for position in found.prior_draws[: PILOTS.from_prior]]
     pilots = [run_pilot(moves, target, start, rng) for start in first]
     evaluations = sum(pilot.evaluations for pilot in pilots)
