@@ -73,13 +73,13 @@ def choices(quick):
 
 
 def one_round(quick):
-    return pb.plots.plot_round(curve_model(), INTERVAL, SEEN, outcome="y", random_seed=1)[0].figure
+    return pb.plots.plot_round(curve_model(), INTERVAL, SEEN, random_seed=1)[0].figure
 
 
 def rounds(quick):
     _, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
     return pb.plots.animate_rounds(
-        curve_model(), INTERVAL, SEEN, rounds=1 if quick else 6, ax=ax, outcome="y", random_seed=1
+        curve_model(), INTERVAL, SEEN, rounds=1 if quick else 6, ax=ax, random_seed=1
     )
 
 

@@ -85,8 +85,8 @@ for ax, (strength, actions) in zip(axes, banners.items(), strict=True):
 plt.show()
 
 # %% [markdown]
-# On weak features the difference is within the noise. On strong ones Laplace loses nearly twice as
-# much as exact sampling, since it keeps acting on values that the data have ruled out.
+# On weak features the two are close. On strong ones Laplace loses about twice as much as exact
+# sampling, since it keeps acting on values that the data have ruled out.
 #
 # ## Other shortcuts
 #
@@ -137,7 +137,9 @@ for ax, (name, sampler) in zip(axes, shown.items(), strict=True):
 plt.show()
 
 # %% [markdown]
-# The black curve is the exact posterior.
+# The black curve is the exact posterior. Each shortcut errs in its own way. Laplace crosses the
+# wall. The bootstrap respects it, but crowds against it, and so is too sure that β is small. The
+# two Markov chains come close, as long as their steps suit the posterior's width.
 
 # %% [markdown]
 # ## Exercise 1

@@ -18,7 +18,7 @@ import pymc as pm
 import pmbandit as pb
 
 QUICK = False  # True only checks that the code works, with runs too small to show anything.
-DAYS, RUNS = (3, 2) if QUICK else (20, 20)
+DAYS, RUNS = (3, 2) if QUICK else (14, 20)
 
 pages = {"arm": ["A", "B"]}
 with pm.Model(coords={"variant": pages["arm"]}) as model:
@@ -62,7 +62,7 @@ for curve, fooled in zip(chances, is_fooled, strict=True):
     ax.plot(range(1, DAYS + 1), curve, color="C3" if fooled else "0.7", linewidth=1)
 for level in (0.05, 0.95):
     ax.axhline(level, color="black", linestyle="--")
-ax.set(xlabel="day", ylabel="chance that B is the best", xticks=range(0, DAYS + 1, 5))
+ax.set(xlabel="day", ylabel="chance that B is the best", xticks=range(1, DAYS + 1))
 ax.set_title("Two equal pages: the red runs cross a line")
 plt.show()
 
@@ -131,7 +131,7 @@ verdict
 # Earning during an experiment and learning who won are different aims.
 
 # %% tags=["answer"]
-month = {"batch": 200, "periods": 3 if QUICK else 30, "trials": RUNS, "random_seed": 1}
+month = {"batch": 200, "periods": 3 if QUICK else 30, "trials": RUNS // 2, "random_seed": 1}
 for floor in (None, 0.1):
     print(f"\nWith floor={floor}:")
     print(pb.plan(model, pages, truth={"p": [0.1, 0.15]}, baseline="A", floor=floor, **month))
