@@ -184,7 +184,7 @@ class EncodedActions:
             raise DataError(
                 f"{reader} reads {missing}, which neither the action set nor the context gives. "
                 f"Add them to the action set, or pass context={{{missing[0]!r}: ...}}, which in "
-                "simulate is a table, contexts=."
+                "simulate and play is a table, contexts=."
             )
 
     def rows(self, choice: Choice, context: np.ndarray) -> np.ndarray:

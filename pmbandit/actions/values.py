@@ -66,7 +66,7 @@ def outside(name: Any, value: Any, reason: str) -> DataError:
     """Make the error for an answer that is not in its set."""
     return DataError(
         f"The action {name}={show(value)} is outside the action set: {reason}. "
-        "Make the optimizer or the rule return a member of the set that any guardrails allow."
+        "Choose a member of the set. An optimizer or a rule must also keep to any guardrails."
     )
 
 

@@ -69,6 +69,8 @@ def calibrate(
         The number of independent truths.
     draws
         How many draws the truth is ranked among. They are the ones that `ask` would make.
+    progressbar
+        Whether to count the trials, once they have taken a few seconds.
     """
     compiled = compile_model(model, reward)
     agent = Agent(rule, optimizer)

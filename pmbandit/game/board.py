@@ -12,7 +12,7 @@ from pmbandit.actions.encoded import EncodedActions
 from pmbandit.game.match import PLAYER, RIVAL, Match
 from pmbandit.notebook import card, frame, paragraph
 from pmbandit.plots.belief import MOST_COUNTS, draw_counts, draw_function, side_by_side
-from pmbandit.plots.belief_data import ActionAxis
+from pmbandit.plots.belief_data import MOST_NAMED, ActionAxis
 from pmbandit.plots.canvas import name_ticks, plain
 from pmbandit.plots.regret import plot_regret
 from pmbandit.reports.names import action_name
@@ -20,10 +20,10 @@ from pmbandit.rows.outcomes import with_outcome
 from pmbandit.rows.reader import to_frame
 from pmbandit.wording import listing, number
 
-MOST_LISTED = 20
-"""A table of up to so many actions gets a line and a button for each."""
 PANEL_INCHES = 4.0, 3.0
 _LATEST_ROUNDS = 5
+_MOST_SHARES = 5
+"""An outcome that has up to so many labels gets a column for the share of each."""
 
 
 class Board:
@@ -32,10 +32,13 @@ class Board:
     def __init__(self, match: Match) -> None:
         self._match, self._schema = match, match.problems.model.schema
         self._encoded = match.problems.actions(None)
+        self.is_listed = match.actions.is_table and self._encoded.count <= MOST_NAMED
+        """Whether the actions are so few that each gets a line, a tick and a button."""
         self._first_context = self._known(match.context)
-        self.axis = ActionAxis(match.problems, None, self._first_context)
+        self.axis = ActionAxis(
+            match.problems, None, self._first_context, by_position=self.is_listed
+        )
         self._known_rows = np.empty((0, self._schema.width))
-        self.is_listed = match.actions.is_table and self._encoded.count <= MOST_LISTED
 
     def names(self) -> list[str]:
         """Name each row of the axis's grid, which for a table is each action."""
@@ -57,7 +60,7 @@ class Board:
 
     def sentences(self) -> list[str]:
         match, count = self._match, len(self._match.rounds)
-        played = f"You have played {count:,} round{'' if count == 1 else 's'}."
+        played = f"You have played {count:,} round{'' if count == 1 else 's'}, for {self._prize}."
         if match.result is None:
             latest = self.history().iloc[-1:].to_dict("records")
             lines = [played, *(f"The latest: {listing(row)}." for row in latest)]
@@ -66,27 +69,42 @@ class Board:
         yours, theirs = (number(regret.sel(policy=name).item()) for name in (PLAYER, RIVAL))
         rewards = self.axis.ordered(self._true_rewards())
         best = self.axis.name_of(int(rewards.argmax()))
-        where = f" where {listing(match.context)}" if match.context else ""
         return [
             played,
             f"Your regret is {yours}, and Thompson sampling's is {theirs}.",
-            f"The best action{where} is {best}, which earns {number(rewards.max())} on average.",
+            f"The best action{self._where} is {best}, at {number(rewards.max())} a round.",
         ]
+
+    @property
+    def _prize(self) -> str:
+        reward = self._match.problems.model.given_reward
+        if reward is None:
+            return f"the highest mean of {self._schema.outcomes[0].name!r}"
+        return f"the highest {reward.name!r}" if reward.name else "the highest reward"
+
+    @property
+    def _where(self) -> str:
+        """The truth is shown for one context: that of the next round."""
+        return f" where {listing(self._match.context)}" if self._match.context else ""
 
     def table(self) -> pd.DataFrame:
         """Give each action a line, or else the latest rounds."""
         if not self.is_listed:
-            return self.history().tail(_LATEST_ROUNDS).rename_axis("round")
+            latest = self.history().tail(_LATEST_ROUNDS)
+            return latest.set_axis(latest.index + 1).rename_axis("latest rounds")
         match, count = self._match, self._encoded.count
         chosen = np.array([played.position for played in match.rounds], dtype=int)
         table = pd.DataFrame({"your pulls": np.bincount(chosen, minlength=count)})
-        for column in self._schema.outcomes:
-            if not (column.shape or column.labels):
-                outcomes = pd.Series(self._rows()[:, column.start])
+        for column in (column for column in self._schema.outcomes if not column.shape):
+            outcomes = pd.Series(self._rows()[:, column.start])
+            if not column.labels:
                 table[f"mean of {column.name}"] = outcomes.groupby(chosen).mean()
+            elif len(column.labels) <= _MOST_SHARES:
+                for code, label in enumerate(column.labels):
+                    table[f"share of {label}"] = (outcomes == code).groupby(chosen).mean()
         if match.result is not None:
             rivals = match.result["index"].sel(policy=RIVAL).values.ravel()
-            table["true expected reward"] = self._true_rewards()
+            table[f"true expected reward{self._where}"] = self._true_rewards()
             table[f"{RIVAL}'s pulls"] = np.bincount(rivals, minlength=count)
         return table.set_axis(self.names())
 
@@ -99,11 +117,11 @@ class Board:
         self._draw_outcomes(panels[0])
         if self._match.result is None:
             return
-        truth, context = panels[1], self._match.context
-        draw_function(truth, self.axis, self.axis.ordered(self._true_rewards()), color="black")
+        truth, rewards = panels[1], self.axis.ordered(self._true_rewards())
+        draw_function(truth, self.axis, rewards, color="black")
+        truth.plot(self.axis.x[rewards.argmax()], rewards.max(), "*", color="tab:green", ms=12)
         self._label_actions(truth)
-        title = f"The truth, where {listing(context)}" if context else "The truth"
-        truth.set(title=plain(title), ylabel="expected reward")
+        truth.set(title=plain(f"The truth{self._where}"), ylabel="expected reward")
         plot_regret(self._match.result, ax=panels[2], band=None).set_title("What it cost")
 
     def _draw_outcomes(self, ax: Axes) -> None:
@@ -120,7 +138,10 @@ class Board:
         if column is None or column.is_integer:
             name_ticks(ax.yaxis, column.labels if column else ())
         self._label_actions(ax)
-        ax.set(title="What you saw", ylabel=plain(column.name) if column else "round")
+        ax.set(
+            title="What you saw, the latest in red",
+            ylabel=plain(column.name) if column else "round",
+        )
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """Return where each round's action lies on the axis, whatever its context was."""

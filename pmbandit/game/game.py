@@ -51,7 +51,8 @@ class Game:
     def pull(self, action: Any) -> Any:
         """Take an action, and return its outcome: a mapping by column, if there are several.
 
-        The action is its value or label, or a mapping from column to value.
+        The action is its value or its label. With several columns, it is a mapping from column to
+        value, or its position in the table.
         """
         self._match.pull(action)
         self._refresh()
@@ -120,12 +121,13 @@ def play(
     actions
         A table of actions, or a `Box` of one number.
     truth
-        A mapping from variable to value, or a function of the columns, as for `simulate`. Without
-        it, θ is drawn from the prior.
+        A mapping from variable to value. Without it, θ is drawn from the prior. Where the expected
+        reward is enough to draw outcomes from, it may be a function, as for `simulate`.
     contexts
         As for `simulate`. `Game.context` has each round's, before you choose.
     random_seed
-        Players who share a seed meet the same truth and the same luck.
+        Players who share a seed meet the same truth. On a table without contexts, they also have
+        the same luck.
     """
     compiled = compile_model(model, reward)
     actions = read_actions(compiled, actions)

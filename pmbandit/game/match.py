@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pmbandit.errors import DataError, SamplerWarning, warn
@@ -37,7 +39,9 @@ class Match:
         self.result: xr.Dataset | None = None
         """What `simulate` would return, once the truth has been revealed."""
         self._begin_round()
-        self.environment.objective(self.actions, self.context)  # It refuses a missing context.
+        # A trial round refuses a missing context or an incomplete truth before the first pull.
+        rng = np.random.default_rng(0)
+        self.environment.outcomes((self.actions, self.context, self.actions.sample(rng)), 1, rng)
 
     def _begin_round(self) -> None:
         self.actions, self.context = self._offers.next_round()
@@ -46,7 +50,14 @@ class Match:
     def pull(self, action: Any) -> None:
         if self.result is not None:
             raise DataError("The truth has been revealed. Start another game with pb.play.")
-        choice = self.problems.actions(None).located(action, "pull")
+        encoded = self.problems.actions(None)
+        first, *others = encoded.examples.values()
+        if not others and first.dtype.kind in "OUT" and isinstance(action, Number):
+            raise DataError(
+                f"These actions have names, so {action} is not one of them. Give the name, as in "
+                f"pull({str(first[0])!r})."
+            )
+        choice = encoded.located(action, "pull")
         best, earned, outcome = self._meter.measure(self.actions, self.context, choice)
         played = Played(best, earned, choice.index, choice.action, self.context, outcome, {})
         self.rounds.append(played)

@@ -15,16 +15,24 @@ from pmbandit.reports.names import action_name
 
 GRID_POINTS = 201
 MOST_ACTIONS = 5000
+MOST_NAMED = 20
 
 
 class ActionAxis:
     """An action set laid along one axis, in one context.
 
-    A single column is laid out by value, and any other table by the position of its rows.
+    A single column is laid out by value, unless `by_position`. Any other table is laid out by the
+    position of its rows, which are named if they are few.
     """
 
     def __init__(
-        self, problems: Problems, actions: Any, context: Any, quantity: Any = None
+        self,
+        problems: Problems,
+        actions: Any,
+        context: Any,
+        quantity: Any = None,
+        *,
+        by_position: bool = False,
     ) -> None:
         self.grid = grid = _grid(problems.actions(actions).set)
         self._problem = Problems(problems.model, grid)(
@@ -32,7 +40,7 @@ class ActionAxis:
         )
         self.scope = self._problem.scope
         first, *others = self._problem.actions.columns.values()
-        self._column = None if others or first.width > 1 else first
+        self._column = None if by_position or others or first.width > 1 else first
         values = self._problem.actions.encoded[first.name]
         self.name = first.name if self._column else "position in the action set"
         self.labels = [*map(str, first.labels)] if self._column else []
@@ -40,6 +48,9 @@ class ActionAxis:
         self.x, self._order = np.unique(
             values.ravel() if self._column else np.arange(len(values)), return_index=True
         )
+        is_plain = not any(column.shape for column in (first, *others))
+        if self._column is None and is_plain and len(values) <= MOST_NAMED:
+            self.name, self.labels = "action", [*map(self.name_of, range(len(values)))]
 
     def rewards(self, theta: np.ndarray) -> np.ndarray:
         """Return f_θ at each of `x`, for one θ or a matrix of them."""

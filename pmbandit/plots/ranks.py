@@ -87,5 +87,8 @@ def plot_ranks(result: Calibration, *, ax: Axes | None = None, probability: floa
             style = {"color": "black", "linewidth": 1, "label": label}
         ax.plot(levels, curves.differences[worst, place], **style)
     ax.set(xlabel="rank, as a share of the draws", ylabel="ECDF less uniform")
-    ax.legend(fontsize="small", reverse=True)
+    low, high = ax.get_ylim()
+    lines = 1 + min(len(faults), MOST_NAMED + 1)
+    ax.set_ylim(top=high + 0.09 * lines * (high - low))  # The legend must not cover the curves.
+    ax.legend(loc="upper right", fontsize="x-small", reverse=True)
     return ax

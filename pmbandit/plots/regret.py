@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from pmbandit.errors import DataError
 from pmbandit.options import require_rate
-from pmbandit.plots.canvas import axes_or_new, plain
+from pmbandit.plots.canvas import axes_or_new, name_ticks, plain
 from pmbandit.plots.regret_data import Band, overlay_curves, read_regret, regret_curves
 from pmbandit.theory import Rate, RegretBound
 
@@ -86,6 +86,8 @@ def plot_regret(
         # A log axis cannot show regret that is 0 throughout.
         if any((curve.mean > 0).any() for curve in curves):
             ax.set_yscale("log")
+    else:
+        name_ticks(ax.xaxis, ())
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
     return ax

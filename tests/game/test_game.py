@@ -75,7 +75,8 @@ def test_the_truth_is_hidden_until_it_is_revealed():
     assert all(str(rate) in repr(game) for rate in RATES.values())
     assert "Your regret is 2.14," in repr(game) and "The best action is C" in repr(game)
     assert pb.summarize(game.reveal()).loc["you", "regret"] == pytest.approx(2.144)
-    assert [ax.get_title() for ax in game.plot()] == ["What you saw", "The truth", "What it cost"]
+    titles = ["What you saw, the latest in red", "The truth", "What it cost"]
+    assert [ax.get_title() for ax in game.plot()] == titles
     with pytest.raises(pb.DataError, match="Start another game"):
         game.pull("C")
 
@@ -95,6 +96,16 @@ def test_a_box_takes_any_of_its_numbers_and_its_history_starts_a_bandit():
     np.testing.assert_allclose(revenue, price * special.expit(2 - 0.3 * price))
 
 
+def test_a_table_is_printed_and_plotted_in_its_own_order():
+    table, truth = {"x": [4.0, 1.0], "z": [1.0, 1.0]}, {"scale": 1.0, "w": 1.0}
+    game = pb.play(models.slopes(), table, truth, reward="gain")
+    game.pull({"x": 1, "z": 1})
+    assert game.reveal()["regret"].sel(policy="you").item() == 1
+    assert "for the highest 'gain'" in repr(game)
+    names = [label.get_text() for label in game.plot()[1].get_xticklabels()]
+    assert names == ["x 4, z 1", "x 1, z 1"] == [line[:8] for line in repr(game).splitlines()[-2:]]
+
+
 def test_each_round_shows_its_context_first():
     truth = {"mu": [[0, 1, 2], [2, 1, 0]], "slope": [0.0]}
     contexts = {"segment": [0, 2], "price": [[1.0], [1.0]]}
@@ -111,7 +122,9 @@ def test_bad_input_is_refused_and_costs_no_round():
     game, _ = arms_game()
     for call, message in [
         (lambda: game.pull("D"), "'D'"),
+        (lambda: game.pull(0), r"as in pull\('A'\)"),
         (game.reveal, "Call pull"),
+        (lambda: pb.play(models.slopes(), {"x": [1], "z": [1]}, len, reward="gain"), "truth"),
         (lambda: pb.play(models.linear(), pb.Simplex("x", 10)), "Box of one number"),
         (lambda: pb.play(models.linear(), pb.TopK({"x": np.eye(10)}, 2)), "table of actions"),
         (lambda: pb.play(models.contextual(), {"arm": [0, 1]}), "contexts="),

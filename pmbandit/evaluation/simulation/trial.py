@@ -116,6 +116,11 @@ def play_run(
     started = process_time()
     player = policy(setting, streams(Stream.POLICY))
     seconds = process_time() - started
+    if not hasattr(player, "choose"):
+        raise DataError(
+            "A policy is called as policy(setting, rng), and must return a player that has choose "
+            f"and learn, not {player!r}. If this function makes a sampler, call it first."
+        )
     adviser: Any = None
     advice_rng, simple_regret = streams(Stream.ADVICE), []
     if scenario.simple_regret:  # A player with no posterior has the model's kept for it.
