@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmbandit.decision import Decision, ReadOnly
-from pmbandit.errors import ConstraintError, DataError, SamplerError
-from pmbandit.log.clock import SKEW, behind, leap_in
+from pmbandit.errors import ConstraintError, DataError, DataWarning, SamplerError, warn
+from pmbandit.log.clock import SKEW, behind, hiding, leap_in
 from pmbandit.log.counting import NEVER, Moment
 from pmbandit.log.events import Asked, Configured, Event, Observed, Redated, Reported
 from pmbandit.log.ledger import Log, Mark
@@ -122,8 +122,8 @@ class Core:
     def warm_up(self, now: float) -> None:
         """Catch up with a log that has just been opened."""
         self.draw_from(self.rng)
-        if self.state.counting.is_timed:
-            self._check_clock(now)
+        if self.state.counting.is_timed and not self._check_clock(now):
+            warn(hiding(self.state.log, now), DataWarning)
         self.state = warmed(self.state, now, self.rng)
         self.checkpoint(now)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 COURSE = Path(__file__).parents[1] / "examples/course"
 LESSONS = sorted(path.stem for path in COURSE.glob("[0-9]*.py"))
@@ -40,7 +41,9 @@ def run(notebook, folder, monkeypatch):
     """Return what the cells wrote to standard error, which is where warnings go."""
     monkeypatch.delenv("MPLBACKEND", raising=False)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    # Over TCP, two kernels that start together can pick the same port.
+    config = Config({"KernelManager": {"transport": "ipc", "ip": str(folder / "k")}})
+    NotebookClient(notebook, config=config, resources={"metadata": {"path": folder}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     return "".join(output.text for output in outputs if output.get("name") == "stderr")
 

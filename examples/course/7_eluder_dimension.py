@@ -17,7 +17,7 @@ import pmbandit as pb
 from pmbandit import theory
 
 QUICK = False  # True only checks that the code works, with runs too small to show anything.
-HORIZON, TRIALS = (5, 2) if QUICK else (60, 30)
+HORIZON, TRIALS = (5, 2) if QUICK else (30, 12)
 RUN = {"horizon": HORIZON, "trials": TRIALS, "cores": 1, "random_seed": 1}
 
 
@@ -58,25 +58,25 @@ for family in (needles, waves):
 # %% [markdown]
 # ## Dimension and regret
 #
-# One model serves every such class. An action is the list of what it would pay under each of 48
+# One model serves every such class. An action is the list of what it would pay under each of 24
 # candidates, and the unknown is which candidate is true. A smaller class repeats its functions.
 
 # %%
 with pm.Model() as model:
-    payoffs = pm.Data("payoffs", np.zeros((0, 48)))
+    payoffs = pm.Data("payoffs", np.zeros((0, 24)))
     y = pm.Data("y", np.zeros(0))
-    candidate = pm.DiscreteUniform("candidate", 0, 47)
+    candidate = pm.DiscreteUniform("candidate", 0, 23)
     pm.Normal("reward", payoffs[:, candidate], 0.1, observed=y)
 
 
 def measure(functions):
-    actions = {"payoffs": np.resize(functions, (48, len(functions))).T}
+    actions = {"payoffs": np.resize(functions, (24, len(functions))).T}
     row = pb.summarize(pb.simulate(model, actions, **RUN)).iloc[0]
     dimension = theory.greedy_eluder_dimension(functions, 0.1).value
     return {"dimension": dimension, "regret": row["regret"], "se": row["se"]}
 
 
-sizes = [6, 12] if QUICK else [6, 12, 24, 48]
+sizes = [6, 12] if QUICK else [6, 12, 24]
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 for family in (needles, waves):
     table = pd.DataFrame([measure(family(n)) for n in sizes], index=sizes)
@@ -100,7 +100,7 @@ plt.show()
 
 # %% [markdown] tags=["answer"]
 # **Answer.** A miss costs 1 and removes one place. The needle is equally likely to be found at
-# each of the tries 1 to n, so there are (n − 1) / 2 misses on average: 23.5 for n = 48, as measured
+# each of the tries 1 to n, so there are (n − 1) / 2 misses on average: 11.5 for n = 24, as measured
 # above within the error. No order of search is better. The problem is hard, whatever the algorithm.
 
 # %% [markdown]

@@ -98,7 +98,3 @@ with pm.Model() as trial:
 rivals = {"look-ahead": pb.rules.Lookahead(), "top two": pb.rules.TopTwo()}
 named = pb.simulate(trial, {"design": range(5)}, policies=rivals, horizon=HORIZON, **RUN)
 pb.summarize(named)[["regret", "se", "simple_regret", "simple_se"]].round(3)
-
-# %% tags=["answer"]
-pb.plot_regret(named, simple=True)
-plt.show()

@@ -58,5 +58,12 @@ def behind(log: Log, now: float) -> DataError:
     )
 
 
+def hiding(log: Log, now: float) -> str:
+    return (
+        f"The clock reads {shown(now)}, but the log has events until {shown(log.latest)}. Only "
+        "the rows that counted by the earlier time are used. Set the clock right, or pass clock=."
+    )
+
+
 def shown(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

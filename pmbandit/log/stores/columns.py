@@ -24,6 +24,11 @@ def read_fill(schema: Schema, fill: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in read_row(schema, fill, "fill").items():
         column, row = schema.find(name, "fill"), np.full((1, schema.width), np.nan)
+        if callable(value) or np.ndim(value) > len(column.shape):
+            raise DataError(
+                f"fill= takes one value of {name!r}, for all the stored rows. If theirs differ, "
+                "add the column to the old bandit's history, and start a new log from that."
+            )
         row[0, column.cells] = encode_one(column, value, "fill", allow_missing=True)
         found |= {p.name: plain_values(p, p.of(row))[0] for p in column.parts or (column,)}
     return found
@@ -84,7 +89,8 @@ def reconciled(
         for part in (part for part in added if part not in fill):
             raise database.error(
                 f"The model's columns have changed: {part!r} is new to the log, which has "
-                f"{list(stored)[:20]}. Give its value in the stored rows, as in "
+                f"{list(stored)[:20]}. Give the one value that it had in the stored rows, as in "
+                f""
                 f"fill={{{part!r}: 0}}, or None for an outcome that they lack."
             )
         for part in (part for part in known.keys() & fill.keys() if known[part] != fill[part]):

@@ -1,6 +1,7 @@
 """What the report says of the log and the sampler. The model's own check is apart from this."""
 
 from collections import Counter
+from numbers import Real
 
 import numpy as np
 
@@ -9,13 +10,12 @@ from pmbandit.log.deadline import statuses, suspicion
 from pmbandit.reports.names import values_name
 from pmbandit.reports.page.findings import Findings
 from pmbandit.rules.safety.fallback import is_safest, named_fallback
-from pmbandit.wording import duration, quoted, shown
+from pmbandit.wording import duration, percent, quoted, shown
 
 _WORDS = {
     "pending": "are waiting for an outcome",
     "partial": "have only some of their outcomes",
     "expired": "took a deadline's default",
-    "late": "had one reported after its deadline",
     "closed": "are closed",
 }
 _MANY_DOUBTS = 0.05
@@ -28,6 +28,8 @@ def health(found: Findings) -> list[tuple[bool, str]]:
     counts = Counter(statuses(lines, state.counting.waits, found.experiment.now).tolist())
     told = np.sum(lines["arrival"] != NONE)
     parts = [f"{told:,} had an outcome reported"] if told else []
+    if counts["late"]:
+        parts[0] += f" ({counts['late']:,} of them after the deadline)"
     parts += [f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name]]
     notes = [(True, f"Of {len(lines):,} decisions, {', '.join(parts)}.")] if len(lines) else []
     if found.outcomes:
@@ -64,7 +66,8 @@ def health(found: Findings) -> list[tuple[bool, str]]:
 
 def terms(found: Findings) -> list[str]:
     """Return a sentence on each setting that decides what counts or what may be chosen."""
-    state, sentences = found.experiment.state, []
+    state, reward = found.experiment.state, found.experiment.model.given_reward
+    sentences = [f"Reward: {reward.name!r}."] if reward is not None and reward.name else []
     for wait in state.counting.waits:
         text = f"{wait.column.name!r} counts for {duration(wait.seconds)} after each decision"
         if not np.isnan(wait.default).any():
@@ -80,6 +83,10 @@ def terms(found: Findings) -> list[str]:
         length = duration(span.length) if span.is_time else f"{span.length:,g} rows"
         rule = "A row's weight halves every" if span.is_half_life else "Rows count for the latest"
         sentences.append(f"Drift: {rule.lower()} {length}.")
+    if isinstance(floor := state.setup.settings.floor, Real):
+        sentences.append(f"Floor: each action has a chance of at least {percent(float(floor))}.")
+    elif floor is not None:
+        sentences.append("Floor: actions have least chances of their own.")
     sentences += [f"Guardrail: {each}." for each in found.experiment.constraints]
     if found.experiment.constraints:
         sentences.append(f"If no action meets the guardrails, {_last_resort(found)}.")

@@ -42,7 +42,7 @@ class Verdict:
     status
         ``"winner"``: stop, and use `action`. ``"equivalent"``: stop, since no action beats the
         baseline by enough to matter. ``"undecided"``: keep running. ``"unreliable"``: a fault in
-        the model or in the data could reverse any answer, so mend that first.
+        the model or in the data could reverse any answer, so do not stop: `reason` says what to do.
     action
         The leader, as in a `Decision`, whatever the status. It is None if what leads is to give
         each context its own action, which `Bandit.recommend` then finds.

@@ -66,7 +66,10 @@ def distrust(
     periods, rivals = evidence.periods, evidence.rivals(leader)[:1]
     if periods is None or not any(periods.difference(leader, each).block_count for each in rivals):
         return text
-    return f"{text} Comparing decisions made at the same time does not settle things yet."
+    return (
+        f"{text} Comparing decisions made at the same time does not settle things yet. It needs no "
+        "model, so more rows may settle them even if the model stays as it is."
+    )
 
 
 def unsettled(evidence: Evidence, leader: int) -> str:
