@@ -40,6 +40,8 @@ def test_a_new_column_needs_a_fill_and_keeps_it(storage):
         opened(storage, has_phone=True)
     with pytest.raises(pb.DataError, match="on_phone"):
         opened(storage, has_phone=True, fill={"on_fone": 0})
+    with pytest.raises(pb.DataError, match="one value of 'on_phone', for all the stored rows"):
+        opened(storage, has_phone=True, fill={"on_phone": [0, 1, 0]})
     opened(storage, has_phone=True, fill={"on_phone": 0})
     with pytest.raises(pb.DataError, match="has filled 'on_phone' with 0"):
         opened(storage, has_phone=True, fill={"on_phone": 1})

@@ -123,6 +123,9 @@ def test_a_clock_that_is_behind_may_look_but_not_write(storage, days):
         with pytest.raises(pb.DataError, match=r"clock reads.*events until 2030-01-11"):
             call()
     assert len(bandit.history) == max(7 - days, 0)
+    if storage is not None:
+        with pytest.warns(pb.DataWarning, match="Only the rows that counted by the earlier time"):
+            arms(storage, deadline=DAYS_3, clock=clock)
     clock.advance(days)
     assert weights(bandit) == expected and bandit.ask().id == 10
 
