@@ -18,6 +18,7 @@ class Buttons:
     def __init__(self, match: Match, board: Board) -> None:
         self._match, self._board = match, board
         self._text = ipywidgets.HTML()
+        self._text.add_class("jp-RenderedHTMLCommon")  # Jupyter's own style for tables.
         self._picture = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
         self._pulls = self._pull_controls()
         self._reveal = self._button("Reveal the truth", match.reveal, button_style="warning")

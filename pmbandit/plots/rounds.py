@@ -91,7 +91,8 @@ def plot_round(
     panels[0].set_ylabel("expected reward")
     entries = _legend_entries(panels[2:])
     if is_new:
-        panels[0].figure.legend(*entries, loc="outside lower center", ncols=len(entries[0]))
+        place = {"loc": "outside lower center", "ncols": len(entries[0])}
+        panels[0].figure.legend(*entries, fontsize="small", **place)
     else:
         panels[0].legend(*entries, fontsize="small")
     return panels
