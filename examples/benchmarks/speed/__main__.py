@@ -59,20 +59,26 @@ EVERYTHING = {
     "check": checks.long_history,
     "start": waits.start_up,
 }
+USUAL = [
+    *("linear", "logistic", "arms", "step"),
+    *(build.__name__ for build in fits.MODELS),
+    *("rules", "self-checks", "network", "list", "reports", "products", "start"),
+]
+"""Those that run by default, and that the manual shows."""
 COLUMNS = "mean", "median", "99%", "slowest", "second", "ratio", "MB"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(EVERYTHING)}; default: all")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(EVERYTHING)}")
+    parser.add_argument("--repeats", type=int, default=3, help="of the short comparisons")
     parser.add_argument("--quick", action="store_true", help="a few short comparisons, no peers")
     options = parser.parse_args()
     for name in set(options.names) - set(EVERYTHING):
         parser.error(f"there is no comparison called {name!r}")
     size = Size(1, 0.02, False) if options.quick else Size(options.repeats)
     print(f"{'PyMC ' + pm.__version__:58}", *(f"{column:>9}" for column in COLUMNS))
-    for name in options.names or (["simulate", "box"] if options.quick else EVERYTHING):
+    for name in options.names or (["simulate", "box"] if options.quick else USUAL):
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
             lines, peak = process.submit(measure, EVERYTHING[name], size).result()
         table = pd.DataFrame(lines, columns=["label", "first", "second"])

@@ -96,23 +96,22 @@ def against_nutpie(build, size, rng):
     compiled = nutpie.compile_pymc_model(fit.original or fit.model)
     free = [variable.name for variable in (fit.original or fit.model).free_RVs]
     write_report(pb.Bandit(fit.model, fit.actions, "model"), fit.context)
-    for _ in range(size.repeats):
-        began = perf_counter()
-        seed = int(rng.integers(2**31))
-        trace = nutpie.sample(compiled, chains=4, cores=1, seed=seed, progress_bar=False)
-        whole = perf_counter() - began
-        sizes = az.ess(trace, var_names=free)
-        effective = min(4000, *(float(sizes[variable].min()) for variable in free))
+    began = perf_counter()
+    seed = int(rng.integers(2**31))
+    trace = nutpie.sample(compiled, chains=4, cores=1, seed=seed, progress_bar=False)
+    whole = perf_counter() - began
+    sizes = az.ess(trace, var_names=free)
+    effective = min(4000, *(float(sizes[variable].min()) for variable in free))
 
-        bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
-        bandit.ask(fit.context)
-        asks = seconds(partial(bandit.ask, fit.context), size.rounds(50))
-        yield f"ask, {name} / nutpie's effective draw", asks, [whole / effective]
-        summary = seconds(partial(bandit.summary, fit.context))
-        yield f"summary, {name} / nutpie's fit", summary, [whole]
-        bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
-        report = seconds(partial(write_report, bandit, fit.context))
-        yield f"report, {name} / nutpie's fit", report, [whole]
+    bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
+    bandit.ask(fit.context)
+    asks = seconds(partial(bandit.ask, fit.context), size.rounds(50))
+    yield f"ask, {name} / nutpie's effective draw", asks, [whole / effective]
+    summary = seconds(partial(bandit.summary, fit.context))
+    yield f"summary, {name} / nutpie's fit", summary, [whole]
+    bandit = pb.Bandit(fit.model, fit.actions, "model", random_seed=rng)
+    report = seconds(partial(write_report, bandit, fit.context))
+    yield f"report, {name} / nutpie's fit", report, [whole]
 
 
 MODELS = pooled_arms, varying_slopes, grouped_counts, long_logistic, demand
