@@ -112,7 +112,7 @@ def test_ctrl_c_keeps_the_trials_that_workers_finished(monkeypatch):
     # The bar advances in this process as each trial arrives, which times the signal.
     monkeypatch.setattr(Progress, "advance", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.warns(pb.SimulationWarning, match="1 of 1000 trials"):
-        result = run(linear(), FEATURES, trials=1000, cores=2)
+        result = run(linear(), FEATURES, progressbar=True, trials=1000, cores=2)
     again = run(linear(), FEATURES, trials=result["trial"].values)
     xr.testing.assert_identical(result["regret"], again["regret"])
 
