@@ -8,7 +8,7 @@ import numpy as np
 
 from pmbandit.decision import Decision, ReadOnly
 from pmbandit.errors import ConstraintError, DataError, DataWarning, SamplerError, warn
-from pmbandit.log.clock import SKEW, behind, hiding, leap_in
+from pmbandit.log.clock import SKEW, behind, behind_warning, leap_in
 from pmbandit.log.counting import NEVER, Moment
 from pmbandit.log.events import Asked, Configured, Event, Observed, Redated, Reported
 from pmbandit.log.ledger import Log, Mark
@@ -45,10 +45,8 @@ class Made(NamedTuple):
             for theta in thetas.values():
                 for array in (value for value in theta.values() if isinstance(value, np.ndarray)):
                     array.flags.writeable = False
-        describer, pairs = (
-            describer_of(model),
-            enumerate(zip(problems, self.selections, strict=True)),
-        )
+        describer = describer_of(model)
+        pairs = enumerate(zip(problems, self.selections, strict=True))
         return [
             Decision(
                 id=self.first_id + place,
@@ -123,7 +121,7 @@ class Core:
         """Catch up with a log that has just been opened."""
         self.draw_from(self.rng)
         if self.state.counting.is_timed and not self._check_clock(now):
-            warn(hiding(self.state.log, now), DataWarning)
+            warn(behind_warning(self.state.log, now), DataWarning)
         self.state = warmed(self.state, now, self.rng)
         self.checkpoint(now)
 

@@ -1,13 +1,12 @@
 """What a player may see of a match: a few sentences, a table and a plot."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from pmbandit.actions import Choice
 from pmbandit.actions.encoded import EncodedActions
 from pmbandit.game.match import PLAYER, RIVAL, Match
 from pmbandit.notebook import card, frame, paragraph
@@ -15,12 +14,13 @@ from pmbandit.plots.belief import MOST_COUNTS, draw_counts, draw_function, side_
 from pmbandit.plots.belief_data import MOST_NAMED, ActionAxis
 from pmbandit.plots.canvas import name_ticks, plain
 from pmbandit.plots.regret import plot_regret
+from pmbandit.policies import Observation
+from pmbandit.policies.rounds import RoundReader
 from pmbandit.reports.names import action_name
-from pmbandit.rows.outcomes import with_outcome
 from pmbandit.rows.reader import to_frame
 from pmbandit.wording import listing, number
 
-PANEL_INCHES = 4.0, 3.0
+_PANEL_INCHES = 4.0, 3.0
 _LATEST_ROUNDS = 5
 _MOST_SHARES = 5
 """An outcome that has up to so many labels gets a column for the share of each."""
@@ -34,9 +34,11 @@ class Board:
         self._encoded = match.problems.actions(None)
         self.is_listed = match.actions.is_table and self._encoded.count <= MOST_NAMED
         """Whether the actions are so few that each gets a line, a tick and a button."""
-        self._first_context = self._known(match.context)
+        self._reader = RoundReader(match.problems.model)
+        self._first = self._reader.problem(match.actions, match.context)
+        """The first round's problem, in whose context the axis is laid out."""
         self.axis = ActionAxis(
-            match.problems, None, self._first_context, by_position=self.is_listed
+            match.problems, None, self._first.context, by_position=self.is_listed
         )
         self._known_rows = np.empty((0, self._schema.width))
 
@@ -108,21 +110,21 @@ class Board:
             table[f"{RIVAL}'s pulls"] = np.bincount(rivals, minlength=count)
         return table.set_axis(self.names())
 
-    @property
-    def panel_count(self) -> int:
-        return 1 if self._match.result is None else 3
-
-    def draw(self, panels: Sequence[Axes]) -> None:
+    def draw(self, figure: Figure) -> np.ndarray:
         """Draw the outcomes and, once they are revealed, the truth and the regret."""
+        count, (width, height) = 1 if self._match.result is None else 3, _PANEL_INCHES
+        figure.set_size_inches(count * width, height)
+        panels = figure.subplots(1, count, squeeze=False)[0]
         self._draw_outcomes(panels[0])
         if self._match.result is None:
-            return
+            return panels
         truth, rewards = panels[1], self.axis.ordered(self._true_rewards())
         draw_function(truth, self.axis, rewards, color="black")
         truth.plot(self.axis.x[rewards.argmax()], rewards.max(), "*", color="tab:green", ms=12)
         self._label_actions(truth)
         truth.set(title=plain(f"The truth{self._where}"), ylabel="expected reward")
         plot_regret(self._match.result, ax=panels[2], band=None).set_title("What it cost")
+        return panels
 
     def _draw_outcomes(self, ax: Axes) -> None:
         """Draw the first outcome that is one number a row, or else the rounds' numbers."""
@@ -145,8 +147,7 @@ class Board:
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """Return where each round's action lies on the axis, whatever its context was."""
-        row = self._encoded.context_row(self._first_context, ())
-        return self.axis.places(np.where(self._encoded.is_filled, rows, row))
+        return self.axis.places(np.where(self._encoded.is_filled, rows, self._first.row))
 
     def _label_actions(self, ax: Axes) -> None:
         x = self.axis.x
@@ -162,13 +163,11 @@ class Board:
 
     def _rows(self) -> np.ndarray:
         """Return the rounds as the model's rows. Each round is encoded once."""
-        rows = [self._known_rows]
-        for played in self._match.rounds[len(self._known_rows) :]:
-            problem = self._match.problems(self._known(played.context))
-            asked = problem.rows(Choice(dict(played.action), played.position))
-            rows.append(with_outcome(self._schema, asked, played.outcome, several=False))
+        rows, actions = [self._known_rows], self._match.actions
+        for each in self._match.rounds[len(self._known_rows) :]:
+            seen = Observation(
+                actions, dict(each.action), each.position, each.context, each.outcome
+            )
+            rows.append(self._reader.rows(seen))
         self._known_rows = np.concatenate(rows)
         return self._known_rows
-
-    def _known(self, context: Any) -> dict[str, Any]:
-        return {name: value for name, value in context.items() if name in self._schema.by_name}

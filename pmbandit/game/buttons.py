@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 from matplotlib.figure import Figure
 
-from pmbandit.game.board import PANEL_INCHES, Board
+from pmbandit.game.board import Board
 from pmbandit.game.match import Match
 from pmbandit.progress import directly
 
@@ -28,15 +28,14 @@ class Buttons:
 
     def refresh(self) -> None:
         """Show the match as it now stands."""
-        is_over, count = self._match.result is not None, self._board.panel_count
+        is_over = self._match.result is not None
         for control in self._pulls:
             control.disabled = is_over
         self._reveal.disabled = is_over or not self._match.rounds
         self._text.value = self._board.html()
         # A figure that pyplot does not know of is not shown a second time below the cell.
-        width, height = PANEL_INCHES
-        figure, png = Figure((count * width, height), layout="constrained"), BytesIO()
-        self._board.draw(figure.subplots(1, count, squeeze=False)[0])
+        figure, png = Figure(layout="constrained"), BytesIO()
+        self._board.draw(figure)
         figure.savefig(png, format="png")
         self._picture.value = png.getvalue()
 

@@ -13,7 +13,7 @@ from pmbandit.errors import DataError
 from pmbandit.evaluation.environments.sources import as_contexts
 from pmbandit.evaluation.simulation.arguments import read_seed
 from pmbandit.evaluation.simulation.scenario import Scenario
-from pmbandit.game.board import PANEL_INCHES, Board
+from pmbandit.game.board import Board
 from pmbandit.game.match import Match
 from pmbandit.model import compile_model
 from pmbandit.notebook import is_in_notebook
@@ -77,11 +77,7 @@ class Game:
 
     def plot(self) -> np.ndarray:
         """Plot the outcomes and, after `reveal`, the truth and both regrets. Return the axes."""
-        count, (width, height) = self._board.panel_count, PANEL_INCHES
-        size = count * width, height
-        _, axes = plt.subplots(1, count, figsize=size, squeeze=False, layout="constrained")
-        self._board.draw(axes[0])
-        return axes[0]
+        return self._board.draw(plt.figure(layout="constrained"))
 
     def _refresh(self) -> None:
         if self._buttons is not None:
@@ -93,9 +89,8 @@ class Game:
         return "\n".join([*self._board.sentences(), *lines])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        bundle = {"text/plain": repr(self), "text/html": self._board.html()}
         if not (is_in_notebook() and find_spec("ipywidgets")):
-            return bundle
+            return {"text/plain": repr(self), "text/html": self._board.html()}
         from pmbandit.game.buttons import Buttons
 
         self._buttons = self._buttons or Buttons(self._match, self._board)

@@ -58,7 +58,8 @@ def behind(log: Log, now: float) -> DataError:
     )
 
 
-def hiding(log: Log, now: float) -> str:
+def behind_warning(log: Log, now: float) -> str:
+    """Say what a clock that is behind the log means for a bandit that only reads."""
     return (
         f"The clock reads {shown(now)}, but the log has events until {shown(log.latest)}. Only "
         "the rows that counted by the earlier time are used. Set the clock right, or pass clock=."

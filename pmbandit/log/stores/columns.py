@@ -90,7 +90,6 @@ def reconciled(
             raise database.error(
                 f"The model's columns have changed: {part!r} is new to the log, which has "
                 f"{list(stored)[:20]}. Give the one value that it had in the stored rows, as in "
-                f""
                 f"fill={{{part!r}: 0}}, or None for an outcome that they lack."
             )
         for part in (part for part in known.keys() & fill.keys() if known[part] != fill[part]):

@@ -1,7 +1,7 @@
 """Hierarchies: which variables are the children of others, and where their parents put them.
 
 In a centred hierarchy, a small scale squeezes its group into a funnel's neck. A sampler gets down
-it by moving a parent while each child stays as many of its prior's scales from its prior's mean.
+it by moving a parent while each child stays as many of its prior's scales from its location.
 In a non-centred one, rows that pin down `scale * offset` bend the posterior into a thin ridge. A
 sampler gets along it by moving the scale while that product stays as it is.
 
@@ -53,7 +53,7 @@ class Hierarchy:
         """The number of generations of children; 0 if there is no hierarchy."""
 
     def _scales_of_offsets(self) -> dict[Variable, list[Variable]]:
-        """Keep those scales that are one number, or one for each offset."""
+        """Map each offset to the scales that multiply it and are scalars, or have its shape."""
         parameters = self._parameters
         natural, moved = (
             {slot.name: slot.shape for slot in layout.slots}
